@@ -1,0 +1,314 @@
+# Generated from gpuslice_crds by `make generate`.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: gpuallocations.gpuslice.dev
+spec:
+  group: gpuslice.dev
+  scope: Namespaced
+  names:
+    kind: GPUAllocation
+    plural: gpuallocations
+    singular: gpuallocation
+    shortNames:
+    - gpualloc
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Phase
+      type: string
+      jsonPath: .status.phase
+    - name: Node
+      type: string
+      jsonPath: .status.nodeName
+    - name: Devices
+      type: string
+      jsonPath: .status.summary.devices
+    - name: Memory
+      type: string
+      jsonPath: .status.summary.memory
+    - name: Compute
+      type: string
+      jsonPath: .status.summary.compute
+    - name: Sharing
+      type: string
+      jsonPath: .spec.sharing
+      priority: 1
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    - name: Reason
+      type: string
+      jsonPath: .status.summary.reason
+    schema:
+      openAPIV3Schema:
+        type: object
+        description: 'A slice of one or more devices: declared by a user, or made by the operator for one container
+          of a pod.'
+        properties:
+          spec:
+            properties:
+              vendor:
+                default: nvidia
+                description: Whose devices to use.
+                enum:
+                - nvidia
+                - ascend
+                type: string
+              count:
+                default: 1
+                description: 'How many distinct devices, all on one node: 1 to 64.'
+                type: integer
+                x-kubernetes-validations:
+                - message: 'must be from 1 to 64; write count: 2 for two devices'
+                  rule: self >= 1 && self <= 64
+              memory:
+                maxLength: 32
+                x-kubernetes-int-or-string: true
+                description: 'Memory on each device, with a unit, such as 20Gi or 3000Mi: 100Mi to 4Ti. With neither
+                  this nor memoryPercent, the devices are taken whole and shared with nobody.'
+                x-kubernetes-validations:
+                - message: 'needs one of the units Mi, Gi, Ti, M, G or T: write 3000Mi, not 3000 or 3000m; and 8Gi,
+                    not 8GB'
+                  rule: string(self).matches('^-?[0-9]+([.][0-9]+)?[MGT]i?$')
+                - message: must be at least 100Mi; write 4Gi, say, or leave it out for whole devices
+                  rule: '!string(self).matches(''^-?[0-9]+([.][0-9]+)?[MGT]i?$'') || !quantity(string(self)).isLessThan(quantity(''100Mi''))'
+                - message: must be at most 4Ti; it is per device, so write 80Gi, say
+                  rule: '!string(self).matches(''^-?[0-9]+([.][0-9]+)?[MGT]i?$'') || !quantity(string(self)).isGreaterThan(quantity(''4194304Mi''))'
+              memoryPercent:
+                type: integer
+                description: 'Memory as a percentage of each device''s allocatable memory: 1 to 100, which takes
+                  it whole.'
+                x-kubernetes-validations:
+                - message: 'must be from 1 to 100; write memoryPercent: 50 for half a device'
+                  rule: self >= 1 && self <= 100
+              compute:
+                default: 0
+                description: 'Percent of each device''s compute to book: 0 books none, and 100 has the device to
+                  itself.'
+                type: integer
+                x-kubernetes-validations:
+                - message: 'must be from 0 to 100; write compute: 30 for 30 percent of each device'
+                  rule: self >= 0 && self <= 100
+              sharing:
+                enum:
+                - Exclusive
+                - Shared
+                - PerPod
+                type: string
+                default: Exclusive
+                description: 'Exclusive reserves a slice that one pod uses at a time. Shared reserves one that all
+                  its pods use together. PerPod reserves nothing: each pod gets its own slice of this shape.'
+              models:
+                description: 'Use only these models. Matches whole words in any case: A10 does not match an A100.'
+                items:
+                  maxLength: 128
+                  minLength: 1
+                  type: string
+                maxItems: 256
+                type: array
+              excludeModels:
+                description: Never use these models, matched as in models.
+                items:
+                  maxLength: 128
+                  minLength: 1
+                  type: string
+                maxItems: 256
+                type: array
+              uuids:
+                description: Use only the devices with these UUIDs.
+                items:
+                  maxLength: 128
+                  minLength: 1
+                  type: string
+                maxItems: 256
+                type: array
+              excludeUUIDs:
+                description: Never use the devices with these UUIDs.
+                items:
+                  maxLength: 128
+                  minLength: 1
+                  type: string
+                maxItems: 256
+                type: array
+              nodeSelector:
+                additionalProperties:
+                  type: string
+                description: Use only nodes that have all these labels.
+                maxProperties: 64
+                type: object
+              tolerations:
+                description: The taints that a reservation's node may have.
+                items:
+                  properties:
+                    key:
+                      description: The taint's key. Empty, with operator Exists, matches any taint.
+                      type: string
+                    operator:
+                      default: Equal
+                      description: Whether the value must match.
+                      enum:
+                      - Equal
+                      - Exists
+                      type: string
+                    value:
+                      description: The taint's value, for operator Equal.
+                      type: string
+                    effect:
+                      description: The taint's effect. Empty matches any.
+                      enum:
+                      - ''
+                      - NoSchedule
+                      - PreferNoSchedule
+                      - NoExecute
+                      type: string
+                  type: object
+                maxItems: 64
+                type: array
+              priorityClassName:
+                maxLength: 253
+                type: string
+                description: The PriorityClass that orders a reservation while it waits.
+            type: object
+            x-kubernetes-validations:
+            - fieldPath: .memoryPercent
+              message: 'cannot be set beside memory; write either memory: 8Gi or memoryPercent: 50'
+              rule: '!(has(self.memory) && has(self.memoryPercent))'
+            description: What is asked for.
+            default: {}
+          status:
+            properties:
+              phase:
+                enum:
+                - Pending
+                - Bound
+                - Template
+                type: string
+                description: Pending waits for room, Bound holds a slice, and Template is a PerPod shape.
+              nodeName:
+                type: string
+                description: The node that has the slice.
+              devices:
+                description: The slice, one entry per device.
+                items:
+                  properties:
+                    uuid:
+                      description: The device's UUID.
+                      type: string
+                    index:
+                      description: The device's index on its node.
+                      type: integer
+                    memoryMiB:
+                      description: Memory held on the device, in MiB.
+                      minimum: 1
+                      type: integer
+                    compute:
+                      description: Percent of the device's compute that is booked.
+                      maximum: 100
+                      minimum: 0
+                      type: integer
+                    whole:
+                      default: false
+                      description: Whether the device is held whole, and so shared with nobody.
+                      type: boolean
+                  required:
+                  - uuid
+                  - index
+                  - memoryMiB
+                  - compute
+                  type: object
+                type: array
+              sharing:
+                enum:
+                - Exclusive
+                - Shared
+                - PerPod
+                type: string
+                description: A reservation's mode in force. It follows the spec once no pod uses it.
+              pods:
+                description: The pods that use this reservation.
+                items:
+                  properties:
+                    name:
+                      description: The pod's name.
+                      type: string
+                    uid:
+                      description: The pod's UID.
+                      type: string
+                  required:
+                  - name
+                  - uid
+                  type: object
+                type: array
+              summary:
+                properties:
+                  devices:
+                    description: The indexes of the devices held.
+                    type: string
+                  memory:
+                    description: 'Memory per device: held when Bound, otherwise asked for.'
+                    type: string
+                  compute:
+                    description: 'Compute per device: held when Bound, otherwise asked for.'
+                    type: string
+                  reason:
+                    description: Why the allocation is not Ready; empty when it is.
+                    type: string
+                required:
+                - devices
+                - memory
+                - compute
+                - reason
+                type: object
+                description: The text of kubectl's columns.
+              conditions:
+                description: Ready says whether the slice is reserved and usable. UpToDate appears while an edit
+                  waits.
+                items:
+                  properties:
+                    type:
+                      description: What the condition is about.
+                      type: string
+                    status:
+                      description: Whether it holds.
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                      type: string
+                    reason:
+                      description: Why, in one CamelCase word.
+                      type: string
+                    message:
+                      description: Why, in a sentence, with amounts.
+                      type: string
+                    lastTransitionTime:
+                      description: When the status last flipped.
+                      format: date-time
+                      type: string
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - message
+                  - lastTransitionTime
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              observedGeneration:
+                default: -1
+                description: The generation of the spec that this status is for.
+                type: integer
+            type: object
+            description: What is held, or why nothing is.
+            default:
+              observedGeneration: -1
+    selectableFields:
+    - jsonPath: .status.nodeName
+    - jsonPath: .status.phase

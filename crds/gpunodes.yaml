@@ -1,0 +1,261 @@
+# Generated from gpuslice_crds by `make generate`.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: gpunodes.gpuslice.dev
+spec:
+  group: gpuslice.dev
+  scope: Cluster
+  names:
+    kind: GPUNode
+    plural: gpunodes
+    singular: gpunode
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Ready
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].status
+    - name: Devices
+      type: integer
+      jsonPath: .status.deviceCount
+    - name: Models
+      type: string
+      jsonPath: .status.models
+    - name: Free-MiB
+      type: integer
+      jsonPath: .status.freeMiB
+    - name: Total-MiB
+      type: integer
+      jsonPath: .status.allocatableMiB
+    - name: Slices
+      type: integer
+      jsonPath: .status.slices
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    - name: Message
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].message
+      priority: 1
+    schema:
+      openAPIV3Schema:
+        type: object
+        description: The devices of the Node of the same name, and how much of them is held.
+        properties:
+          spec:
+            properties:
+              unschedulable:
+                type: boolean
+                description: Give out no new slices on this node. Running ones stay.
+              maxSlicesPerDevice:
+                type: integer
+                description: How many slices one device may carry. Unset means 10.
+                x-kubernetes-validations:
+                - message: 'must be from 1 to 256; write maxSlicesPerDevice: 10, say'
+                  rule: self >= 1 && self <= 256
+              memoryOvercommit:
+                type: number
+                description: Slices may add up to this multiple of a device's allocatable memory. Unset means 1.
+                x-kubernetes-validations:
+                - message: 'must be from 1.0 to 10.0; write memoryOvercommit: 1.5 to book half as much again'
+                  rule: self >= 1.0 && self <= 10.0
+              devices:
+                description: Settings of single devices.
+                items:
+                  properties:
+                    uuid:
+                      description: The UUID of the device that these settings are for.
+                      maxLength: 128
+                      type: string
+                    unschedulable:
+                      default: false
+                      description: Give out no new slices of it. Running ones stay.
+                      type: boolean
+                    memoryMiB:
+                      type: integer
+                      description: 'The memory to share, in MiB: for a device that reports none, or to share less
+                        than it has.'
+                      x-kubernetes-validations:
+                      - message: 'must be from 1 to 4194304; write memoryMiB: 98304 for 96 GiB'
+                        rule: self >= 1 && self <= 4194304
+                  required:
+                  - uuid
+                  type: object
+                maxItems: 256
+                type: array
+                x-kubernetes-list-map-keys:
+                - uuid
+                x-kubernetes-list-type: map
+            type: object
+            description: The administrator's settings, all optional.
+            default: {}
+          status:
+            properties:
+              devices:
+                description: The inventory, written by the agent.
+                items:
+                  properties:
+                    uuid:
+                      description: The device's UUID, which identifies it everywhere.
+                      type: string
+                    index:
+                      description: Its position in the driver's list, which can change at a reboot.
+                      type: integer
+                    vendor:
+                      description: Who made it.
+                      enum:
+                      - nvidia
+                      - ascend
+                      type: string
+                    model:
+                      description: The model, as the driver names it.
+                      type: string
+                    minor:
+                      type: integer
+                      description: The number in the name of its device node.
+                    memoryMiB:
+                      description: All its memory, in MiB; 0 if the driver does not say.
+                      type: integer
+                    allocatableMiB:
+                      description: Its memory less the driver's own reserve, in MiB.
+                      type: integer
+                    unmanagedMiB:
+                      default: 0
+                      description: Memory used by processes that hold no slice, in MiB.
+                      type: integer
+                    numaNode:
+                      type: integer
+                      description: Its NUMA node; absent when unknown.
+                    healthy:
+                      description: Whether it may be given out.
+                      type: boolean
+                    reason:
+                      type: string
+                      description: Why it is not healthy.
+                  required:
+                  - uuid
+                  - index
+                  - vendor
+                  - model
+                  - memoryMiB
+                  - allocatableMiB
+                  - healthy
+                  type: object
+                type: array
+              refused:
+                description: Allocations that the agent could not deliver. The operator places them anew.
+                items:
+                  properties:
+                    uid:
+                      description: The allocation's UID.
+                      type: string
+                    resourceVersion:
+                      description: The version of it that the agent will never deliver.
+                      type: string
+                    message:
+                      description: Why not.
+                      type: string
+                  required:
+                  - uid
+                  - resourceVersion
+                  - message
+                  type: object
+                type: array
+              usage:
+                description: What is held on each device.
+                items:
+                  properties:
+                    uuid:
+                      description: The device's UUID.
+                      type: string
+                    index:
+                      description: The device's index.
+                      type: integer
+                    allocatedMiB:
+                      description: Memory held by allocations, in MiB.
+                      type: integer
+                    freeMiB:
+                      description: Memory that new slices can have, in MiB.
+                      type: integer
+                    compute:
+                      description: Percent of its compute that is booked.
+                      type: integer
+                    slices:
+                      description: How many slices it carries.
+                      type: integer
+                  required:
+                  - uuid
+                  - index
+                  - allocatedMiB
+                  - freeMiB
+                  - compute
+                  - slices
+                  type: object
+                type: array
+              deviceCount:
+                type: integer
+                description: How many devices the node has.
+              models:
+                type: string
+                description: The models, with the number of each.
+              allocatableMiB:
+                type: integer
+                description: Allocatable memory of all devices, in MiB.
+              allocatedMiB:
+                type: integer
+                description: Memory held by allocations, in MiB.
+              freeMiB:
+                type: integer
+                description: Memory that new slices can have, in MiB, on healthy, uncordoned devices.
+              slices:
+                type: integer
+                description: How many slices the devices carry.
+              conditions:
+                description: Ready says whether the node takes new slices. AgentReady and DevicesHealthy are the
+                  agent's.
+                items:
+                  properties:
+                    type:
+                      description: What the condition is about.
+                      type: string
+                    status:
+                      description: Whether it holds.
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                      type: string
+                    reason:
+                      description: Why, in one CamelCase word.
+                      type: string
+                    message:
+                      description: Why, in a sentence, with amounts.
+                      type: string
+                    lastTransitionTime:
+                      description: When the status last flipped.
+                      format: date-time
+                      type: string
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - message
+                  - lastTransitionTime
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              observedGeneration:
+                default: -1
+                description: The generation of the spec that this status is for.
+                type: integer
+            type: object
+            description: The inventory and its use.
+            default:
+              observedGeneration: -1

@@ -1,0 +1,1 @@
+"""The two custom resources, and the rules that operator and agent must agree on."""

@@ -1,0 +1,182 @@
+"""GPUAllocation: who holds which slice."""
+
+from enum import StrEnum
+from typing import Annotated, Literal
+
+from pydantic import ConfigDict, Field, WithJsonSchema
+
+from gpuslice_crds import names, quantity
+from gpuslice_crds.base import Condition, Metadata, Model, Vendor, between, keyed_by, rules
+
+UP_TO_DATE = "UpToDate"
+
+
+class Sharing(StrEnum):
+    EXCLUSIVE = "Exclusive"
+    SHARED = "Shared"
+    PER_POD = "PerPod"
+
+
+class Phase(StrEnum):
+    PENDING = "Pending"
+    BOUND = "Bound"
+    TEMPLATE = "Template"
+
+
+_HAS_UNIT = "string(self).matches('^-?[0-9]+([.][0-9]+)?[MGT]i?$')"
+_MEMORY_RULES = rules(
+    (
+        _HAS_UNIT,
+        "needs one of the units Mi, Gi, Ti, M, G or T: write 3000Mi, not 3000 or 3000m; and 8Gi, not 8GB",
+    ),
+    (
+        f"!{_HAS_UNIT} || !quantity(string(self)).isLessThan(quantity('{quantity.MIN_MEMORY_MIB}Mi'))",
+        f"must be at least {quantity.MIN_MEMORY_MIB}Mi; write 4Gi, say, or leave it out for whole devices",
+    ),
+    (
+        f"!{_HAS_UNIT} || !quantity(string(self)).isGreaterThan(quantity('{quantity.MAX_MEMORY_MIB}Mi'))",
+        f"must be at most {quantity.MAX_MEMORY_MIB // 2**20}Ti; it is per device, so write 80Gi, say",
+    ),
+)
+# The schema lets an integer in only so that the first rule can tell the user about units.
+Memory = Annotated[str, WithJsonSchema({"x-kubernetes-int-or-string": True, "maxLength": 32})]
+Names = Annotated[tuple[Annotated[str, Field(min_length=1, max_length=128)], ...], Field(max_length=256)]
+
+
+class Toleration(Model):
+    key: str = Field(default="", description="The taint's key. Empty, with operator Exists, matches any taint.")
+    operator: Literal["Equal", "Exists"] = Field(default="Equal", description="Whether the value must match.")
+    value: str = Field(default="", description="The taint's value, for operator Equal.")
+    effect: Literal["", "NoSchedule", "PreferNoSchedule", "NoExecute"] = Field(
+        default="", description="The taint's effect. Empty matches any."
+    )
+
+
+class AllocationSpec(Model):
+    model_config = ConfigDict(
+        json_schema_extra={
+            "x-kubernetes-validations": [
+                {
+                    "rule": "!(has(self.memory) && has(self.memoryPercent))",
+                    "fieldPath": ".memoryPercent",
+                    "message": "cannot be set beside memory; write either memory: 8Gi or memoryPercent: 50",
+                }
+            ]
+        }
+    )
+
+    vendor: Vendor = Field(default="nvidia", description="Whose devices to use.")
+    count: int = Field(
+        default=1,
+        description=f"How many distinct devices, all on one node: 1 to {quantity.MAX_COUNT}.",
+        json_schema_extra=between(1, quantity.MAX_COUNT, "count: 2 for two devices"),
+    )
+    memory: Memory | None = Field(
+        default=None,
+        description="Memory on each device, with a unit, such as 20Gi or 3000Mi: 100Mi to 4Ti. "
+        "With neither this nor memoryPercent, the devices are taken whole and shared with nobody.",
+        json_schema_extra=_MEMORY_RULES,
+    )
+    memory_percent: int | None = Field(
+        default=None,
+        description="Memory as a percentage of each device's allocatable memory: 1 to 100, which takes it whole.",
+        json_schema_extra=between(1, 100, "memoryPercent: 50 for half a device"),
+    )
+    compute: int = Field(
+        default=0,
+        description="Percent of each device's compute to book: 0 books none, and 100 has the device to itself.",
+        json_schema_extra=between(0, quantity.MAX_COMPUTE, "compute: 30 for 30 percent of each device"),
+    )
+    sharing: Sharing = Field(
+        default=Sharing.EXCLUSIVE,
+        description="Exclusive reserves a slice that one pod uses at a time. Shared reserves one that all its "
+        "pods use together. PerPod reserves nothing: each pod gets its own slice of this shape.",
+    )
+    models: Names = Field(
+        default=(),
+        description="Use only these models. Matches whole words in any case: A10 does not match an A100.",
+    )
+    exclude_models: Names = Field(default=(), description="Never use these models, matched as in models.")
+    uuids: Names = Field(default=(), description="Use only the devices with these UUIDs.")
+    exclude_uuids: Names = Field(default=(), description="Never use the devices with these UUIDs.")
+    node_selector: dict[str, str] = Field(
+        default_factory=dict, max_length=64, description="Use only nodes that have all these labels."
+    )
+    tolerations: tuple[Toleration, ...] = Field(
+        default=(), max_length=64, description="The taints that a reservation's node may have."
+    )
+    priority_class_name: str | None = Field(
+        default=None, max_length=253, description="The PriorityClass that orders a reservation while it waits."
+    )
+
+    @property
+    def whole(self) -> bool:
+        return self.memory is None and self.memory_percent in (None, 100)
+
+    @property
+    def memory_mib(self) -> int | None:
+        return None if self.memory is None else quantity.bytes_to_mib(quantity.parse(self.memory))
+
+
+class DeviceSlice(Model):
+    uuid: str = Field(description="The device's UUID.")
+    index: int = Field(description="The device's index on its node.")
+    memory_mib: int = Field(ge=1, description="Memory held on the device, in MiB.")
+    compute: int = Field(ge=0, le=100, description="Percent of the device's compute that is booked.")
+    whole: bool = Field(default=False, description="Whether the device is held whole, and so shared with nobody.")
+
+
+class User(Model):
+    name: str = Field(description="The pod's name.")
+    uid: str = Field(description="The pod's UID.")
+
+
+class AllocationSummary(Model):
+    devices: str = Field(description="The indexes of the devices held.")
+    memory: str = Field(description="Memory per device: held when Bound, otherwise asked for.")
+    compute: str = Field(description="Compute per device: held when Bound, otherwise asked for.")
+    reason: str = Field(description="Why the allocation is not Ready; empty when it is.")
+
+
+class AllocationStatus(Model):
+    phase: Phase | None = Field(
+        default=None, description="Pending waits for room, Bound holds a slice, and Template is a PerPod shape."
+    )
+    node_name: str | None = Field(default=None, description="The node that has the slice.")
+    devices: tuple[DeviceSlice, ...] = Field(default=(), description="The slice, one entry per device.")
+    sharing: Sharing | None = Field(
+        default=None, description="A reservation's mode in force. It follows the spec once no pod uses it."
+    )
+    pods: tuple[User, ...] = Field(default=(), description="The pods that use this reservation.")
+    summary: AllocationSummary | None = Field(default=None, description="The text of kubectl's columns.")
+    conditions: tuple[Condition, ...] = Field(
+        default=(),
+        description="Ready says whether the slice is reserved and usable. UpToDate appears while an edit waits.",
+        json_schema_extra=keyed_by("type"),
+    )
+    observed_generation: int = Field(default=-1, description="The generation of the spec that this status is for.")
+
+
+class GPUAllocation(Model):
+    """A slice of one or more devices: declared by a user, or made by the operator for one container of a pod."""
+
+    metadata: Metadata
+    spec: AllocationSpec = Field(default=AllocationSpec(), description="What is asked for.")
+    status: AllocationStatus = Field(default=AllocationStatus(), description="What is held, or why nothing is.")
+
+    @property
+    def pod_uid(self) -> str | None:
+        """The pod that owns it; None for a declared allocation."""
+        return self.metadata.labels.get(names.POD_UID)
+
+    @property
+    def container(self) -> str:
+        return self.metadata.labels.get(names.CONTAINER, "")
+
+    @property
+    def bound(self) -> bool:
+        return self.status.phase is Phase.BOUND
+
+    @property
+    def deleting(self) -> bool:
+        return self.metadata.deletion_timestamp is not None

@@ -1,0 +1,92 @@
+"""The charging rule: what a holder of slices costs each device, and when a device is over capacity."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from typing import NamedTuple
+
+from gpuslice_crds import names, pods
+from gpuslice_crds.allocation import DeviceSlice, GPUAllocation
+from gpuslice_crds.pods import Role, Stage
+from gpuslice_crds.quantity import MAX_COMPUTE
+
+
+@dataclass(frozen=True, slots=True)
+class Load:
+    """What is held on one device."""
+
+    memory_mib: int = 0
+    compute: int = 0
+    slices: int = 0
+    whole: bool = False
+
+    def __add__(self, other: "Load") -> "Load":
+        return Load(
+            self.memory_mib + other.memory_mib,
+            self.compute + other.compute,
+            self.slices + other.slices,
+            self.whole or other.whole,
+        )
+
+    def peak(self, other: "Load") -> "Load":
+        return Load(
+            max(self.memory_mib, other.memory_mib),
+            max(self.compute, other.compute),
+            max(self.slices, other.slices),
+            self.whole or other.whole,
+        )
+
+    def exceeds(self, capacity_mib: int) -> bool:
+        return self.memory_mib > capacity_mib or self.compute > MAX_COMPUTE or (self.whole and self.slices > 1)
+
+
+IDLE = Load()
+Loads = Mapping[str, Load]
+"""By device UUID."""
+
+
+class Grant(NamedTuple):
+    """The slice of one container, or of one reservation, whose container is empty."""
+
+    container: str
+    stage: Stage
+    devices: tuple[DeviceSlice, ...]
+
+
+def grant_of(allocation: GPUAllocation) -> Grant:
+    annotations = allocation.metadata.annotations
+    try:
+        stage = Stage(Role(annotations[names.ROLE]), int(annotations[names.ORDER]))
+    except (KeyError, ValueError):
+        stage = Stage()  # An app container overlaps the most others, so this cannot undercharge.
+    return Grant(allocation.container, stage, allocation.status.devices)
+
+
+def moments(grants: Sequence[Grant]) -> list[Loads]:
+    """One holder's loads at each stage of its life."""
+    each = [
+        {held.uuid: Load(held.memory_mib, held.compute, 1, held.whole) for held in grant.devices}
+        for grant in grants
+    ]
+    return [total(each[at] for at in moment) for moment in pods.moments([grant.stage for grant in grants])]
+
+
+def charge(grants: Sequence[Grant]) -> Loads:
+    """What one holder is charged: its peak on each device."""
+    return peak(moments(grants))
+
+
+def total(loads: Iterable[Loads]) -> Loads:
+    return {uuid: sum(parts, IDLE) for uuid, parts in _by_device(loads).items()}
+
+
+def peak(loads: Iterable[Loads]) -> Loads:
+    return {uuid: reduce(Load.peak, parts) for uuid, parts in _by_device(loads).items()}
+
+
+def _by_device(loads: Iterable[Loads]) -> dict[str, list[Load]]:
+    parts: dict[str, list[Load]] = {}
+    for each in loads:
+        for uuid, load in each.items():
+            parts.setdefault(uuid, []).append(load)
+    return parts

@@ -1,0 +1,113 @@
+"""GPUNode: a node's devices, and how much of them is held."""
+
+from pydantic import Field
+
+from gpuslice_crds import names, quantity
+from gpuslice_crds.base import Condition, Metadata, Model, Vendor, between, keyed_by
+
+AGENT_READY = "AgentReady"
+DEVICES_HEALTHY = "DevicesHealthy"
+
+DEFAULT_MAX_SLICES = 10
+
+
+class DeviceSettings(Model):
+    uuid: str = Field(max_length=128, description="The UUID of the device that these settings are for.")
+    unschedulable: bool = Field(default=False, description="Give out no new slices of it. Running ones stay.")
+    memory_mib: int | None = Field(
+        default=None,
+        description="The memory to share, in MiB: for a device that reports none, or to share less than it has.",
+        json_schema_extra=between(1, quantity.MAX_MEMORY_MIB, "memoryMiB: 98304 for 96 GiB"),
+    )
+
+
+class NodeSpec(Model):
+    unschedulable: bool | None = Field(
+        default=None, description="Give out no new slices on this node. Running ones stay."
+    )
+    max_slices_per_device: int | None = Field(
+        default=None,
+        description=f"How many slices one device may carry. Unset means {DEFAULT_MAX_SLICES}.",
+        json_schema_extra=between(1, names.SLOTS_PER_HANDLE, "maxSlicesPerDevice: 10, say"),
+    )
+    memory_overcommit: float | None = Field(
+        default=None,
+        description="Slices may add up to this multiple of a device's allocatable memory. Unset means 1.",
+        json_schema_extra=between(1.0, 10.0, "memoryOvercommit: 1.5 to book half as much again"),
+    )
+    devices: tuple[DeviceSettings, ...] = Field(
+        default=(), max_length=256, description="Settings of single devices.", json_schema_extra=keyed_by("uuid")
+    )
+
+    def settings_of(self, uuid: str) -> DeviceSettings:
+        return next((each for each in self.devices if each.uuid == uuid), None) or DeviceSettings(uuid=uuid)
+
+    def allocatable_mib(self, device: "Device") -> int:
+        """The device's allocatable memory under these settings, which never add to what a driver reports."""
+        budget = self.settings_of(device.uuid).memory_mib
+        if budget is None:
+            return device.allocatable_mib
+        return min(budget, device.allocatable_mib) if device.memory_mib else budget
+
+    def capacity_mib(self, device: "Device") -> int:
+        """What the device's slices may add up to."""
+        return int(self.allocatable_mib(device) * (self.memory_overcommit or 1))
+
+
+class Device(Model):
+    uuid: str = Field(description="The device's UUID, which identifies it everywhere.")
+    index: int = Field(description="Its position in the driver's list, which can change at a reboot.")
+    vendor: Vendor = Field(description="Who made it.")
+    model: str = Field(description="The model, as the driver names it.")
+    minor: int | None = Field(default=None, description="The number in the name of its device node.")
+    memory_mib: int = Field(description="All its memory, in MiB; 0 if the driver does not say.")
+    allocatable_mib: int = Field(description="Its memory less the driver's own reserve, in MiB.")
+    unmanaged_mib: int = Field(default=0, description="Memory used by processes that hold no slice, in MiB.")
+    numa_node: int | None = Field(default=None, description="Its NUMA node; absent when unknown.")
+    healthy: bool = Field(description="Whether it may be given out.")
+    reason: str | None = Field(default=None, description="Why it is not healthy.")
+
+
+class Refusal(Model):
+    uid: str = Field(description="The allocation's UID.")
+    resource_version: str = Field(description="The version of it that the agent will never deliver.")
+    message: str = Field(description="Why not.")
+
+
+class DeviceUsage(Model):
+    uuid: str = Field(description="The device's UUID.")
+    index: int = Field(description="The device's index.")
+    allocated_mib: int = Field(description="Memory held by allocations, in MiB.")
+    free_mib: int = Field(description="Memory that new slices can have, in MiB.")
+    compute: int = Field(description="Percent of its compute that is booked.")
+    slices: int = Field(description="How many slices it carries.")
+
+
+class NodeStatus(Model):
+    devices: tuple[Device, ...] = Field(default=(), description="The inventory, written by the agent.")
+    refused: tuple[Refusal, ...] = Field(
+        default=(), description="Allocations that the agent could not deliver. The operator places them anew."
+    )
+    usage: tuple[DeviceUsage, ...] = Field(default=(), description="What is held on each device.")
+    device_count: int | None = Field(default=None, description="How many devices the node has.")
+    models: str | None = Field(default=None, description="The models, with the number of each.")
+    allocatable_mib: int | None = Field(default=None, description="Allocatable memory of all devices, in MiB.")
+    allocated_mib: int | None = Field(default=None, description="Memory held by allocations, in MiB.")
+    free_mib: int | None = Field(
+        default=None, description="Memory that new slices can have, in MiB, on healthy, uncordoned devices."
+    )
+    slices: int | None = Field(default=None, description="How many slices the devices carry.")
+    conditions: tuple[Condition, ...] = Field(
+        default=(),
+        description="Ready says whether the node takes new slices. AgentReady and DevicesHealthy are the agent's.",
+        json_schema_extra=keyed_by("type"),
+    )
+    observed_generation: int = Field(default=-1, description="The generation of the spec that this status is for.")
+
+
+class GPUNode(Model):
+    """The devices of the Node of the same name, and how much of them is held."""
+
+    metadata: Metadata
+    spec: NodeSpec = Field(default=NodeSpec(), description="The administrator's settings, all optional.")
+    status: NodeStatus = Field(default=NodeStatus(), description="The inventory and its use.")

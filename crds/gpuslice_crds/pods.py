@@ -1,0 +1,82 @@
+"""The parts of a pod that operator and agent must read alike."""
+
+from collections.abc import Iterator
+from enum import StrEnum
+from typing import NamedTuple
+
+from gpuslice_crds import names, quantity
+from gpuslice_crds.base import Json
+
+
+class Role(StrEnum):
+    INIT = "init"
+    SIDECAR = "sidecar"
+    APP = "app"
+
+
+class Stage(NamedTuple):
+    """When a container runs, relative to the others of its pod."""
+
+    role: Role = Role.APP
+    order: int = 0
+
+
+class Container(NamedTuple):
+    name: str
+    stage: Stage
+    path: str
+    """Where it is in the pod's spec, such as `containers[0]`."""
+    body: Json
+
+    @property
+    def resources(self) -> dict[str, str]:
+        """Its limits, and its requests where it has no limit."""
+        resources = self.body.get("resources") or {}
+        return {**(resources.get("requests") or {}), **(resources.get("limits") or {})}
+
+    def amount(self, resource: str) -> int:
+        return quantity.parse_int(self.resources.get(resource, 0))
+
+    @property
+    def has_handle(self) -> bool:
+        return any(self.amount(handle) > 0 for handle in names.HANDLES)
+
+
+def containers(pod: Json) -> Iterator[Container]:
+    """All containers, in the order in which kubelet starts them."""
+    spec = pod.get("spec") or {}
+    inits = spec.get("initContainers") or []
+    for index, body in enumerate(inits):
+        role = Role.SIDECAR if body.get("restartPolicy") == "Always" else Role.INIT
+        yield Container(body.get("name", ""), Stage(role, index), f"initContainers[{index}]", body)
+    for index, body in enumerate(spec.get("containers") or []):
+        yield Container(body.get("name", ""), Stage(Role.APP, len(inits) + index), f"containers[{index}]", body)
+
+
+def annotations(pod: Json) -> dict[str, str]:
+    return (pod.get("metadata") or {}).get("annotations") or {}
+
+
+def has_ended(pod: Json) -> bool:
+    return (pod.get("status") or {}).get("phase") in ("Succeeded", "Failed")
+
+
+def moments(stages: list[Stage]) -> list[list[int]]:
+    """The sets of containers that run together, as positions in `stages`.
+
+    Each init container runs with the sidecars started before it; then all apps run with all sidecars.
+    """
+    sidecars = [at for at, stage in enumerate(stages) if stage.role is Role.SIDECAR]
+    during_init = [
+        [at, *(sidecar for sidecar in sidecars if stages[sidecar].order < stage.order)]
+        for at, stage in enumerate(stages)
+        if stage.role is Role.INIT
+    ]
+    return [*during_init, [at for at, stage in enumerate(stages) if stage.role is not Role.INIT]]
+
+
+def peak_amount(pod: Json, resource: str) -> int:
+    """The pod's request for a resource, as scheduler and kubelet add it up."""
+    members = list(containers(pod))
+    together = moments([container.stage for container in members])
+    return max(sum(members[at].amount(resource) for at in moment) for moment in together)

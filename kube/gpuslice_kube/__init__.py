@@ -1,0 +1,1 @@
+"""A thin client for the Kubernetes API, shared by operator, agent and sandbox."""

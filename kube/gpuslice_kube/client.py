@@ -1,0 +1,173 @@
+"""Requests as plain JSON.
+
+The `kubernetes` package supplies the credentials. Its typed API is left alone: it costs some 30 MiB and a
+second of start-up, and reports a successful Binding as a failure.
+"""
+
+import json
+import os
+import ssl
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager
+from http import HTTPStatus
+from pathlib import Path
+from typing import Any
+
+import aiohttp
+from kubernetes.aio import config
+from kubernetes.aio.client import Configuration
+
+from gpuslice_crds.base import Json
+
+_REQUEST_TIMEOUT = aiohttp.ClientTimeout(total=30, sock_connect=10)
+# Bookmarks arrive about once a minute, so a longer silence is a dead connection.
+_WATCH_TIMEOUT = aiohttp.ClientTimeout(sock_connect=10, sock_read=90)
+_METADATA_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
+_PAGE_SIZE = 500
+
+
+class CredentialsError(Exception):
+    pass
+
+
+class ApiError(Exception):
+    """A request that failed. The status is None when no answer came."""
+
+    def __init__(self, status: int | None, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+    @property
+    def outcome_unknown(self) -> bool:
+        """Whether a write may have taken effect all the same."""
+        return self.status is None or self.status >= HTTPStatus.INTERNAL_SERVER_ERROR
+
+    @property
+    def stale(self) -> bool:
+        """Whether the object is not, or no longer, as the caller believed."""
+        return self.status in (HTTPStatus.NOT_FOUND, HTTPStatus.CONFLICT)
+
+
+class Client:
+    def __init__(self, configuration: Any, session: aiohttp.ClientSession) -> None:
+        self._configuration = configuration
+        self._session = session
+
+    async def get(self, path: str) -> Json | None:
+        try:
+            return await self._call("GET", path)
+        except ApiError as error:
+            if error.status == HTTPStatus.NOT_FOUND:
+                return None
+            raise
+
+    async def is_ok(self, path: str) -> bool:
+        """For endpoints such as /readyz, which answer in plain text."""
+        async with self._request("GET", path, None, {}, {}, _REQUEST_TIMEOUT) as response:
+            return response.ok
+
+    async def create(self, path: str, body: Json) -> Json:
+        return await self._call("POST", path, body)
+
+    async def replace(self, path: str, body: Json) -> Json:
+        return await self._call("PUT", path, body)
+
+    async def patch(self, path: str, body: Json) -> Json:
+        return await self._call("PATCH", path, body, headers={"Content-Type": "application/merge-patch+json"})
+
+    async def apply(self, path: str, body: Json, *, manager: str) -> Json:
+        """Server-side apply: sets this manager's fields and leaves the others' alone."""
+        headers = {"Content-Type": "application/apply-patch+yaml"}
+        return await self._call("PATCH", path, body, {"fieldManager": manager, "force": "true"}, headers)
+
+    async def delete(self, path: str, *, uid: str) -> Json:
+        return await self._call("DELETE", path, {"preconditions": {"uid": uid}})
+
+    async def pages(self, path: str, *, fields: str = "", metadata_only: bool = False) -> AsyncIterator[Json]:
+        """One consistent listing, a page at a time."""
+        query = {"limit": str(_PAGE_SIZE), "fieldSelector": fields}
+        headers = {"Accept": _METADATA_ONLY} if metadata_only else {}
+        while True:
+            page = await self._call("GET", path, None, query, headers)
+            yield page | {"items": page.get("items") or []}
+            if not (token := page["metadata"].get("continue")):
+                return
+            query["continue"] = token
+
+    async def watch(self, path: str, *, fields: str, since: str) -> AsyncIterator[Json]:
+        query = {"watch": "true", "allowWatchBookmarks": "true", "fieldSelector": fields, "resourceVersion": since}
+        async with self._request("GET", path, None, query, {}, _WATCH_TIMEOUT) as response:
+            async for line in response.content:
+                event = json.loads(line)
+                if event["type"] == "ERROR":
+                    raise ApiError(event["object"].get("code"), event["object"].get("message", ""))
+                yield event
+
+    async def _call(
+        self,
+        method: str,
+        path: str,
+        body: Json | None = None,
+        query: Mapping[str, str] | None = None,
+        headers: Mapping[str, str] | None = None,
+    ) -> Json:
+        async with self._request(method, path, body, query or {}, headers or {}, _REQUEST_TIMEOUT) as response:
+            reply: Json = json.loads(await response.read())
+            return reply
+
+    @asynccontextmanager
+    async def _request(
+        self,
+        method: str,
+        path: str,
+        body: Json | None,
+        query: Mapping[str, str],
+        headers: Mapping[str, str],
+        timeout: aiohttp.ClientTimeout,
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        # Asked each time, because a pod's token is rotated.
+        credentials = {each["key"]: each["value"] for each in (await self._configuration.auth_settings()).values()}
+        try:
+            async with self._session.request(
+                method,
+                self._configuration.host + path,
+                params=query,
+                data=None if body is None else json.dumps(body),
+                headers={"Content-Type": "application/json", **credentials, **headers},
+                server_hostname=self._configuration.tls_server_name,
+                timeout=timeout,
+            ) as response:
+                if not response.ok:
+                    raise ApiError(response.status, f"{method} {path}: {_message(await response.text())}")
+                yield response
+        except (aiohttp.ClientError, TimeoutError, json.JSONDecodeError) as error:
+            raise ApiError(None, f"{method} {path}: {str(error) or type(error).__name__}") from error
+
+
+def _message(reply: str) -> str:
+    try:
+        return str(json.loads(reply)["message"])
+    except (ValueError, KeyError, TypeError):
+        return reply.strip()
+
+
+@asynccontextmanager
+async def connect(user_agent: str, kubeconfig: Path | None = None) -> AsyncIterator[Client]:
+    """Logs in with `kubeconfig`, else $KUBECONFIG, else the pod's service account, else ~/.kube/config."""
+    configuration = Configuration()
+    try:
+        if kubeconfig or "KUBECONFIG" in os.environ or "KUBERNETES_SERVICE_HOST" not in os.environ:
+            await config.load_kube_config(kubeconfig and str(kubeconfig), client_configuration=configuration)
+        else:
+            config.load_incluster_config(client_configuration=configuration)
+    except config.ConfigException as error:
+        raise CredentialsError(f"no credentials for a cluster ({error}); set KUBECONFIG, or run in a pod") from error
+    tls = ssl.create_default_context(cafile=configuration.ssl_ca_cert)
+    if configuration.cert_file:
+        tls.load_cert_chain(configuration.cert_file, configuration.key_file)
+    async with aiohttp.ClientSession(
+        connector=aiohttp.TCPConnector(ssl=tls if configuration.verify_ssl else False),
+        headers={"User-Agent": user_agent},
+        read_bufsize=2**21,  # A watch event is one line, as long as the largest object.
+    ) as session:
+        yield Client(configuration, session)
