@@ -1,0 +1,43 @@
+/* The simulated cards. They are read anew on every call, so that an injected fault shows at once. */
+#pragma once
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#define MAX_CARDS 64
+#define MIB (1024ULL * 1024ULL)
+
+struct card {
+    char uuid[48];
+    unsigned minor;
+    unsigned long long memory_mib, reserved_mib, unmanaged_mib;
+    unsigned xid, xids_raised;
+    int lost, no_memory_info, mig, needs_reset;
+    char model[96];
+};
+
+/* Returns how many cards the caller can see, or -1 if there is no driver. */
+static int read_cards(struct card cards[MAX_CARDS])
+{
+    const char *on_host = getenv("SIMULATED_DRIVER");
+    char path[4096];
+    snprintf(path, sizeof path, "%s/cards", on_host ? on_host : "/run/simulated-driver");
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return -1;
+
+    int count = 0;
+    struct card c;
+    while (count < MAX_CARDS &&
+           fscanf(file, "%47s %u %llu %llu %llu %u %u %d %d %d %d %95[^\n]", c.uuid, &c.minor, &c.memory_mib,
+                  &c.reserved_mib, &c.unmanaged_mib, &c.xid, &c.xids_raised, &c.lost, &c.no_memory_info, &c.mig,
+                  &c.needs_reset, c.model) == 12) {
+        /* As with the real driver, a container sees only the cards whose device nodes it has. */
+        snprintf(path, sizeof path, "/dev/nvidia%u", c.minor);
+        if (on_host || access(path, F_OK) == 0)
+            cards[count++] = c;
+    }
+    fclose(file);
+    return count;
+}

@@ -1,0 +1,121 @@
+"""The fleet file: which nodes a sandbox has, and which devices are in them."""
+
+import re
+from collections import Counter
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+import yaml
+from pydantic import AfterValidator, ConfigDict, Field, ValidationError, field_validator, model_validator
+
+from gpuslice_crds import names
+from gpuslice_crds.base import Model
+from gpuslice_sandbox.errors import SandboxError
+
+_FAULT = re.compile(r"lost|no-numa|no-memory-info|mig|clear|(xid|unmanaged)=\d{1,9}", re.A)
+
+
+def check_fault(fault: str) -> str:
+    if not _FAULT.fullmatch(fault):
+        raise ValueError(
+            f"{fault!r} is no fault; use lost, xid=N, no-numa, no-memory-info, mig, unmanaged=MIB or clear"
+        )
+    return fault
+
+
+class _Strict(Model):
+    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True)
+
+
+class FleetDevice(_Strict):
+    vendor: Literal["nvidia"] = "nvidia"
+    model: str = Field(pattern=r"^[!-~][ -~]{0,90}$")
+    memory_mib: int = Field(default=0, ge=0)
+    reserved_mib: int = Field(default=0, ge=0)
+    unmanaged_mib: int = Field(default=0, ge=0)
+    count: int = Field(default=1, ge=1, le=64)
+    faults: tuple[Annotated[str, AfterValidator(check_fault)], ...] = ()
+
+    @model_validator(mode="after")
+    def _amounts_fit(self) -> Self:
+        if self.reserved_mib + self.unmanaged_mib > self.memory_mib:
+            raise ValueError("reservedMiB and unmanagedMiB add up to more than memoryMiB; lower them")
+        return self
+
+
+class FleetNode(_Strict):
+    name: str = Field(pattern=r"^[a-z0-9]([-a-z0-9]{0,50}[a-z0-9])?$")
+    labels: dict[str, str] = Field(default_factory=dict)
+    devices: tuple[FleetDevice, ...] = ()
+    kubelet: bool = True
+    replicas: int | None = Field(default=None, ge=1, le=5000)
+
+    @field_validator("labels", mode="before")
+    @classmethod
+    def _unquoted_booleans_are_words(cls, labels: object) -> object:
+        if not isinstance(labels, dict):
+            return labels
+        return {key: str(value).lower() if isinstance(value, bool) else value for key, value in labels.items()}
+
+    @property
+    def all_labels(self) -> dict[str, str]:
+        return ({names.MANAGED: "true"} if self.devices else {}) | self.labels
+
+    @property
+    def managed(self) -> bool:
+        return self.all_labels.get(names.MANAGED) == "true"
+
+
+class Fleet(_Strict):
+    nodes: tuple[FleetNode, ...] = Field(min_length=1)
+
+    @model_validator(mode="after")
+    def _names_differ(self) -> Self:
+        name, uses = Counter(node.name for node in self.each_node()).most_common(1)[0]
+        if uses > 1:
+            raise ValueError(f"{uses} nodes are named {name}; give each its own name")
+        return self
+
+    def each_node(self) -> list[FleetNode]:
+        """The nodes, with replicas spelled out."""
+        return [
+            node if node.replicas is None else node.changed(name=f"{node.name}-{number}", replicas=None)
+            for node in self.nodes
+            for number in range(node.replicas or 1)
+        ]
+
+
+DEFAULT = Fleet(
+    nodes=(
+        FleetNode(
+            name="n1",
+            devices=(
+                FleetDevice(model="NVIDIA A100-SXM4-40GB", memory_mib=40960, reserved_mib=512),
+                FleetDevice(model="Tesla T4", memory_mib=15360, reserved_mib=450),
+            ),
+        ),
+    )
+)
+
+
+def load(path: Path) -> Fleet:
+    try:
+        # As bytes, so that YAML finds the encoding from a byte-order mark.
+        return Fleet.model_validate(yaml.safe_load(path.read_bytes()))
+    except OSError as error:
+        raise SandboxError(f"cannot read the fleet file {path}: {error.strerror}") from error
+    except yaml.YAMLError as error:
+        raise SandboxError(f"{path} is not valid YAML: {error}") from error
+    except ValidationError as error:
+        problems = "".join(
+            f"\n  {_field_path(each['loc'])}: {each['msg'].removeprefix('Value error, ')}"
+            for each in error.errors()
+            if each["type"] != "too_short" or not each["input"]  # A list is also "short" of its bad items.
+        )
+        example = "nodes: [{name: n1, devices: [{model: Tesla T4, memoryMiB: 15360}]}]"
+        raise SandboxError(f"{path} is not a valid fleet:{problems}\nA small valid one: {example}") from error
+
+
+def _field_path(location: tuple[int | str, ...]) -> str:
+    path = "".join(f"[{step}]" if isinstance(step, int) else f".{step}" for step in location)
+    return path.lstrip(".") or "the file"

@@ -1,0 +1,166 @@
+"""A node's simulated cards: the files that the simulated drivers read, and the faults that change them."""
+
+import json
+import os
+import shutil
+import stat
+import uuid
+from pathlib import Path
+
+from pydantic import BaseModel, TypeAdapter
+
+from gpuslice_crds.base import Json
+from gpuslice_sandbox import image
+from gpuslice_sandbox.errors import SandboxError
+from gpuslice_sandbox.fleet import FleetNode
+from gpuslice_sandbox.shell import run
+
+_SOURCES = Path(__file__).parent / "drivers"
+_LIBRARIES = {"libnvidia-ml.so.1": "nvml.c", "libcuda.so.1": "cuda.c"}
+_NVIDIA_MAJOR = 195
+_CONTROL_MINORS = {"nvidiactl": 255, "nvidia-uvm": 253, "nvidia-uvm-tools": 252}
+
+
+class Card(BaseModel):
+    uuid: str
+    index: int
+    model: str
+    memory_mib: int
+    reserved_mib: int
+    unmanaged_mib: int
+    numa_node: int
+    faults: set[str] = set()
+    xid: int = 0
+    xids_raised: int = 0
+
+    def suffer(self, fault: str) -> None:
+        name, _, number = fault.partition("=")
+        if name == "clear":
+            self.faults, self.xid, self.unmanaged_mib = set(), 0, 0
+        elif name == "unmanaged":
+            self.unmanaged_mib = int(number)
+        elif name == "xid":
+            self.xid, self.xids_raised = int(number), self.xids_raised + 1
+            if self.xid in (48, 64, 74, 79, 95, 119, 120):  # A real card wants a reset after these.
+                self.faults.add("needs-reset")
+        else:
+            self.faults.add(name)
+
+    def line(self) -> str:
+        """In the form that drivers/cards.h reads."""
+        amounts = [self.memory_mib, self.reserved_mib, self.unmanaged_mib, self.xid, self.xids_raised]
+        flags = [int(fault in self.faults) for fault in ("lost", "no-memory-info", "mig", "needs-reset")]
+        return " ".join(map(str, [self.uuid, self.index, *amounts, *flags, self.model]))
+
+
+_CARDS = TypeAdapter(list[Card])
+
+
+def cards_of(node: FleetNode) -> list[Card]:
+    devices = [device for device in node.devices for _ in range(device.count)]
+    cards = []
+    for index, device in enumerate(devices):
+        card = Card(
+            uuid=f"GPU-{uuid.uuid5(uuid.NAMESPACE_DNS, f'{index}.{node.name}')}",
+            index=index,
+            numa_node=2 * index // len(devices),
+            **device.model_dump(include={"model", "memory_mib", "reserved_mib", "unmanaged_mib"}),
+        )
+        for fault in device.faults:
+            card.suffer(fault)
+        cards.append(card)
+    return cards
+
+
+def build_drivers(folder: Path) -> None:
+    compiler = os.environ.get("CC", "cc").split()
+    if not shutil.which(compiler[0]):
+        raise SandboxError(f"the simulated drivers need a C compiler, and {compiler[0]} is missing; install gcc")
+    compile_ = [*compiler, "-O1", "-Wall", "-Wextra"]
+    for name, source in _LIBRARIES.items():
+        shared = ["-shared", "-fPIC", f"-Wl,-Bsymbolic,-soname,{name}"]
+        run(*compile_, *shared, _SOURCES / source, "-o", folder / name)
+    run(
+        *compile_,
+        _SOURCES / "list_gpus.c",
+        *(folder / name for name in _LIBRARIES),
+        "-o",
+        folder / "list-gpus",
+    )
+
+
+class Hardware:
+    def __init__(self, node_folder: Path) -> None:
+        self._folder = node_folder / "hardware"
+        self.driver_state = self._folder / "driver"
+        self.sysfs = self._folder / "sys"
+
+    def cards(self) -> list[Card]:
+        return _CARDS.validate_json((self._folder / "cards.json").read_bytes())
+
+    def save(self, cards: list[Card]) -> None:
+        self.driver_state.mkdir(parents=True, exist_ok=True)
+        (self._folder / "cards.json").write_bytes(_CARDS.dump_json(cards))
+        for card in cards:
+            numa = self.sysfs / f"bus/pci/devices/0000:{card.index + 1:02x}:00.0/numa_node"
+            numa.parent.mkdir(parents=True, exist_ok=True)
+            if "no-numa" in card.faults:
+                numa.unlink(missing_ok=True)
+            else:
+                _replace(numa, f"{card.numa_node}\n")
+        _replace(self.driver_state / "cards", "".join(f"{card.line()}\n" for card in cards))
+
+    def inject(self, index: int, fault: str) -> None:
+        cards = self.cards()
+        if not 0 <= index < len(cards):
+            raise SandboxError(f"there is no card {index}; the node has {len(cards)}, numbered from 0")
+        cards[index].suffer(fault)
+        self.save(cards)
+
+    def write_toolkit_spec(self, drivers: Path) -> Path:
+        """Makes the device nodes, and the CDI spec that NVIDIA's container toolkit would write for them."""
+        mounts = {image.library_folder() / name: drivers / name for name in _LIBRARIES} | {
+            Path("/usr/bin/list-gpus"): drivers / "list-gpus",
+            Path("/run/simulated-driver"): self.driver_state,
+        }
+        spec = {
+            "cdiVersion": "0.5.0",
+            "kind": "nvidia.com/gpu",
+            "devices": [
+                {
+                    "name": name,
+                    "containerEdits": {"deviceNodes": [self._node(f"nvidia{card.index}", card.index)]},
+                }
+                for card in self.cards()
+                for name in (str(card.index), card.uuid)
+            ],
+            "containerEdits": {
+                "env": ["NVIDIA_VISIBLE_DEVICES=void"],
+                "deviceNodes": [self._node(name, minor) for name, minor in _CONTROL_MINORS.items()],
+                "mounts": [
+                    {
+                        "hostPath": str(source),
+                        "containerPath": str(target),
+                        "options": ["ro", "nodev", "bind"],
+                    }
+                    for target, source in mounts.items()
+                ],
+            },
+        }
+        path = self._folder / "nvidia.json"
+        path.write_text(json.dumps(spec))
+        return path
+
+    def _node(self, name: str, minor: int) -> Json:
+        path = self._folder / name
+        if not path.exists():
+            os.mknod(path, stat.S_IFCHR | 0o666, os.makedev(_NVIDIA_MAJOR, minor))
+        return {"path": f"/dev/{name}", "hostPath": str(path)}
+
+
+def _replace(path: Path, text: str) -> None:
+    """A driver that reads meanwhile sees the old text or the new, never half."""
+    temporary = path.with_suffix(".tmp")
+    temporary.write_text(text)
+    temporary.chmod(0o644)
+    temporary.replace(path)

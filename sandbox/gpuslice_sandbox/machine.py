@@ -1,0 +1,124 @@
+"""A node with a real kubelet: containerd, kubelet and the agent, in namespaces of their own."""
+
+import hashlib
+import os
+import shlex
+from pathlib import Path
+
+from gpuslice_kube import kinds
+from gpuslice_kube.client import Client
+from gpuslice_sandbox import cgroups, node_config
+from gpuslice_sandbox.control_plane import ControlPlane
+from gpuslice_sandbox.errors import SandboxError
+from gpuslice_sandbox.fleet import FleetNode
+from gpuslice_sandbox.hardware import Hardware
+from gpuslice_sandbox.layout import Layout
+from gpuslice_sandbox.parts import Part
+from gpuslice_sandbox.shell import LOOPBACK, run, until
+
+HIDDEN_FOLDERS = (Path("/run"), Path("/var/lib"), Path("/var/log"))
+"""A node has its own of these, so nothing that it needs from the host may lie in them."""
+
+_UNSHARE = ["unshare", "--mount", "--pid", "--uts", "--ipc", "--fork", "--kill-child", "--mount-proc"]
+_UNINITIALIZED = "node.cloudprovider.kubernetes.io/uninitialized"
+
+
+def check_host() -> None:
+    """Raises unless this process may make what a node needs."""
+    if os.geteuid() != 0:
+        raise SandboxError("a kubelet needs root")
+    run(*_UNSHARE, "true")
+    if not all(os.access(folder.parent, os.W_OK) for folder in cgroups.plan("probe")):
+        raise SandboxError("containers need cgroups, and they are read-only here")
+
+
+class Machine:
+    def __init__(self, layout: Layout, name: str) -> None:
+        self._layout = layout
+        self._name = name
+        self._folder = layout.node(name)
+        self._init, self._containerd, self._kubelet, self._agent = (
+            Part(layout, f"{part}/{name}") for part in ("node", "containerd", "kubelet", "agent")
+        )
+        self.enter = self._folder / "enter"
+        """A script that runs its arguments inside the node."""
+
+    def define(self, node: FleetNode, cluster: ControlPlane, containerd: Path) -> None:
+        for name in ("lib", "log"):
+            (self._folder / name).mkdir(parents=True)
+        if node.devices:
+            Hardware(self._folder).write_toolkit_spec(self._layout.drivers)
+        self._init.define([*_UNSHARE, "sh", Path(__file__).with_name("boot.sh"), self._folder, self._name])
+
+        (self._folder / "ctr").symlink_to(containerd / "ctr")
+        path = {"PATH": f"{containerd}:{cluster.programs}:/usr/sbin:/usr/bin:/sbin:/bin"}
+        configuration = node_config.write_containerd(self._folder)
+        self._containerd.define([self.enter, containerd / "containerd", f"--config={configuration}"], path)
+
+        login = cluster.authority.issue(f"system:node:{self._name}", "system:nodes")
+        kubelet: list[str | Path] = [
+            self.enter,
+            cluster.programs / "kubelet",
+            f"--config={node_config.write_kubelet(self._folder, cluster.authority, login)}",
+            f"--kubeconfig={cluster.kubeconfig(f'kubelet-{self._name}', login)}",
+            "--cloud-provider=external",  # It refuses a loopback address, except from a cloud provider.
+        ]
+        self._kubelet.define(kubelet, path)
+
+    async def boot(self) -> None:
+        if self._init.pid:
+            return
+        self.power_off()  # Clears what a node that died by itself has left.
+        self._init.start()
+        await until(f"node {self._name} to boot", self._has_booted)
+        self._write_enter_script()
+        self._containerd.start()
+        ctr: list[str | Path] = [self.enter, self._folder / "ctr", "--namespace=k8s.io"]
+        await until(f"containerd on {self._name}", lambda: self._has_file(node_config.CONTAINERD_SOCKET))
+        run(
+            *ctr,
+            "images",
+            "import",
+            f"--snapshotter={node_config.snapshotter(self._folder)}",
+            self._layout.images,
+        )
+        self._kubelet.start()
+        if self._agent.defined:
+            self._agent.start()
+
+    def power_off(self) -> None:
+        # The end of PID 1 ends every process of the node, and with them its mounts.
+        for part in (self._init, self._agent, self._kubelet, self._containerd):
+            if part.defined:
+                part.kill()
+        (self._folder / "booted").unlink(missing_ok=True)
+        record = self._folder / "cgroups"
+        if record.exists():
+            cgroups.remove([Path(line) for line in record.read_text().splitlines()])
+
+    async def join(self, client: Client, labels: dict[str, str]) -> bool:
+        """Does a cloud provider's part, once kubelet has registered: an address, labels, and no taint."""
+        node = await client.get(kinds.NODES.path(name=self._name))
+        if node is None:
+            return False
+        addresses = [{"type": "InternalIP", "address": LOOPBACK}]
+        node = await client.patch(kinds.NODES.path("", self._name, "status"), {"status": {"addresses": addresses}})
+        taints = [taint for taint in node["spec"].get("taints", []) if taint["key"] != _UNINITIALIZED]
+        metadata = {"labels": labels, "resourceVersion": node["metadata"]["resourceVersion"]}
+        await client.patch(kinds.NODES.path(name=self._name), {"metadata": metadata, "spec": {"taints": taints}})
+        return True
+
+    async def _has_booted(self) -> bool:
+        return (self._folder / "booted").exists()
+
+    async def _has_file(self, path: str) -> bool:
+        return Path(f"/proc/{self._init.pid}/root{path}").exists()
+
+    def _write_enter_script(self) -> None:
+        folders = cgroups.plan(f"gpuslice-{hashlib.sha256(bytes(self._folder)).hexdigest()[:12]}")
+        (self._folder / "cgroups").write_text("".join(f"{folder}\n" for folder in folders))
+        joins = "".join(f"echo $$ > {shlex.quote(str(file))}\n" for file in cgroups.create(folders))
+        ns = f"/proc/{self._init.pid}/ns"
+        namespaces = f"--mount={ns}/mnt --pid={ns}/pid_for_children --uts={ns}/uts --ipc={ns}/ipc"
+        self.enter.write_text(f'#!/bin/sh -e\n{joins}exec nsenter {namespaces} "$@"\n')
+        self.enter.chmod(0o755)

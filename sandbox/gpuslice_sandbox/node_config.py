@@ -1,0 +1,83 @@
+"""The configuration that lets containerd and kubelet run beside others, leaving the host alone."""
+
+import json
+from pathlib import Path
+
+import yaml
+
+from gpuslice_sandbox import image, pki
+from gpuslice_sandbox.shell import LOOPBACK, free_port, run
+
+CONTAINERD_SOCKET = "/run/containerd/containerd.sock"
+
+# Pods get an address and no traffic.
+_CNI_PLUGIN = """#!/bin/sh
+cat > /dev/null
+case $CNI_COMMAND in
+ADD) echo '{"cniVersion": "0.3.1", "interfaces": [{"name": "eth0", "sandbox": "'"$CNI_NETNS"'"}],
+            "ips": [{"version": "4", "interface": 0, "address": "127.100.0.1/8"}]}' ;;
+VERSION) echo '{"cniVersion": "0.3.1", "supportedVersions": ["0.3.1"]}' ;;
+esac
+"""
+
+
+def snapshotter(folder: Path) -> str:
+    """Overlays do not stack, so inside a container fall back to plain copies."""
+    return "native" if run("stat", "--file-system", "--format=%T", folder).strip() == "overlayfs" else "overlayfs"
+
+
+def write_containerd(folder: Path) -> Path:
+    cni = folder / "cni"
+    cni.mkdir()
+    for name in ("sandbox", "loopback"):
+        (cni / name).write_text(_CNI_PLUGIN)
+        (cni / name).chmod(0o755)
+    network = {"cniVersion": "0.3.1", "name": "sandbox", "plugins": [{"type": "sandbox"}]}
+    (cni / "sandbox.conflist").write_text(json.dumps(network))
+    path = folder / "containerd.toml"
+    path.write_text(f"""
+version = 2
+disabled_plugins = ["io.containerd.internal.v1.opt"]  # It would make /opt/containerd on the host.
+[plugins."io.containerd.grpc.v1.cri"]
+sandbox_image = "{image.PAUSE_IMAGE}"
+stream_server_address = "{LOOPBACK}"
+enable_cdi = true
+cdi_spec_dirs = ["/var/run/cdi"]
+restrict_oom_score_adj = true
+disable_apparmor = true
+disable_cgroup = true
+containerd.snapshotter = "{snapshotter(folder)}"
+cni.bin_dir = {json.dumps(str(cni))}
+cni.conf_dir = {json.dumps(str(cni))}
+""")
+    return path
+
+
+def write_kubelet(folder: Path, authority: pki.Authority, serving: pki.KeyPair) -> Path:
+    configuration = {
+        "apiVersion": "kubelet.config.k8s.io/v1beta1",
+        "kind": "KubeletConfiguration",
+        "address": LOOPBACK,
+        "port": free_port(),
+        "healthzPort": 0,
+        "readOnlyPort": 0,
+        "tlsCertFile": str(serving.cert),
+        "tlsPrivateKeyFile": str(serving.key),
+        "authentication": {"x509": {"clientCAFile": str(authority.cert)}},
+        "containerRuntimeEndpoint": f"unix://{CONTAINERD_SOCKET}",
+        "volumePluginDir": "/var/lib/kubelet/volume-plugins",
+        "cgroupDriver": "cgroupfs",
+        "cgroupsPerQOS": False,
+        "enforceNodeAllocatable": [],
+        "failSwapOn": False,
+        "oomScoreAdj": 0,
+        "makeIPTablesUtilChains": False,
+        "resolvConf": "",
+        "evictionHard": {},
+        "imageGCHighThresholdPercent": 100,
+        "localStorageCapacityIsolation": False,
+        "nodeStatusUpdateFrequency": "2s",  # The agent's handles then show sooner than after the usual 10 s.
+    }
+    path = folder / "kubelet.yaml"
+    path.write_text(yaml.safe_dump(configuration))
+    return path

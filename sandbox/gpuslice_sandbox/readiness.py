@@ -1,0 +1,66 @@
+"""What `up` and `start` wait for."""
+
+import asyncio
+from collections.abc import Callable, Coroutine
+from typing import Any
+
+from gpuslice_crds import names
+from gpuslice_crds.base import READY, Json, find_condition
+from gpuslice_crds.node import GPUNode
+from gpuslice_kube import kinds
+from gpuslice_kube.client import Client
+from gpuslice_sandbox import image
+from gpuslice_sandbox.errors import SandboxError
+from gpuslice_sandbox.fleet import FleetNode
+from gpuslice_sandbox.parts import Part
+from gpuslice_sandbox.shell import until
+
+
+async def unless_one_crashes(parts: Callable[[], list[Part]], work: Coroutine[Any, Any, None]) -> None:
+    """Runs `work`, but fails at once, with the log, rather than wait for a part that has exited."""
+    task = asyncio.create_task(work)
+    try:
+        while not task.done():
+            for part in parts():
+                if part.crashed:
+                    tail = "\n".join(part.log.read_text(errors="replace").splitlines()[-12:])
+                    raise SandboxError(f"{part.name} exited. The end of {part.log}:\n{tail}")
+            await asyncio.wait([task], timeout=0.5)
+        task.result()
+    finally:
+        task.cancel()
+
+
+async def nodes_ready(client: Client, nodes: list[FleetNode]) -> None:
+    async def untainted_and_ready() -> bool:
+        ready = {
+            node["metadata"]["name"]
+            for node in await _items(client, kinds.NODES)
+            if not node["spec"].get("taints")
+            and any(each["type"] == READY and each["status"] == "True" for each in node["status"]["conditions"])
+        }
+        return ready >= {node.name for node in nodes}
+
+    async def published() -> bool:
+        settled = {node["metadata"]["name"] for node in await _items(client, kinds.GPU_NODES) if _settled(node)}
+        return settled >= {node.name for node in nodes if node.managed}
+
+    await until("every Node to be Ready", untainted_and_ready)
+    await until("every GPUNode to be published", published)
+
+
+def _settled(body: Json) -> bool:
+    """Ready, or as ready as its faults allow."""
+    ready = find_condition(GPUNode.model_validate(body).status.conditions, READY)
+    return ready is not None and (ready.holds or ready.reason == "NoUsableDevice")
+
+
+async def admits_pods(client: Client) -> None:
+    """A dry run passes once the default service account exists and the webhook answers."""
+    container = {"name": "probe", "image": image.IMAGE, "resources": {"limits": {names.NVIDIA_GPU: 1}}}
+    pod = {"metadata": {"generateName": "probe-"}, "spec": {"containers": [container]}}
+    await until("the webhook", lambda: client.create(f"{kinds.PODS.path('default')}?dryRun=All", pod))
+
+
+async def _items(client: Client, kind: kinds.Kind) -> list[Json]:
+    return [item async for page in client.pages(kind.path()) for item in page["items"]]

@@ -1,0 +1,106 @@
+"""The sandbox's commands: up, down, kill, start and fault."""
+
+import asyncio
+import sys
+from pathlib import Path
+
+from gpuslice_kube.client import ApiError, connect
+from gpuslice_sandbox import bare_nodes, control_plane, readiness, startup
+from gpuslice_sandbox.errors import SandboxError
+from gpuslice_sandbox.fleet import Fleet, check_fault
+from gpuslice_sandbox.hardware import Hardware
+from gpuslice_sandbox.layout import Layout
+from gpuslice_sandbox.machine import Machine
+from gpuslice_sandbox.parts import Part
+from gpuslice_sandbox.shell import Progress
+
+
+class Sandbox:
+    def __init__(self, folder: Path) -> None:
+        if sys.platform != "linux":
+            raise SandboxError(f"the sandbox runs on Linux only, and this is {sys.platform}; use a Linux VM")
+        self.layout = Layout(folder.resolve())
+
+    def up(self, fleet: Fleet, progress: Progress, *, kubelets: bool = True) -> bool:
+        """Returns, once pods can be scheduled, whether nodes have kubelets. A failed start leaves only logs."""
+        if self.layout.marker.exists() and not any(part.pid for part in Part.all(self.layout)):
+            self.down()  # One that died by itself has left its cgroups.
+        startup.prepare_folder(self.layout)
+        has_kubelets = False
+
+        async def start() -> None:
+            nonlocal has_kubelets
+            has_kubelets = await startup.start(self.layout, fleet, progress, kubelets=kubelets)
+
+        try:
+            asyncio.run(readiness.unless_one_crashes(lambda: Part.all(self.layout), start()))
+        except BaseException as error:
+            self.down()
+            if isinstance(error, ApiError):
+                raise SandboxError(str(error)) from error
+            raise
+        return has_kubelets
+
+    def down(self) -> None:
+        # Nodes first, since a part inside one ends with it.
+        for part in sorted(self._parts(), key=lambda part: not part.name.startswith("node/")):
+            self.kill(part.name)
+
+    def kill(self, name: str) -> None:
+        part = self.part(name)
+        kind, _, node = name.partition("/")
+        if kind == "node":
+            Machine(self.layout, node).power_off()
+        else:
+            part.kill()
+
+    def start(self, name: str) -> None:
+        part = self.part(name)
+        kind, _, node = name.partition("/")
+        host = Part(self.layout, f"node/{node}")
+        if kind != "node" and host.defined and not host.pid:
+            raise SandboxError(f"node {node} is off; start node/{node} instead")
+
+        async def start() -> None:
+            if kind == "node":
+                await Machine(self.layout, node).boot()
+                return
+            part.start()
+            async with connect("gpuslice-sandbox", self.layout.kubeconfig) as client:
+                if kind == "apiserver":
+                    await control_plane.api_server_ready(client)
+                elif kind == "operator" and self.part("apiserver").pid:
+                    await readiness.admits_pods(client)
+
+        if part.crashed:
+            self.kill(name)
+        asyncio.run(readiness.unless_one_crashes(lambda: [part], start()))
+
+    def fault(self, node: str, index: int, fault: str) -> None:
+        self._parts()
+        nodes = sorted(folder.name for folder in self.layout.nodes.iterdir())
+        if node not in nodes:
+            raise SandboxError(f"there is no node {node}; the first ones are {', '.join(nodes[:10])}")
+        hardware = Hardware(self.layout.node(node))
+        try:
+            hardware.inject(index, check_fault(fault))
+        except ValueError as error:
+            raise SandboxError(str(error)) from error
+
+        async def publish() -> None:
+            async with connect("gpuslice-sandbox", self.layout.kubeconfig) as client:
+                await bare_nodes.republish(client, node, hardware.cards())
+
+        if not Part(self.layout, f"agent/{node}").defined:
+            asyncio.run(publish())
+
+    def part(self, name: str) -> Part:
+        parts = {part.name: part for part in self._parts()}
+        if name not in parts:
+            raise SandboxError(f"there is no part {name}; choose from {', '.join(parts)}")
+        return parts[name]
+
+    def _parts(self) -> list[Part]:
+        if not self.layout.marker.exists():
+            raise SandboxError(f"there is no sandbox in {self.layout.root}; pass the --dir that `up` was given")
+        return Part.all(self.layout)

@@ -1,0 +1,117 @@
+"""Brings a sandbox up, from an empty folder to a cluster that takes GPU pods."""
+
+import asyncio
+import shutil
+import sys
+from functools import partial
+from pathlib import Path
+
+from gpuslice_kube.client import Client, connect
+from gpuslice_sandbox import bare_nodes, binaries, control_plane, hardware, image, machine, product, readiness
+from gpuslice_sandbox.control_plane import ControlPlane
+from gpuslice_sandbox.errors import SandboxError
+from gpuslice_sandbox.fleet import Fleet, FleetNode
+from gpuslice_sandbox.hardware import Hardware
+from gpuslice_sandbox.layout import Layout
+from gpuslice_sandbox.machine import Machine
+from gpuslice_sandbox.parts import Part
+from gpuslice_sandbox.shell import Progress, until
+
+
+def prepare_folder(layout: Layout) -> None:
+    """Clears out an earlier sandbox, and refuses to touch anything else."""
+    if any(part.pid for part in Part.all(layout)):
+        raise SandboxError(f"a sandbox is already up there; run: gpuslice sandbox down --dir {layout.root}")
+    for path in (layout.bin, layout.logs, layout.state, layout.kubeconfig):
+        if path.exists() and not layout.marker.exists():
+            raise SandboxError(f"{path} exists and is not a sandbox's; choose a new or empty folder")
+    try:
+        for folder in (layout.bin, layout.logs, layout.state):
+            shutil.rmtree(folder, ignore_errors=True)
+            folder.mkdir(parents=True, mode=0o700 if folder == layout.state else 0o755)
+            layout.marker.touch()
+    except OSError as error:
+        raise SandboxError(f"cannot use {error.filename}: {error.strerror}; choose another folder") from error
+    for folder in (layout.parts, layout.config, layout.drivers, layout.nodes):
+        folder.mkdir()
+
+
+async def start(layout: Layout, fleet: Fleet, progress: Progress, *, kubelets: bool) -> bool:
+    """Returns whether pods can really run."""
+    nodes = fleet.each_node()
+    programs = await binaries.kubernetes(progress)
+    for program in ("kubectl", "helm"):
+        (layout.bin / program).symlink_to(programs / program)
+    containerd = _containerd(layout, progress) if kubelets and any(node.kubelet for node in nodes) else None
+
+    progress("Starting etcd and the API server")
+    cluster = ControlPlane(layout, programs)
+    cluster.start_api_server()
+    hardware.build_drivers(layout.drivers)
+    if containerd:
+        image.write_archive(layout.images)
+    async with connect("gpuslice-sandbox", layout.kubeconfig) as client:
+        await control_plane.api_server_ready(client)
+        progress("Installing gpuslice; starting its operator, the schedulers and the controllers")
+        product.install(cluster)
+        cluster.start_controllers()
+        progress(f"Starting {len(nodes)} node{'s' * (len(nodes) > 1)}")
+        await _start_nodes(client, cluster, nodes, containerd)
+        await readiness.nodes_ready(client, nodes)
+        await readiness.admits_pods(client)
+    return containerd is not None
+
+
+def _containerd(layout: Layout, progress: Progress) -> Path | None:
+    try:
+        machine.check_host()
+        for needed in (layout.root, binaries.cache(), Path(sys.prefix)):
+            if any(needed.resolve().is_relative_to(hidden) for hidden in machine.HIDDEN_FOLDERS):
+                raise SandboxError(f"a node cannot see {needed}; move it out of /run, /var/lib and /var/log")
+        return binaries.containerd(progress)
+    except SandboxError as error:
+        progress(f"Nodes get no kubelet, so pods will be placed but will not start: {error}")
+        return None
+
+
+async def _start_nodes(client: Client, cluster: ControlPlane, nodes: list[FleetNode], containerd: Path | None) -> None:
+    layout = cluster.layout
+    agent_login = product.login(cluster, "gpuslice-agent")
+    at_once = asyncio.Semaphore(16)
+
+    async def start_node(node: FleetNode) -> None:
+        cards = hardware.cards_of(node)
+        Hardware(layout.node(node.name)).save(cards)
+        if node.kubelet and containerd:
+            box = Machine(layout, node.name)
+            box.define(node, cluster, containerd)
+            if node.managed:
+                _define_agent(layout, node, agent_login, box)
+            await box.boot()
+            await until(f"kubelet on {node.name} to register", partial(box.join, client, node.all_labels))
+            return
+        async with at_once:
+            await bare_nodes.create(client, node)
+            if node.managed and node.kubelet:
+                _define_agent(layout, node, agent_login, None).start()
+            elif node.managed:
+                await bare_nodes.publish(client, node.name, cards)
+
+    if bare := [node.name for node in nodes if not (node.kubelet and containerd)]:
+        keeper = [sys.executable, "-m", bare_nodes.__name__, *bare]
+        Part(layout, "leases").define(keeper, {"KUBECONFIG": layout.kubeconfig}).start()
+    await asyncio.gather(*map(start_node, nodes))
+
+
+def _define_agent(layout: Layout, node: FleetNode, login: Path, box: Machine | None) -> Part:
+    folder = layout.node(node.name)
+    cards = Hardware(folder)
+    argv = [*product.GPUSLICE, "agent", f"--node-name={node.name}", f"--sysfs={cards.sysfs}"]
+    if box:
+        argv.insert(0, str(box.enter))
+    else:  # With no mounts of its own, the agent must keep out of the host's folders.
+        for option in ("device-plugin-dir", "state-dir", "cdi-dir"):
+            (folder / option).mkdir()
+            argv.append(f"--{option}={folder / option}")
+    env = {"KUBECONFIG": login, "LD_LIBRARY_PATH": layout.drivers, "SIMULATED_DRIVER": cards.driver_state}
+    return Part(layout, f"agent/{node.name}").define(argv, env)
