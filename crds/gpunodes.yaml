@@ -1,4 +1,4 @@
-# Generated from gpuslice_crds by `make generate`.
+# Written by `make generate`; do not edit.
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:

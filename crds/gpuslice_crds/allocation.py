@@ -106,7 +106,9 @@ class AllocationSpec(Model):
         default=(), max_length=64, description="The taints that a reservation's node may have."
     )
     priority_class_name: str | None = Field(
-        default=None, max_length=253, description="The PriorityClass that orders a reservation while it waits."
+        default=None,
+        max_length=253,
+        description="The PriorityClass that orders a reservation while it waits.",
     )
 
     @property
@@ -140,7 +142,8 @@ class AllocationSummary(Model):
 
 class AllocationStatus(Model):
     phase: Phase | None = Field(
-        default=None, description="Pending waits for room, Bound holds a slice, and Template is a PerPod shape."
+        default=None,
+        description="Pending waits for room, Bound holds a slice, and Template is a PerPod shape.",
     )
     node_name: str | None = Field(default=None, description="The node that has the slice.")
     devices: tuple[DeviceSlice, ...] = Field(default=(), description="The slice, one entry per device.")

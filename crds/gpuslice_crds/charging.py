@@ -65,8 +65,7 @@ def grant_of(allocation: GPUAllocation) -> Grant:
 def moments(grants: Sequence[Grant]) -> list[Loads]:
     """One holder's loads at each stage of its life."""
     each = [
-        {held.uuid: Load(held.memory_mib, held.compute, 1, held.whole) for held in grant.devices}
-        for grant in grants
+        {held.uuid: Load(held.memory_mib, held.compute, 1, held.whole) for held in grant.devices} for grant in grants
     ]
     return [total(each[at] for at in moment) for moment in pods.moments([grant.stage for grant in grants])]
 

@@ -119,12 +119,12 @@ class _Dumper(yaml.SafeDumper):
         return True
 
 
-def write(folder: Path) -> None:
-    for definition in definitions():
-        text = yaml.dump(definition, Dumper=_Dumper, sort_keys=False, width=110)
-        path = folder / f"{definition['spec']['names']['plural']}.yaml"
-        path.write_text(f"# Generated from gpuslice_crds by `make generate`.\n{text}")
+def dump(objects: list[Json]) -> str:
+    return "# Written by `make generate`; do not edit.\n" + yaml.dump_all(
+        objects, Dumper=_Dumper, sort_keys=False, width=110
+    )
 
 
 if __name__ == "__main__":
-    write(Path(sys.argv[1]))
+    for definition in definitions():
+        Path(sys.argv[1], f"{definition['spec']['names']['plural']}.yaml").write_text(dump([definition]))

@@ -4,6 +4,7 @@ GROUP = "gpuslice.dev"
 VERSION = "v1alpha1"
 API_VERSION = f"{GROUP}/{VERSION}"
 
+NAMESPACE = "gpuslice-system"
 SCHEDULER = "gpuslice-scheduler"
 FINALIZER = f"{GROUP}/in-use"
 

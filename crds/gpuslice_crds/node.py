@@ -36,7 +36,10 @@ class NodeSpec(Model):
         json_schema_extra=between(1.0, 10.0, "memoryOvercommit: 1.5 to book half as much again"),
     )
     devices: tuple[DeviceSettings, ...] = Field(
-        default=(), max_length=256, description="Settings of single devices.", json_schema_extra=keyed_by("uuid")
+        default=(),
+        max_length=256,
+        description="Settings of single devices.",
+        json_schema_extra=keyed_by("uuid"),
     )
 
     def settings_of(self, uuid: str) -> DeviceSettings:

@@ -95,7 +95,12 @@ class Client:
             query["continue"] = token
 
     async def watch(self, path: str, *, fields: str, since: str) -> AsyncIterator[Json]:
-        query = {"watch": "true", "allowWatchBookmarks": "true", "fieldSelector": fields, "resourceVersion": since}
+        query = {
+            "watch": "true",
+            "allowWatchBookmarks": "true",
+            "fieldSelector": fields,
+            "resourceVersion": since,
+        }
         async with self._request("GET", path, None, query, {}, _WATCH_TIMEOUT) as response:
             async for line in response.content:
                 event = json.loads(line)

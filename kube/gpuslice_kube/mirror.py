@@ -34,7 +34,8 @@ class Mirror(Generic[T]):
 
     async def _list(self, client: Client) -> str:
         """Replaces the copy whole, so that a delete missed between two watches is not missed for long."""
-        found, version = {}, ""
+        found: dict[str, T] = {}
+        version = ""
         async for page in client.pages(self._path, fields=self._fields):
             found |= {item["metadata"]["uid"]: self._parse(item) for item in page["items"]}
             version = page["metadata"]["resourceVersion"]

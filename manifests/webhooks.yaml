@@ -1,0 +1,326 @@
+# Written by `make generate`; do not edit.
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  name: gpuslice
+webhooks:
+- name: pods.gpuslice.dev
+  admissionReviewVersions:
+  - v1
+  sideEffects: None
+  timeoutSeconds: 15
+  clientConfig:
+    service:
+      namespace: gpuslice-system
+      name: gpuslice-webhook
+      path: /pods
+  rules:
+  - apiGroups:
+    - ''
+    apiVersions:
+    - v1
+    resources:
+    - pods
+    operations:
+    - CREATE
+  failurePolicy: Fail
+  reinvocationPolicy: IfNeeded
+  namespaceSelector:
+    matchExpressions:
+    - key: gpuslice.dev/managed
+      operator: NotIn
+      values:
+      - 'false'
+  matchConditions:
+  - name: in-scope
+    expression: object.?metadata.?labels[?'gpuslice.dev/managed'].orValue('') != 'false'
+  - name: asks-for-a-device
+    expression: '''gpuslice.dev/allocation'' in object.?metadata.?annotations.orValue({}) || (object.?spec.?containers.orValue([])
+      + object.?spec.?initContainers.orValue([])).exists(c, [c.?resources.?limits.orValue({}), c.?resources.?requests.orValue({})].exists(r,
+      r.exists(name, name in [''nvidia.com/gpumem'', ''nvidia.com/gpumem-percentage'', ''nvidia.com/gpucores'']
+      || (name in [''nvidia.com/gpu'', ''gpuslice.dev/slot''] && r[name] != ''0''))))'
+- name: opted-in-pods.gpuslice.dev
+  admissionReviewVersions:
+  - v1
+  sideEffects: None
+  timeoutSeconds: 15
+  clientConfig:
+    service:
+      namespace: gpuslice-system
+      name: gpuslice-webhook
+      path: /pods
+  rules:
+  - apiGroups:
+    - ''
+    apiVersions:
+    - v1
+    resources:
+    - pods
+    operations:
+    - CREATE
+  failurePolicy: Fail
+  reinvocationPolicy: IfNeeded
+  namespaceSelector:
+    matchExpressions:
+    - key: gpuslice.dev/managed
+      operator: In
+      values:
+      - 'false'
+  matchConditions:
+  - name: in-scope
+    expression: object.?metadata.?labels[?'gpuslice.dev/managed'].orValue('') == 'true'
+  - name: asks-for-a-device
+    expression: '''gpuslice.dev/allocation'' in object.?metadata.?annotations.orValue({}) || (object.?spec.?containers.orValue([])
+      + object.?spec.?initContainers.orValue([])).exists(c, [c.?resources.?limits.orValue({}), c.?resources.?requests.orValue({})].exists(r,
+      r.exists(name, name in [''nvidia.com/gpumem'', ''nvidia.com/gpumem-percentage'', ''nvidia.com/gpucores'']
+      || (name in [''nvidia.com/gpu'', ''gpuslice.dev/slot''] && r[name] != ''0''))))'
+- name: workloads.gpuslice.dev
+  admissionReviewVersions:
+  - v1
+  sideEffects: None
+  timeoutSeconds: 15
+  clientConfig:
+    service:
+      namespace: gpuslice-system
+      name: gpuslice-webhook
+      path: /workloads
+  rules:
+  - apiGroups:
+    - apps
+    apiVersions:
+    - v1
+    resources:
+    - deployments
+    operations:
+    - CREATE
+    - UPDATE
+  - apiGroups:
+    - apps
+    apiVersions:
+    - v1
+    resources:
+    - statefulsets
+    operations:
+    - CREATE
+    - UPDATE
+  - apiGroups:
+    - apps
+    apiVersions:
+    - v1
+    resources:
+    - daemonsets
+    operations:
+    - CREATE
+    - UPDATE
+  - apiGroups:
+    - apps
+    apiVersions:
+    - v1
+    resources:
+    - replicasets
+    operations:
+    - CREATE
+    - UPDATE
+  - apiGroups:
+    - batch
+    apiVersions:
+    - v1
+    resources:
+    - jobs
+    operations:
+    - CREATE
+    - UPDATE
+  failurePolicy: Ignore
+  namespaceSelector:
+    matchExpressions:
+    - key: gpuslice.dev/managed
+      operator: NotIn
+      values:
+      - 'false'
+  matchConditions:
+  - name: in-scope
+    expression: object.spec.template.?metadata.?labels[?'gpuslice.dev/managed'].orValue('') != 'false'
+  - name: asks-for-a-device
+    expression: '''gpuslice.dev/allocation'' in object.spec.template.?metadata.?annotations.orValue({}) || (object.spec.template.?spec.?containers.orValue([])
+      + object.spec.template.?spec.?initContainers.orValue([])).exists(c, [c.?resources.?limits.orValue({}), c.?resources.?requests.orValue({})].exists(r,
+      r.exists(name, name in [''nvidia.com/gpumem'', ''nvidia.com/gpumem-percentage'', ''nvidia.com/gpucores'']
+      || (name in [''nvidia.com/gpu'', ''gpuslice.dev/slot''] && r[name] != ''0''))))'
+- name: opted-in-workloads.gpuslice.dev
+  admissionReviewVersions:
+  - v1
+  sideEffects: None
+  timeoutSeconds: 15
+  clientConfig:
+    service:
+      namespace: gpuslice-system
+      name: gpuslice-webhook
+      path: /workloads
+  rules:
+  - apiGroups:
+    - apps
+    apiVersions:
+    - v1
+    resources:
+    - deployments
+    operations:
+    - CREATE
+    - UPDATE
+  - apiGroups:
+    - apps
+    apiVersions:
+    - v1
+    resources:
+    - statefulsets
+    operations:
+    - CREATE
+    - UPDATE
+  - apiGroups:
+    - apps
+    apiVersions:
+    - v1
+    resources:
+    - daemonsets
+    operations:
+    - CREATE
+    - UPDATE
+  - apiGroups:
+    - apps
+    apiVersions:
+    - v1
+    resources:
+    - replicasets
+    operations:
+    - CREATE
+    - UPDATE
+  - apiGroups:
+    - batch
+    apiVersions:
+    - v1
+    resources:
+    - jobs
+    operations:
+    - CREATE
+    - UPDATE
+  failurePolicy: Ignore
+  namespaceSelector:
+    matchExpressions:
+    - key: gpuslice.dev/managed
+      operator: In
+      values:
+      - 'false'
+  matchConditions:
+  - name: in-scope
+    expression: object.spec.template.?metadata.?labels[?'gpuslice.dev/managed'].orValue('') == 'true'
+  - name: asks-for-a-device
+    expression: '''gpuslice.dev/allocation'' in object.spec.template.?metadata.?annotations.orValue({}) || (object.spec.template.?spec.?containers.orValue([])
+      + object.spec.template.?spec.?initContainers.orValue([])).exists(c, [c.?resources.?limits.orValue({}), c.?resources.?requests.orValue({})].exists(r,
+      r.exists(name, name in [''nvidia.com/gpumem'', ''nvidia.com/gpumem-percentage'', ''nvidia.com/gpucores'']
+      || (name in [''nvidia.com/gpu'', ''gpuslice.dev/slot''] && r[name] != ''0''))))'
+- name: cronjobs.gpuslice.dev
+  admissionReviewVersions:
+  - v1
+  sideEffects: None
+  timeoutSeconds: 15
+  clientConfig:
+    service:
+      namespace: gpuslice-system
+      name: gpuslice-webhook
+      path: /workloads
+  rules:
+  - apiGroups:
+    - batch
+    apiVersions:
+    - v1
+    resources:
+    - cronjobs
+    operations:
+    - CREATE
+    - UPDATE
+  failurePolicy: Ignore
+  namespaceSelector:
+    matchExpressions:
+    - key: gpuslice.dev/managed
+      operator: NotIn
+      values:
+      - 'false'
+  matchConditions:
+  - name: in-scope
+    expression: object.spec.jobTemplate.spec.template.?metadata.?labels[?'gpuslice.dev/managed'].orValue('') !=
+      'false'
+  - name: asks-for-a-device
+    expression: '''gpuslice.dev/allocation'' in object.spec.jobTemplate.spec.template.?metadata.?annotations.orValue({})
+      || (object.spec.jobTemplate.spec.template.?spec.?containers.orValue([]) + object.spec.jobTemplate.spec.template.?spec.?initContainers.orValue([])).exists(c,
+      [c.?resources.?limits.orValue({}), c.?resources.?requests.orValue({})].exists(r, r.exists(name, name in [''nvidia.com/gpumem'',
+      ''nvidia.com/gpumem-percentage'', ''nvidia.com/gpucores''] || (name in [''nvidia.com/gpu'', ''gpuslice.dev/slot'']
+      && r[name] != ''0''))))'
+- name: opted-in-cronjobs.gpuslice.dev
+  admissionReviewVersions:
+  - v1
+  sideEffects: None
+  timeoutSeconds: 15
+  clientConfig:
+    service:
+      namespace: gpuslice-system
+      name: gpuslice-webhook
+      path: /workloads
+  rules:
+  - apiGroups:
+    - batch
+    apiVersions:
+    - v1
+    resources:
+    - cronjobs
+    operations:
+    - CREATE
+    - UPDATE
+  failurePolicy: Ignore
+  namespaceSelector:
+    matchExpressions:
+    - key: gpuslice.dev/managed
+      operator: In
+      values:
+      - 'false'
+  matchConditions:
+  - name: in-scope
+    expression: object.spec.jobTemplate.spec.template.?metadata.?labels[?'gpuslice.dev/managed'].orValue('') ==
+      'true'
+  - name: asks-for-a-device
+    expression: '''gpuslice.dev/allocation'' in object.spec.jobTemplate.spec.template.?metadata.?annotations.orValue({})
+      || (object.spec.jobTemplate.spec.template.?spec.?containers.orValue([]) + object.spec.jobTemplate.spec.template.?spec.?initContainers.orValue([])).exists(c,
+      [c.?resources.?limits.orValue({}), c.?resources.?requests.orValue({})].exists(r, r.exists(name, name in [''nvidia.com/gpumem'',
+      ''nvidia.com/gpumem-percentage'', ''nvidia.com/gpucores''] || (name in [''nvidia.com/gpu'', ''gpuslice.dev/slot'']
+      && r[name] != ''0''))))'
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  name: gpuslice
+webhooks:
+- name: allocations.gpuslice.dev
+  admissionReviewVersions:
+  - v1
+  sideEffects: None
+  timeoutSeconds: 15
+  clientConfig:
+    service:
+      namespace: gpuslice-system
+      name: gpuslice-webhook
+      path: /allocations
+  rules:
+  - apiGroups:
+    - gpuslice.dev
+    apiVersions:
+    - v1alpha1
+    resources:
+    - gpuallocations
+    operations:
+    - CREATE
+    - UPDATE
+  failurePolicy: Ignore
+  objectSelector:
+    matchExpressions:
+    - key: gpuslice.dev/pod-uid
+      operator: DoesNotExist
+  matchConditions:
+  - name: spec-changed
+    expression: oldObject == null || oldObject.spec != object.spec

@@ -1,0 +1,1 @@
+"""The operator: it chooses devices, and records the choice in GPUAllocations."""

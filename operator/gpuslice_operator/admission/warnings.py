@@ -1,0 +1,71 @@
+"""What is valid, yet will not work as its author expects. None of it refuses anything: fleets change."""
+
+from collections.abc import Iterator, Mapping
+
+from gpuslice_crds import pods
+from gpuslice_crds.allocation import AllocationSpec, Sharing
+from gpuslice_crds.base import Json
+from gpuslice_operator.claims.pods import template_asks
+from gpuslice_operator.dialects.request import PodReading, PodRequest
+from gpuslice_operator.ledger.keys import AllocationKey
+from gpuslice_operator.ledger.ledger import Ledger
+from gpuslice_operator.placement.demand import Ask, Demand
+from gpuslice_operator.placement.explain import never_fits
+
+
+def about_pod(ledger: Ledger, namespace: str, pod: Json, reading: PodReading) -> Iterator[str]:
+    yield from reading.warnings
+    request = reading.request
+    if request is None:
+        return
+    for container in pods.containers(pod):
+        if (container.body.get("securityContext") or {}).get("privileged"):
+            yield f"container {container.name} is privileged, so it sees all the node's devices, whatever its slice"
+    asks = request.asks
+    if request.allocation:
+        named = ledger.allocations.get(AllocationKey(namespace, request.allocation))
+        if named is None:
+            yield f"there is no GPUAllocation {request.allocation} in namespace {namespace} yet; pods wait for it"
+        elif named.spec.sharing is Sharing.PER_POD:
+            asks = template_asks(request, named)
+    if asks:
+        spec = pod["spec"]
+        demand = Demand(asks, request.colocate)
+        yield from _too_large("the pod", ledger, demand, spec.get("nodeSelector") or {}, spec.get("nodeName"))
+
+
+def about_allocation(ledger: Ledger, spec: AllocationSpec) -> Iterator[str]:
+    yield from _too_large("it", ledger, Demand((Ask(spec),)), {}, None)
+    if spec.priority_class_name and spec.priority_class_name not in ledger.priorities:
+        yield f"spec.priorityClassName: there is no PriorityClass {spec.priority_class_name}, so it counts as 0"
+
+
+def about_deployment(ledger: Ledger, namespace: str, spec: Json, request: PodRequest | None) -> Iterator[str]:
+    named = ledger.allocations.get(AllocationKey(namespace, request.allocation or "")) if request else None
+    if named is None or named.spec.sharing is not Sharing.EXCLUSIVE:
+        return
+    exclusive = f"GPUAllocation {named.metadata.name} is Exclusive"
+    strategy, replicas = spec.get("strategy") or {}, spec.get("replicas", 1)
+    if replicas > 1:
+        yield f"{exclusive}, so only 1 of {replicas} replicas can run; set its sharing to PerPod or Shared"
+    elif strategy.get("type") != "Recreate" and _starts_new_pod_first(strategy.get("rollingUpdate") or {}):
+        yield f"{exclusive}, so a rolling update would wait for ever for the old pod; set spec.strategy.type: Recreate"
+
+
+def _starts_new_pod_first(rolling: Json) -> bool:
+    """For one replica, of which any percentage below 100 rounds down to none."""
+    unavailable, surge = str(rolling.get("maxUnavailable", "25%")), str(rolling.get("maxSurge", "25%"))
+    none_unavailable = unavailable == "0" or (unavailable.endswith("%") and unavailable != "100%")
+    return none_unavailable and surge not in ("0", "0%")
+
+
+def _too_large(
+    who: str, ledger: Ledger, demand: Demand, selector: Mapping[str, str], node_name: str | None
+) -> Iterator[str]:
+    nodes = [
+        ledger.view(name)
+        for name in ledger.our_nodes()
+        if node_name in (None, "", name) and ledger.nodes[name].labels.items() >= selector.items()
+    ]
+    if why := never_fits(demand, nodes):
+        yield f"{who} will wait, as no node could hold it even if empty: {why.message}"

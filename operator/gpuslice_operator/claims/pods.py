@@ -1,0 +1,92 @@
+"""The rules of pods: what a pod asks for, and what it still needs."""
+
+from collections.abc import Collection
+from dataclasses import replace
+
+from gpuslice_crds.allocation import GPUAllocation, Sharing
+from gpuslice_crds.charging import grant_of
+from gpuslice_operator.claims import reservations
+from gpuslice_operator.claims.outcomes import Claim, Need
+from gpuslice_operator.dialects.request import PodRequest
+from gpuslice_operator.ledger.ledger import Hold, Ledger
+from gpuslice_operator.ledger.records import PodRecord
+from gpuslice_operator.placement.demand import Ask, Demand
+from gpuslice_operator.placement.fleet import Why
+
+
+def own_allocations(ledger: Ledger, pod: PodRecord) -> dict[str, GPUAllocation]:
+    return {allocation.container: allocation for allocation in ledger.held_by[pod.key]}
+
+
+def template_asks(request: PodRequest, template: GPUAllocation) -> tuple[Ask, ...]:
+    spec = template.spec.changed(sharing=Sharing.EXCLUSIVE)
+    return tuple(Ask(spec, container, stage) for container, stage in request.receivers.items())
+
+
+def own_asks(ledger: Ledger, pod: PodRecord) -> tuple[Ask, ...]:
+    """What the pod needs allocations of its own for. One that exists has frozen its container's request."""
+    if ledger.used_by[pod.key]:
+        return ()
+    frozen = [Ask(each.spec, each.container, grant_of(each).stage) for each in ledger.held_by[pod.key]]
+    asked = pod.request.asks if pod.request else ()
+    if pod.request and pod.names:
+        named = declared(ledger, pod)
+        # Should the template go while they are being made, the first of its allocations stands in for it.
+        template = named if named and reservations.is_template(named) else next(iter(ledger.held_by[pod.key]), None)
+        asked = template_asks(pod.request, template) if template else ()
+    return tuple({ask.container: ask for ask in (*asked, *frozen)}.values())
+
+
+def declared(ledger: Ledger, pod: PodRecord) -> GPUAllocation | None:
+    """The declared allocation that the pod names, if there is one."""
+    named = ledger.allocations.get(pod.names) if pod.names else None
+    return named if named and named.pod_uid is None else None
+
+
+def is_served(ledger: Ledger, pod: PodRecord) -> bool:
+    if ledger.used_by[pod.key]:
+        return True
+    standing = {each.container for each in ledger.held_by[pod.key] if each.bound and not ledger.is_refused(each)}
+    return bool(standing) and all(ask.container in standing for ask in own_asks(ledger, pod))
+
+
+def claim(ledger: Ledger, pod: PodRecord, candidates: Collection[str] = ()) -> Claim:
+    """`candidates` are the nodes that the scheduler offers a pod that has none yet."""
+    if not pod.wants_devices or is_served(ledger, pod) or (pod.node and not ledger.is_ours(pod.node)):
+        return None
+    nodes = [pod.node] if pod.node else candidates
+    if pod.request is None:
+        return Why("BadRequest", pod.problem or "")
+    if asks := own_asks(ledger, pod):
+        own = own_allocations(ledger, pod)
+        if any(map(ledger.is_refused, own.values())):
+            return Why("Refused", "the node's agent refused its slice, which is being placed anew")
+        pinned = tuple(_pinned(ask, own.get(ask.container)) for ask in asks)
+        # Once the pod is on its node, kubelet has already counted it against the totals.
+        demand = Demand(pinned, pod.request.colocate, {} if pod.node else pod.totals)
+        return Need(pod.key, demand, {ask.container: ask.spec for ask in asks}, nodes)
+    named = declared(ledger, pod)
+    if named is None:
+        where = f"{pod.request.allocation} in namespace {pod.key.namespace}"
+        return Why("AllocationMissing", f"there is no declared GPUAllocation {where}; the pod starts once there is")
+    if named.deleting:
+        return Why(
+            "AllocationDeleted",
+            f"GPUAllocation {named.metadata.name} is being deleted, and takes no new pods",
+        )
+    return reservations.turn(ledger, pod, named, nodes)
+
+
+def awaits(ledger: Ledger, pod: PodRecord, hold: Hold) -> bool:
+    """Whether the hold of a pod that has its node has yet to be recorded, and still may be."""
+    if hold.node != pod.node or is_served(ledger, pod) or any(map(ledger.is_refused, ledger.held_by[pod.key])):
+        return False
+    # A template may have been edited between the placement and the making of the allocations.
+    return bool(hold.asked) and hold.asked == {ask.container: ask.spec for ask in own_asks(ledger, pod)}
+
+
+def _pinned(ask: Ask, allocation: GPUAllocation | None) -> Ask:
+    """A partly Bound group is completed around what it has."""
+    if allocation is None or not allocation.bound:
+        return ask
+    return replace(ask, spec=ask.spec.changed(uuids=tuple(held.uuid for held in allocation.status.devices)))

@@ -1,0 +1,31 @@
+"""Reads a pod's annotations as people type them."""
+
+from gpuslice_crds import pods
+from gpuslice_crds.base import Json
+from gpuslice_operator.dialects.request import BadRequest
+
+_TRUE = ("true", "t", "1")
+_FALSE = ("false", "f", "0", "")
+
+
+class Annotations:
+    def __init__(self, pod: Json, root: str) -> None:
+        self._values = pods.annotations(pod)
+        self._root = root
+
+    def has(self, key: str) -> bool:
+        return key in self._values
+
+    def path(self, key: str) -> str:
+        return f"{self._root}metadata.annotations[{key}]"
+
+    def text(self, key: str) -> str:
+        return self._values.get(key, "").strip()
+
+    def items(self, key: str) -> tuple[str, ...]:
+        return tuple(filter(None, (item.strip() for item in self.text(key).split(","))))
+
+    def flag(self, key: str) -> bool:
+        if self.text(key).lower() not in (*_TRUE, *_FALSE):
+            raise BadRequest(self.path(key), f'{self.text(key)[:64]!r} is no boolean; write "true" or "false"')
+        return self.text(key).lower() in _TRUE

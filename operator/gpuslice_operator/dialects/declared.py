@@ -1,0 +1,62 @@
+"""A pod that names a declared GPUAllocation, and which of its containers get the slice."""
+
+import re
+
+from gpuslice_crds import names, pods
+from gpuslice_crds.base import Json
+from gpuslice_crds.pods import Container, Role
+from gpuslice_operator.dialects import hami
+from gpuslice_operator.dialects.amounts import Amounts
+from gpuslice_operator.dialects.annotations import Annotations
+from gpuslice_operator.dialects.request import BadRequest, PodReading, PodRequest
+
+_DEFAULT_CONTAINER = "kubectl.kubernetes.io/default-container"
+_OBJECT_NAME = re.compile(r"[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?")
+
+
+def read(pod: Json, root: str) -> PodReading:
+    annotations = Annotations(pod, root)
+    name = annotations.text(names.ALLOCATION)
+    if not _OBJECT_NAME.fullmatch(name):
+        problem = f"{name!r} is no name; write that of a GPUAllocation in the pod's own namespace, such as my-slice"
+        raise BadRequest(annotations.path(names.ALLOCATION), problem)
+
+    containers = list(pods.containers(pod))
+    with_handle = [container for container in containers if _has_handle(Amounts(container, root), name)]
+    receivers = _receivers(containers, with_handle, annotations)
+    request = PodRequest(
+        allocation=name,
+        receivers={container.name: container.stage for container in receivers},
+        colocate=annotations.flag(names.COLOCATE),
+    )
+    return PodReading(request, {each.name: {names.SLOT: 1} for each in receivers if each not in with_handle})
+
+
+def _has_handle(amounts: Amounts, allocation: str) -> bool:
+    for resource in filter(amounts.has, hami.AMOUNTS):
+        problem = f"GPUAllocation {allocation} sets the amounts; keep only {names.NVIDIA_GPU}: 1"
+        raise BadRequest(amounts.path(resource), problem)
+    count, slots = hami.count_of(amounts), amounts.integer(names.SLOT, 0, 1, "1")
+    if count and slots:
+        raise BadRequest(amounts.path(names.SLOT), f"a container has one handle; keep only {names.NVIDIA_GPU}")
+    return bool(count or slots)
+
+
+def _receivers(containers: list[Container], with_handle: list[Container], annotations: Annotations) -> list[Container]:
+    listed = annotations.items(names.CONTAINERS)
+    known = [container.name for container in containers]
+    if unknown := [name for name in listed if name not in known]:
+        problem = f"the pod has no container {unknown[0]!r}; choose from {', '.join(known)}"
+        raise BadRequest(annotations.path(names.CONTAINERS), problem)
+    if chosen := [container for container in containers if container in with_handle or container.name in listed]:
+        return chosen
+    apps = [container for container in containers if container.stage.role is Role.APP]
+    if default := [app for app in apps if app.name == annotations.text(_DEFAULT_CONTAINER)]:
+        return default
+    if len(apps) == 1:
+        return apps
+    raise BadRequest(
+        annotations.path(names.ALLOCATION),
+        f"it is not clear which of {', '.join(app.name for app in apps)} gets the slice; "
+        f"add {names.NVIDIA_GPU}: 1 to that container's resources.limits",
+    )

@@ -1,0 +1,43 @@
+"""The one request type that every dialect yields."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from gpuslice_crds.allocation import AllocationSpec
+from gpuslice_crds.pods import Stage
+from gpuslice_operator.placement.demand import Ask
+
+
+class BadRequest(ValueError):
+    """Names the field, what is wrong with it, and a spelling that works."""
+
+    def __init__(self, path: str, problem: str) -> None:
+        super().__init__(f"{path}: {problem}")
+
+
+@dataclass(frozen=True)
+class ContainerReading:
+    spec: AllocationSpec | None
+    """None if the container turns out to ask for nothing."""
+    resources: Mapping[str, int | None]
+    """Its resources in canonical form, the handle among them; None removes one."""
+    warnings: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class PodRequest:
+    asks: tuple[Ask, ...] = ()
+    """What its containers ask for themselves."""
+    allocation: str | None = None
+    """Or the declared allocation that it names,"""
+    receivers: Mapping[str, Stage] = field(default_factory=dict)
+    """and the containers that get it."""
+    colocate: bool = False
+
+
+@dataclass(frozen=True)
+class PodReading:
+    request: PodRequest | None
+    resources: Mapping[str, Mapping[str, int | None]]
+    """By container, as in ContainerReading."""
+    warnings: tuple[str, ...] = ()

@@ -1,0 +1,76 @@
+"""Turns a node's records into the snapshot that placement reads."""
+
+from collections.abc import Mapping
+
+from gpuslice_crds import names
+from gpuslice_crds.base import find_condition
+from gpuslice_crds.charging import IDLE, Load, Loads
+from gpuslice_crds.node import AGENT_READY, DEFAULT_MAX_SLICES, Device, GPUNode, NodeSpec
+from gpuslice_operator.ledger.records import NodeRecord
+from gpuslice_operator.placement.fleet import DeviceView, NodeView, Why
+
+
+def node_view(
+    name: str, node: NodeRecord | None, gpu_node: GPUNode | None, loads: Loads, requested: Mapping[str, int]
+) -> NodeView:
+    """`requested` is what the node's pods count against its totals."""
+    devices: tuple[DeviceView, ...] = ()
+    if gpu_node:
+        devices = tuple(_device(each, gpu_node.spec, loads.get(each.uuid, IDLE)) for each in gpu_node.status.devices)
+    if node is None:
+        return NodeView(name, devices, withdrawn=Why("NodeGone", "is not in the cluster"))
+    return NodeView(
+        name,
+        devices,
+        labels=node.labels,
+        taints=node.taints,
+        withdrawn=_withdrawn(node, gpu_node),
+        agent_trouble=_agent_trouble(node, gpu_node),
+        spare_totals={
+            total: node.allocatable[total] - requested.get(total, 0)
+            for total in names.TOTALS
+            if total in node.allocatable
+        },
+    )
+
+
+def _withdrawn(node: NodeRecord, gpu_node: GPUNode | None) -> Why | None:
+    if not node.managed:
+        return Why("NotManaged", f"lacks the label {names.MANAGED}=true")
+    if not node.ready:
+        return Why("NodeNotReady", "is not Ready")
+    if gpu_node and gpu_node.spec.unschedulable:
+        return Why("Cordoned", "is cordoned in its GPUNode")
+    return None
+
+
+def _agent_trouble(node: NodeRecord, gpu_node: GPUNode | None) -> Why | None:
+    agent = find_condition(gpu_node.status.conditions, AGENT_READY) if gpu_node else None
+    if agent is None:
+        return Why("AgentNotReady", "has not been reported by an agent yet")
+    if not agent.holds:
+        return Why(agent.reason, f"has an agent that is not ready: {agent.message}")
+    # Kubelet fails for good a pod that arrives while the agent is away. It shows that by zeroing the handles.
+    if not node.allocatable.get(names.SLOT):
+        return Why("AgentNotConnected", "has no agent connected to its kubelet")
+    return None
+
+
+def _device(device: Device, spec: NodeSpec, load: Load) -> DeviceView:
+    closed = None
+    if not device.healthy:
+        closed = f"is unhealthy: {device.reason}"
+    elif spec.settings_of(device.uuid).unschedulable:
+        closed = "is cordoned"
+    return DeviceView(
+        uuid=device.uuid,
+        index=device.index,
+        vendor=device.vendor,
+        model=device.model,
+        allocatable_mib=spec.allocatable_mib(device),
+        capacity_mib=spec.capacity_mib(device),
+        unmanaged_mib=device.unmanaged_mib,
+        max_slices=spec.max_slices_per_device or DEFAULT_MAX_SLICES,
+        closed=closed,
+        load=load,
+    )

@@ -1,0 +1,1 @@
+"""Which devices a demand gets, or why it gets none. Pure functions over a snapshot."""

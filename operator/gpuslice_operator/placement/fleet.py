@@ -1,0 +1,70 @@
+"""The snapshot that placement decides on."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from gpuslice_crds.charging import IDLE, Load
+from gpuslice_crds.node import DEFAULT_MAX_SLICES
+
+
+class Why(NamedTuple):
+    """A reason for programs, and a message for people."""
+
+    reason: str
+    message: str
+
+
+class Taint(NamedTuple):
+    key: str
+    value: str
+    effect: str
+
+
+@dataclass(frozen=True, slots=True)
+class DeviceView:
+    uuid: str
+    index: int
+    vendor: str
+    model: str
+    allocatable_mib: int
+    capacity_mib: int
+    """What slices may add up to: more than allocatable under overcommit."""
+    unmanaged_mib: int = 0
+    max_slices: int = DEFAULT_MAX_SLICES
+    closed: str | None = None
+    """Why it takes no new slices, as the end of a sentence: "is cordoned"."""
+    load: Load = IDLE
+
+    @property
+    def label(self) -> str:
+        return f"GPU {self.index}"
+
+    @property
+    def free_mib(self) -> int:
+        if self.load.whole:
+            return 0
+        return max(0, self.capacity_mib - self.load.memory_mib - self.unmanaged_mib)
+
+
+@dataclass(frozen=True, slots=True)
+class NodeView:
+    name: str
+    devices: tuple[DeviceView, ...]
+    labels: Mapping[str, str] = field(default_factory=dict)
+    taints: tuple[Taint, ...] = ()
+    withdrawn: Why | None = None
+    """Why the node is out of service. Unused reservations leave it."""
+    agent_trouble: Why | None = None
+    """Why nothing can be delivered just now. An agent's restart moves nothing."""
+    spare_totals: Mapping[str, int] = field(default_factory=dict)
+    """What is left of the advertised totals, as kubelet will add them up."""
+
+    @property
+    def closed(self) -> Why | None:
+        return self.withdrawn or self.agent_trouble
+
+    def at_its_best(self) -> "NodeView":
+        """Empty, healthy and open: what does not fit this will never fit by waiting."""
+        devices = tuple(replace(device, load=IDLE, unmanaged_mib=0, closed=None) for device in self.devices)
+        return NodeView(self.name, devices, self.labels, self.taints)

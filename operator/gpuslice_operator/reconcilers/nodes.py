@@ -1,0 +1,79 @@
+"""What a Node advertises, and the operator's half of its GPUNode's status."""
+
+from collections import Counter
+
+from gpuslice_crds import names
+from gpuslice_crds.base import READY, Json, find_condition, next_condition
+from gpuslice_crds.node import DeviceUsage, GPUNode
+from gpuslice_operator.dialects.pod import AMOUNTS
+from gpuslice_operator.ledger.ledger import Ledger
+from gpuslice_operator.placement.fleet import NodeView, Why
+from gpuslice_operator.reconcilers.steps import Advertise, SetNodeStatus, Step
+
+_NEVER_LIMITS = 10**12
+
+
+def next_step(ledger: Ledger, name: str, now: float) -> Step | None:
+    gpu_node = ledger.gpu_nodes.get(name)
+    if gpu_node is None:
+        return None
+    view = ledger.recorded_view(name)
+    return _advertise(ledger, view) or _publish(gpu_node, view, now)
+
+
+def _advertise(ledger: Ledger, view: NodeView) -> Step | None:
+    if not ledger.is_ours(view.name) or not view.devices:
+        return None
+    node, requested = ledger.nodes[view.name], ledger.requested_totals(view.name)
+    physical = {
+        names.TOTAL_MEMORY: sum(device.capacity_mib for device in view.devices),
+        names.TOTAL_SHARE: len(view.devices) * names.SHARES_PER_DEVICE,
+    }
+    # At its next restart kubelet would kill the pods that a lowered total no longer covers.
+    wanted = {
+        total: max(amount, min(requested[total], node.capacity.get(total, 0))) for total, amount in physical.items()
+    }
+    wanted |= dict.fromkeys(AMOUNTS, _NEVER_LIMITS)
+    if all(node.capacity.get(name) == node.allocatable.get(name) == amount for name, amount in wanted.items()):
+        return None
+    return Advertise(view.name, wanted)
+
+
+def _publish(gpu_node: GPUNode, view: NodeView, now: float) -> Step | None:
+    usage = [
+        DeviceUsage(
+            uuid=device.uuid,
+            index=device.index,
+            allocated_mib=device.load.memory_mib,
+            free_mib=0 if device.closed else device.free_mib,
+            compute=device.load.compute,
+            slices=device.load.slices,
+        )
+        for device in view.devices
+    ]
+    models = Counter(device.model for device in view.devices)
+    sums: Json = {
+        "usage": [each.to_json() for each in usage],
+        "deviceCount": len(view.devices),
+        "models": ", ".join(f"{count}x {model}" for model, count in models.items()),
+        "allocatableMiB": sum(device.allocatable_mib for device in view.devices),
+        "allocatedMiB": sum(each.allocated_mib for each in usage),
+        "freeMiB": sum(each.free_mib for each in usage),
+        "slices": sum(each.slices for each in usage),
+        "observedGeneration": gpu_node.metadata.generation,
+    }
+    status = gpu_node.status
+    holds, why = _readiness(view)
+    ready = next_condition(status.conditions, READY, holds, *why, now)
+    if ready == find_condition(status.conditions, READY) and status.to_json().items() >= sums.items():
+        return None
+    return SetNodeStatus(view.name, sums | {"conditions": [ready.to_json()]})
+
+
+def _readiness(view: NodeView) -> tuple[bool, Why]:
+    if view.closed:
+        return False, Why(view.closed.reason, f"the node {view.closed.message}")
+    closed = [f"{device.label} {device.closed}" for device in view.devices if device.closed]
+    usable = len(view.devices) - len(closed)
+    message = "; ".join([f"{usable} of {len(view.devices)} devices take slices", *closed])
+    return usable > 0, Why("Ready" if usable else "NoUsableDevice", message)

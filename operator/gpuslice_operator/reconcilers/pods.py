@@ -1,0 +1,116 @@
+"""A pod's own allocations, from its arrival on a node to their release. Every scheduler's pods come this way."""
+
+from gpuslice_crds import names
+from gpuslice_crds.allocation import GPUAllocation
+from gpuslice_crds.base import Json
+from gpuslice_operator.claims import pods
+from gpuslice_operator.claims.broker import Broker
+from gpuslice_operator.claims.outcomes import Need
+from gpuslice_operator.ledger.keys import PodKey
+from gpuslice_operator.ledger.ledger import Ledger
+from gpuslice_operator.ledger.records import PodRecord
+from gpuslice_operator.ledger.versions import Ref
+from gpuslice_operator.placement.demand import Ask
+from gpuslice_operator.placement.fleet import Why
+from gpuslice_operator.reconcilers import statuses
+from gpuslice_operator.reconcilers.steps import (
+    AnnotatePod,
+    CreateAllocation,
+    DeleteAllocation,
+    ReadPod,
+    Step,
+    set_finalizer,
+    set_status,
+)
+
+_INCOMPLETE = Why("Incomplete", "it is bound together with the pod's other allocations")
+
+
+def next_step(broker: Broker, key: PodKey, now: float) -> Step | None:
+    ledger = broker.ledger
+    pod, own = ledger.pods.get(key), ledger.held_by[key]
+    if ledger.is_over(key):
+        return _first(*map(_release, own))
+    if pod is None:
+        return ReadPod(Ref(key.namespace, _owner_name(own[0]), key.uid)) if own else None
+    ref = Ref(key.namespace, pod.name, key.uid)
+    if pod.node is None:
+        wake_up = broker.wake_ups.get(key, pod.woken)
+        return AnnotatePod(ref, names.WOKEN, wake_up) if wake_up != pod.woken else None
+
+    refusals = (set_status(each, statuses.refused(each, now)) for each in own if ledger.is_refused(each))
+    if step := _first(*refusals, *(set_finalizer(each, True) for each in own)):
+        return step
+    claim = pods.claim(ledger, pod)
+    why = broker.why_not(claim) if isinstance(claim, Why | Need) and key not in ledger.holds else None
+    step = (_create_missing(ledger, pod) or _record(ledger, pod, why, now)) if claim else _refresh(ledger, pod, now)
+    # The agent shows this in the pod's events, and its removal makes kubelet try the container again at once.
+    waiting = why.message if why else None
+    return step or (AnnotatePod(ref, names.WAITING, waiting) if waiting != pod.waiting else None)
+
+
+def _release(allocation: GPUAllocation) -> Step | None:
+    return set_finalizer(allocation, False) if allocation.deleting else DeleteAllocation(allocation)
+
+
+def _create_missing(ledger: Ledger, pod: PodRecord) -> Step | None:
+    own = pods.own_allocations(ledger, pod)
+    missing = [ask for ask in pods.own_asks(ledger, pod) if ask.container not in own]
+    return CreateAllocation(_allocation(pod, missing[0])) if missing else None
+
+
+def _record(ledger: Ledger, pod: PodRecord, why: Why | None, now: float) -> Step | None:
+    """Writes the hold into the allocations; or, with no hold, why there is none."""
+    own, hold = pods.own_allocations(ledger, pod), ledger.holds.get(pod.key)
+    if hold is None:
+        return _first(*(set_status(each, statuses.pending(each, why or _INCOMPLETE, now)) for each in own.values()))
+    granted = {grant.container: grant.devices for grant in hold.grants}
+    # The agent delivers as soon as all are Bound, so none may be left from an earlier placement by then.
+    outdated = [each for name, each in own.items() if each.bound and each.status.devices != granted[name]]
+    return _first(
+        *(set_status(each, statuses.pending(each, _INCOMPLETE, now)) for each in outdated),
+        *(set_status(each, statuses.bound(each, hold.node, granted[name], now)) for name, each in own.items()),
+    )
+
+
+def _refresh(ledger: Ledger, pod: PodRecord, now: float) -> Step | None:
+    """Deleting an allocation raises its generation, and a status that lags would look unfinished."""
+    for each in ledger.held_by[pod.key]:
+        if each.status.node_name and each.status.observed_generation != each.metadata.generation:
+            return set_status(each, statuses.bound(each, each.status.node_name, each.status.devices, now))
+    return None
+
+
+def _allocation(pod: PodRecord, ask: Ask) -> Json:
+    owner = {
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "name": pod.name,
+        "uid": pod.key.uid,
+        "blockOwnerDeletion": False,
+    }
+    return {
+        "apiVersion": names.API_VERSION,
+        "kind": "GPUAllocation",
+        "metadata": {
+            "name": f"{pod.name[:170].rstrip('.-')}-{ask.container}-{pod.key.uid[:8]}",
+            "namespace": pod.key.namespace,
+            "labels": {names.POD_UID: pod.key.uid, names.CONTAINER: ask.container},
+            "annotations": {
+                names.POD_NAME: pod.name,
+                names.ROLE: ask.stage.role,
+                names.ORDER: str(ask.stage.order),
+            },
+            "ownerReferences": [owner],
+            "finalizers": [names.FINALIZER],
+        },
+        "spec": {field: value for field, value in ask.spec.to_json().items() if value not in ([], {})},
+    }
+
+
+def _owner_name(allocation: GPUAllocation) -> str:
+    return allocation.metadata.annotations.get(names.POD_NAME) or allocation.metadata.name
+
+
+def _first(*steps: Step | None) -> Step | None:
+    return next(filter(None, steps), None)

@@ -1,0 +1,77 @@
+"""The calls that a reconciler can ask for. Each is safe to repeat."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from gpuslice_crds import names
+from gpuslice_crds.allocation import AllocationStatus, GPUAllocation
+from gpuslice_crds.base import Json
+from gpuslice_operator.ledger.versions import Ref
+
+
+@dataclass(frozen=True)
+class CreateAllocation:
+    body: Json
+
+
+@dataclass(frozen=True)
+class SetStatus:
+    """Applies only to the version of the allocation that it was decided on."""
+
+    allocation: GPUAllocation
+    status: AllocationStatus
+
+
+@dataclass(frozen=True)
+class SetFinalizer:
+    allocation: GPUAllocation
+    present: bool
+
+
+@dataclass(frozen=True)
+class DeleteAllocation:
+    allocation: GPUAllocation
+
+
+@dataclass(frozen=True)
+class ReadPod:
+    """Asks the API server about a pod that the ledger does not know."""
+
+    pod: Ref
+
+
+@dataclass(frozen=True)
+class AnnotatePod:
+    pod: Ref
+    key: str
+    value: str | None
+
+
+@dataclass(frozen=True)
+class Advertise:
+    node: str
+    resources: Mapping[str, int]
+
+
+@dataclass(frozen=True)
+class SetNodeStatus:
+    """The operator's fields of a GPUNode's status."""
+
+    node: str
+    status: Json
+
+
+Step = (
+    CreateAllocation | SetStatus | SetFinalizer | DeleteAllocation | ReadPod | AnnotatePod | Advertise | SetNodeStatus
+)
+
+
+def set_status(allocation: GPUAllocation, status: AllocationStatus) -> SetStatus | None:
+    return SetStatus(allocation, status) if status != allocation.status else None
+
+
+def set_finalizer(allocation: GPUAllocation, present: bool) -> SetFinalizer | None:
+    # An object that is being deleted takes no new finalizer.
+    if present == (names.FINALIZER in allocation.metadata.finalizers) or (present and allocation.deleting):
+        return None
+    return SetFinalizer(allocation, present)

@@ -1,0 +1,1 @@
+"""The operator's edges: watches, writes, the extender and the webhooks."""

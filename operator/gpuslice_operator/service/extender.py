@@ -1,0 +1,86 @@
+"""The HTTP extender that an unmodified kube-scheduler consults."""
+
+import logging
+import time
+from collections.abc import Callable
+
+from aiohttp import web
+from aiohttp.typedefs import Handler
+
+from gpuslice_crds.base import Json
+from gpuslice_kube import kinds
+from gpuslice_kube.client import ApiError, Client
+from gpuslice_operator.claims.broker import Broker
+from gpuslice_operator.ledger.keys import PodKey
+from gpuslice_operator.placement.fleet import Why
+
+log = logging.getLogger(__name__)
+
+_TOP_SCORE = 10
+
+
+class Extender:
+    def __init__(self, client: Client, broker: Broker, on_change: Callable[[], None]) -> None:
+        self._client = client
+        self._broker = broker
+        self._ledger = broker.ledger
+        self._on_change = on_change
+
+    def application(self) -> web.Application:
+        application = web.Application(middlewares=[_refuse_malformed], client_max_size=2**23)
+        application.add_routes(
+            [
+                web.post("/filter", self._filter),
+                web.post("/prioritize", self._prioritize),
+                web.post("/bind", self._bind),
+            ]
+        )
+        return application
+
+    async def _filter(self, request: web.Request) -> web.Response:
+        call = await request.json()
+        # The scheduler's copy of the pod may be newer than the one that our watch has brought.
+        self._ledger.versions[kinds.PODS].observe(call["Pod"])
+        answer = self._broker.consider(_key(call["Pod"]), call["NodeNames"], time.time())
+        self._on_change()
+        if not isinstance(answer, Why):
+            return web.json_response({"NodeNames": answer})
+        # The scheduler counts equal messages together, so all nodes get the one about the closest. Unresolvable,
+        # because its preemption cannot see cards.
+        failed = dict.fromkeys(call["NodeNames"], f"node(s) refused by gpuslice: {answer.message}")
+        return web.json_response({"NodeNames": [], "FailedAndUnresolvableNodes": failed})
+
+    async def _prioritize(self, request: web.Request) -> web.Response:
+        hold = self._ledger.holds.get(_key((await request.json())["Pod"]))
+        return web.json_response([{"Host": hold.node, "Score": _TOP_SCORE}] if hold else [])
+
+    async def _bind(self, request: web.Request) -> web.Response:
+        call = await request.json()
+        key, name, node = PodKey(call["PodNamespace"], call["PodUID"]), call["PodName"], call["Node"]
+        # The next pod is filtered while this binding is in flight, so the room is held before the first await.
+        why = self._broker.confirm(key, node, time.time())
+        self._on_change()
+        if why:
+            return web.json_response({"Error": f"gpuslice: {why.message}"})
+        binding = {"metadata": {"name": name, "uid": key.uid}, "target": {"kind": "Node", "name": node}}
+        try:
+            await self._client.create(kinds.PODS.path(key.namespace, name, "binding"), binding)
+        except ApiError as error:
+            return web.json_response({"Error": str(error)})  # The hold stays: the binding may have taken effect.
+        self._ledger.assume_bound(key, node)
+        self._on_change()
+        return web.json_response({})
+
+
+def _key(pod: Json) -> PodKey:
+    return PodKey(pod["metadata"]["namespace"], pod["metadata"]["uid"])
+
+
+@web.middleware
+async def _refuse_malformed(request: web.Request, handler: Handler) -> web.StreamResponse:
+    try:
+        return await handler(request)
+    except (KeyError, TypeError, ValueError) as error:
+        hint = "the scheduler must send kube-scheduler's extender calls, with nodeCacheCapable: true"
+        log.exception("cannot answer %s", request.path)
+        raise web.HTTPBadRequest(text=f"{error!r}: {hint}") from error

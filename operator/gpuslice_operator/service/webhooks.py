@@ -1,0 +1,85 @@
+"""The admission webhooks, served by kopf behind the static configuration in manifests/webhooks.yaml."""
+
+from collections.abc import Collection
+from functools import partial
+from typing import Any
+
+import kopf
+
+from gpuslice_crds.allocation import AllocationSpec
+from gpuslice_crds.base import Json
+from gpuslice_kube import kinds
+from gpuslice_kube.kinds import Kind
+from gpuslice_operator.admission import warnings
+from gpuslice_operator.admission.mutation import mutate
+from gpuslice_operator.dialects import pod as dialects
+from gpuslice_operator.dialects.request import BadRequest, PodReading
+from gpuslice_operator.ledger.ledger import Ledger
+
+_TEMPLATE = ("spec", "template")
+WORKLOADS = {
+    Kind("apps", "v1", "deployments"): _TEMPLATE,
+    Kind("apps", "v1", "statefulsets"): _TEMPLATE,
+    Kind("apps", "v1", "daemonsets"): _TEMPLATE,
+    Kind("apps", "v1", "replicasets"): _TEMPLATE,
+    Kind("batch", "v1", "jobs"): _TEMPLATE,
+    Kind("batch", "v1", "cronjobs"): ("spec", "jobTemplate", *_TEMPLATE),
+}
+"""Where each keeps its pod template."""
+
+
+class Webhooks:
+    def __init__(self, ledger: Ledger, taken_over: Collection[str]) -> None:
+        self._ledger = ledger
+        self._taken_over = taken_over
+
+    def register(self, registry: kopf.OperatorRegistry) -> None:
+        """A handler's ID is its URL path."""
+        kopf.on.mutate(*_selector(kinds.PODS), id="pods", registry=registry)(self._admit_pod)
+        kopf.on.validate(*_selector(kinds.ALLOCATIONS), id="allocations", registry=registry)(self._check_allocation)
+        for kind, path in WORKLOADS.items():
+            kopf.on.validate(*_selector(kind), id="workloads", param=path, registry=registry)(self._check_workload)
+
+    async def _admit_pod(self, **call: Any) -> None:
+        pod = dict(call["body"])
+        reading = _read(pod, "")
+        call["warnings"].extend(warnings.about_pod(self._ledger, call["namespace"], pod, reading))
+        call["patch"].fns.append(partial(mutate, reading=reading, taken_over=self._taken_over))
+
+    async def _check_workload(self, **call: Any) -> None:
+        path, workload = call["param"], dict(call["body"])
+        template = _dig(workload, path)
+        # A template that was let in before must not block scaling it down or deleting it.
+        is_new = not call["old"] or _dig(dict(call["old"]), path) != template
+        try:
+            reading = _read(template, f"{'.'.join(path)}.")
+        except kopf.AdmissionError:
+            if is_new:
+                raise
+            return
+        call["warnings"].extend(warnings.about_pod(self._ledger, call["namespace"], template, reading))
+        if workload["kind"] == "Deployment":
+            notes = warnings.about_deployment(self._ledger, call["namespace"], workload["spec"], reading.request)
+            call["warnings"].extend(notes)
+
+    async def _check_allocation(self, **call: Any) -> None:
+        """The CRD's own rules refuse bad input, so that they hold while the operator is down."""
+        spec = AllocationSpec.model_validate(dict(call["spec"]))
+        call["warnings"].extend(warnings.about_allocation(self._ledger, spec))
+
+
+def _selector(kind: Kind) -> tuple[str, str, str]:
+    return kind.group, kind.version, kind.plural
+
+
+def _dig(body: Json, path: tuple[str, ...]) -> Json:
+    for field in path:
+        body = body.get(field) or {}
+    return body
+
+
+def _read(pod: Json, root: str) -> PodReading:
+    try:
+        return dialects.read(pod, root)
+    except BadRequest as error:
+        raise kopf.AdmissionError(str(error), code=400) from error

@@ -1,0 +1,126 @@
+"""Carries out the reconcilers' steps, and tells the ledger what came of them."""
+
+import logging
+from collections.abc import Awaitable, Callable
+
+from gpuslice_crds import names
+from gpuslice_crds.allocation import GPUAllocation
+from gpuslice_crds.base import Json
+from gpuslice_kube import kinds
+from gpuslice_kube.client import ApiError, Client
+from gpuslice_kube.kinds import Kind
+from gpuslice_operator.ledger.keys import holder_of, key_of
+from gpuslice_operator.ledger.ledger import Ledger
+from gpuslice_operator.ledger.versions import Ref
+from gpuslice_operator.reconcilers import steps
+from gpuslice_operator.reconcilers.steps import Step
+
+log = logging.getLogger(__name__)
+
+FIELD_MANAGER = "gpuslice-operator"
+
+
+class Writer:
+    def __init__(self, client: Client, ledger: Ledger, pause: Callable[[], Awaitable[None]]) -> None:
+        self._client = client
+        self._ledger = ledger
+        self._pause = pause
+
+    async def perform(self, step: Step) -> None:
+        client = self._client
+        match step:
+            case steps.CreateAllocation(body):
+                namespace, name = body["metadata"]["namespace"], body["metadata"]["name"]
+                await self._write(
+                    kinds.ALLOCATIONS, namespace, name, client.create(kinds.ALLOCATIONS.path(namespace), body)
+                )
+            case steps.SetStatus(allocation, status):
+                await self._set_status(allocation.changed(status=status))
+            case steps.SetFinalizer(allocation, present):
+                await self._set_finalizer(allocation, present)
+            case steps.DeleteAllocation(allocation):
+                ref = _ref(allocation)
+                await self._write(
+                    kinds.ALLOCATIONS, *ref[:2], client.delete(kinds.ALLOCATIONS.path(*ref[:2]), uid=ref.uid)
+                )
+            case steps.ReadPod(pod):
+                found = await self._read_back(kinds.PODS, pod.namespace, pod.name)
+                if found is None or found["metadata"]["uid"] != pod.uid:
+                    self._ledger.confirm_gone(pod)
+            case steps.AnnotatePod(pod, key, value):
+                patch: Json = {"metadata": {"uid": pod.uid, "annotations": {key: value}}}
+                await self._write(kinds.PODS, *pod[:2], client.patch(kinds.PODS.path(*pod[:2]), patch))
+            case steps.Advertise(node, resources):
+                amounts = {name: str(amount) for name, amount in resources.items()}
+                patch = {"status": {"capacity": amounts, "allocatable": amounts}}
+                await self._write(kinds.NODES, "", node, client.patch(kinds.NODES.path("", node, "status"), patch))
+            case steps.SetNodeStatus(node, fields):
+                body = {"apiVersion": names.API_VERSION, "kind": "GPUNode", "status": fields}
+                request = client.apply(kinds.GPU_NODES.path("", node, "status"), body, manager=FIELD_MANAGER)
+                await self._write(kinds.GPU_NODES, "", node, request)
+
+    async def _set_status(self, allocation: GPUAllocation) -> None:
+        """Repeats the very same write until the outcome is certain, and keeps it charged until then.
+
+        Reading back would not do: a write that timed out can still land afterwards. Once a repeat has succeeded or
+        met a conflict, the version that both were conditional on is past.
+        """
+        namespace, name, _ = _ref(allocation)
+        path = kinds.ALLOCATIONS.path(namespace, name, "status")
+        metadata = allocation.metadata.model_dump(by_alias=True, include={"name", "uid", "resource_version"})
+        body = {
+            "apiVersion": names.API_VERSION,
+            "kind": "GPUAllocation",
+            "metadata": metadata,
+            "status": allocation.status.to_json(),
+        }
+        self._ledger.set_unconfirmed(holder_of(allocation), allocation)
+        try:
+            in_doubt = False
+            while True:
+                try:
+                    return await self._write(kinds.ALLOCATIONS, namespace, name, self._client.replace(path, body))
+                except ApiError as error:
+                    in_doubt = in_doubt or error.outcome_unknown
+                    if not in_doubt:
+                        raise
+                    log.warning("repeating a write whose outcome is unknown: %s", error)
+                    await self._pause()
+        finally:
+            self._ledger.set_unconfirmed(holder_of(allocation), None)
+
+    async def _set_finalizer(self, allocation: GPUAllocation, present: bool) -> None:
+        ref = _ref(allocation)
+        finalizers = [each for each in allocation.metadata.finalizers if each != names.FINALIZER]
+        finalizers += [names.FINALIZER] * present
+        patch = {"metadata": {"resourceVersion": allocation.metadata.resource_version, "finalizers": finalizers}}
+        await self._write(kinds.ALLOCATIONS, *ref[:2], self._client.patch(kinds.ALLOCATIONS.path(*ref[:2]), patch))
+        if allocation.deleting and self._ledger.allocations.get(key_of(allocation)) == allocation:
+            # A patch that ends the object is answered with the version from before it.
+            await self._read_back(kinds.ALLOCATIONS, *ref[:2])
+
+    async def _write(self, kind: Kind, namespace: str, name: str, request: Awaitable[Json]) -> None:
+        try:
+            reply = await request
+        except ApiError as error:
+            if not error.stale:
+                raise
+            reply = {}
+        if "resourceVersion" in reply.get("metadata", {}):
+            self._ledger.versions[kind].observe(reply)
+        else:  # We were behind, or the reply is a bare Status.
+            await self._read_back(kind, namespace, name)
+
+    async def _read_back(self, kind: Kind, namespace: str, name: str) -> Json | None:
+        versions = self._ledger.versions[kind]
+        known = versions.current(namespace, name)  # Taken first: a successor may be created during the read.
+        found = await self._client.get(kind.path(namespace, name))
+        if found:
+            versions.observe(found)
+        elif known:
+            versions.forget(known)
+        return found
+
+
+def _ref(allocation: GPUAllocation) -> Ref:
+    return Ref(allocation.metadata.namespace, allocation.metadata.name, allocation.metadata.uid)
