@@ -1,0 +1,1 @@
+"""From a ticket to a container's variables, device nodes and mounts."""

@@ -1,0 +1,162 @@
+"""The loop that honours tickets, and lets go of them once their containers are gone."""
+
+import asyncio
+import logging
+from pathlib import Path
+
+from gpuslice_agent import news, processes
+from gpuslice_agent.cluster import Cluster
+from gpuslice_agent.delivery import decision
+from gpuslice_agent.delivery.decision import Deliver, NodeState, Refuse, Wait
+from gpuslice_agent.delivery.store import Store
+from gpuslice_agent.inventory.health import configured
+from gpuslice_agent.inventory.monitor import Monitor
+from gpuslice_agent.kubelet import checkpoint
+from gpuslice_agent.kubelet.tickets import Ticket
+from gpuslice_agent.news import News
+from gpuslice_agent.vendors.vendor import Vendor
+from gpuslice_crds.node import GPUNode, Refusal
+
+log = logging.getLogger(__name__)
+
+_IDLE_SECONDS = 5.0
+_BUSY_SECONDS = 0.25
+_CHECKPOINT_LAG_SECONDS = 0.05
+
+GONE = Wait("the pod is being deleted", lasting=True)
+
+
+class Courier:
+    def __init__(
+        self,
+        store: Store,
+        cluster: Cluster,
+        monitor: Monitor,
+        vendor: Vendor,
+        checkpoint_file: Path,
+        inputs: News,
+    ) -> None:
+        self.store = store
+        self.rounds = News()
+        """Announced after each round."""
+        self.tickets: list[Ticket] = []
+        self.waits: dict[str, Wait] = {}
+        """By pod UID."""
+        self.refused: set[Refusal] = set()
+        self.trouble: tuple[str, str] | None = None
+        """The reason and message of what stops all deliveries."""
+        self._cluster = cluster
+        self._monitor = monitor
+        self._vendor = vendor
+        self._checkpoint_file = checkpoint_file
+        self._inputs = inputs
+        self._seen_pods: set[str] = set()
+
+    def look_soon(self) -> None:
+        """Kubelet writes its checkpoint just after it has our answer."""
+        asyncio.get_running_loop().call_later(_CHECKPOINT_LAG_SECONDS, self._inputs.announce)
+
+    async def fresh_round(self) -> None:
+        """Returns once the checkpoint has been read anew. A round does not await between reading it and its end."""
+        done = self.rounds.subscribe()
+        self._inputs.announce()
+        await done.wait()
+
+    async def run(self) -> None:
+        while True:
+            changed = self._inputs.subscribe()
+            busy = True
+            try:
+                busy = await self._retire()
+                self._deliver()
+                self.trouble = None
+            except checkpoint.UnknownCheckpoint as error:
+                self.trouble = "CheckpointUnknown", str(error)
+            except OSError as error:
+                self.trouble = "DiskError", f"cannot write {error.filename}: {error.strerror}"
+            self.rounds.announce()
+            await news.wait(changed, _BUSY_SECONDS if busy else _IDLE_SECONDS)
+            await asyncio.sleep(0.02)  # Gathers a burst of events into one round.
+
+    def _is_over(self, pod_uid: str) -> bool:
+        pod = self._cluster.pods.by_uid.get(pod_uid)
+        return pod.ended if pod else self._cluster.pods.listed
+
+    async def _retire(self) -> bool:
+        """Returns whether containers of ended pods are still running, as after a forced deletion."""
+        over = {ticket for ticket, delivery in self.store.deliveries.items() if self._is_over(delivery.pod_uid)}
+        for ticket in over:
+            self.store.close(ticket)
+        running = await asyncio.to_thread(processes.running_tickets) if over else set()
+        for ticket in over - running:
+            self.store.erase(ticket)
+        return bool(over & running)
+
+    def _reopen(self) -> None:
+        """Writes the missing specs. A reboot loses them all, while kubelet keeps the tickets."""
+        devices = {device.uuid: device for device in self._monitor.inventory.devices}
+        opened = self.store.open_tickets()
+        for delivery in self.store.deliveries.values():
+            present = all(held.uuid in devices for held in delivery.devices)
+            if present and delivery.ticket not in opened and not self._is_over(delivery.pod_uid):
+                self.store.open(delivery, self._vendor.edits([devices[held.uuid] for held in delivery.devices]))
+
+    def _deliver(self) -> None:
+        self.tickets = []
+        self._reopen()
+        self.tickets = checkpoint.read(self._checkpoint_file)
+        by_pod: dict[str, list[Ticket]] = {}
+        for ticket in self.tickets:
+            by_pod.setdefault(ticket.pod_uid, []).append(ticket)
+        self._seen_pods = (self._seen_pods | self._cluster.pods.by_uid.keys()) & by_pod.keys()
+        opened = self.store.open_tickets()
+        self._keep_current_refusals()
+        outcomes = {
+            uid: self._serve(uid, tickets) for uid, tickets in by_pod.items() if {each.id for each in tickets} - opened
+        }
+        self.waits = {uid: wait for uid, wait in outcomes.items() if wait}
+        self._reopen()
+
+    def _serve(self, pod_uid: str, tickets: list[Ticket]) -> Wait | None:
+        pod, gpu_node = self._cluster.pods.by_uid.get(pod_uid), self._cluster.gpu_node
+        if (pod.ended or pod.deleting) if pod else pod_uid in self._seen_pods:
+            return GONE
+        if pod is None or gpu_node is None or not self._cluster.listed:
+            return Wait("the agent is waiting for the API server")
+        if not self._monitor.has_read or self._monitor.driver_error:
+            return Wait(self._monitor.driver_error or "the agent is waiting for the driver")
+        if all(ticket.id in self.store.deliveries for ticket in tickets):
+            return Wait(
+                "a device that it was given is no longer in the node; delete the pod to have it placed anew",
+                True,
+            )
+
+        outcome = decision.decide(pod, tickets, self._state(gpu_node))
+        if isinstance(outcome, Deliver):
+            for delivery in outcome.deliveries:
+                self.store.record(delivery)
+                log.info("delivering %s/%s to container %s", pod.namespace, delivery.allocation, delivery.container)
+            return None
+        if isinstance(outcome, Refuse):
+            self.refused.update(outcome.refusals)
+            log.warning("refusing the slice of pod %s: %s", pod_uid, outcome.refusals[0].message)
+            return Wait(outcome.refusals[0].message)
+        return outcome
+
+    def _keep_current_refusals(self) -> None:
+        """A refusal lasts, across restarts too, as long as its version: the operator may be acting on it."""
+        if self._cluster.listed:
+            published = self._cluster.gpu_node.status.refused if self._cluster.gpu_node else ()
+            current = {(uid, each.metadata.resource_version) for uid, each in self._cluster.allocations.by_uid.items()}
+            self.refused = {
+                each for each in (*self.refused, *published) if (each.uid, each.resource_version) in current
+            }
+
+    def _state(self, gpu_node: GPUNode) -> NodeState:
+        return NodeState(
+            allocations={uid: each for uid, each in self._cluster.allocations.by_uid.items() if each.bound},
+            devices={each.uuid: configured(each, gpu_node.spec) for each in self._monitor.inventory.devices},
+            settings=gpu_node.spec,
+            deliveries=self.store.deliveries.values(),
+            refused=self.refused,
+        )

@@ -1,0 +1,175 @@
+"""Whether a pod's tickets can be honoured. It is the last check that no device is given beyond its capacity."""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from gpuslice_agent.delivery.records import Delivery
+from gpuslice_agent.kubelet.tickets import Ticket
+from gpuslice_crds import charging, names, pods
+from gpuslice_crds.allocation import GPUAllocation, Sharing
+from gpuslice_crds.base import Json
+from gpuslice_crds.charging import IDLE, Loads
+from gpuslice_crds.node import Device, NodeSpec, Refusal
+from gpuslice_crds.pods import Stage
+
+
+@dataclass(frozen=True)
+class LocalPod:
+    uid: str
+    namespace: str
+    ended: bool
+    deleting: bool
+    device_containers: Mapping[str, Stage]
+    waiting: str | None
+    """The operator's word on why it has no slice."""
+
+
+def local_pod(pod: Json) -> LocalPod:
+    return LocalPod(
+        uid=pod["metadata"]["uid"],
+        namespace=pod["metadata"]["namespace"],
+        ended=pods.has_ended(pod),
+        deleting="deletionTimestamp" in pod["metadata"],
+        device_containers={each.name: each.stage for each in pods.containers(pod) if each.has_handle},
+        waiting=pods.annotations(pod).get(names.WAITING),
+    )
+
+
+@dataclass(frozen=True)
+class NodeState:
+    allocations: Mapping[str, GPUAllocation]
+    """Those that are Bound here, by UID."""
+    devices: Mapping[str, Device]
+    settings: NodeSpec
+    deliveries: Collection[Delivery]
+    refused: Collection[Refusal]
+
+
+@dataclass(frozen=True)
+class Deliver:
+    deliveries: Sequence[Delivery]
+
+
+@dataclass(frozen=True)
+class Wait:
+    message: str
+    lasting: bool = False
+    """Whether it is worth telling the user at once. The rest normally pass within moments."""
+
+
+@dataclass(frozen=True)
+class Refuse:
+    refusals: Sequence[Refusal]
+
+
+def decide(pod: LocalPod, tickets: Sequence[Ticket], state: NodeState) -> Deliver | Wait | Refuse:
+    """All of the pod's containers get their slices together, or none does."""
+    if {ticket.container for ticket in tickets} != pod.device_containers.keys():
+        return Wait("waiting for kubelet to admit all the pod's containers")
+    allocations, deliveries = {}, []
+    for ticket in tickets:
+        allocation = _allocation_of(pod, ticket.container, state)
+        if allocation is None:
+            return (
+                Wait(pod.waiting, lasting=True) if pod.waiting else Wait("waiting for the operator to assign a slice")
+            )
+        allocations[allocation.metadata.uid] = allocation
+        deliveries.append(_delivery(pod, ticket, allocation))
+
+    versions = {(uid, each.metadata.resource_version) for uid, each in allocations.items()}
+    for refusal in state.refused:
+        if (refusal.uid, refusal.resource_version) in versions:
+            return Wait(f"{refusal.message}; waiting for the operator to place it anew")
+    problem = _problem(pod, deliveries, state)
+    if isinstance(problem, str):
+        return Refuse(
+            [Refusal(uid=uid, resource_version=version, message=problem) for uid, version in sorted(versions)]
+        )
+    return problem or Deliver(deliveries)
+
+
+def _allocation_of(pod: LocalPod, container: str, state: NodeState) -> GPUAllocation | None:
+    for allocation in state.allocations.values():
+        owned = (allocation.pod_uid, allocation.container) == (pod.uid, container)
+        if allocation.metadata.namespace == pod.namespace and (owned or _lets_in(allocation, pod.uid)):
+            return allocation
+    return None
+
+
+def _lets_in(reservation: GPUAllocation, pod_uid: str) -> bool:
+    return any(user.uid == pod_uid for user in reservation.status.pods)
+
+
+def _delivery(pod: LocalPod, ticket: Ticket, allocation: GPUAllocation) -> Delivery:
+    stage = pod.device_containers[ticket.container]
+    return Delivery(
+        ticket=ticket.id,
+        pod_uid=pod.uid,
+        container=ticket.container,
+        role=stage.role,
+        order=stage.order,
+        allocation=allocation.metadata.name,
+        allocation_uid=allocation.metadata.uid,
+        reserved=allocation.pod_uid is None,
+        devices=allocation.status.devices,
+    )
+
+
+def _problem(pod: LocalPod, wanted: Sequence[Delivery], state: NodeState) -> str | Wait | None:
+    """Text for what only a new placement can mend, and Wait for what will pass."""
+    first = wanted[0]
+    earlier = [each for each in state.deliveries if each.holder == first.holder]
+    others = [each for each in state.deliveries if each.holder != first.holder]
+    problem = _unusable_device(wanted, state) or _excess(
+        wanted, [each for each in others if _is_recorded(each, state)], state
+    )
+    if problem:
+        # A slice that some container already runs on cannot be moved.
+        return Wait(problem, lasting=True) if earlier else problem
+    shared = state.allocations[first.allocation_uid].status.sharing is Sharing.SHARED
+    if not shared and any(each.pod_uid != pod.uid for each in earlier):
+        return Wait(f"waiting for the last user of GPUAllocation {first.allocation} to exit")
+    if excess := _excess(wanted, others, state):
+        return Wait(f"waiting for a deleted pod's container to exit: {excess}")
+    return None
+
+
+def _unusable_device(wanted: Sequence[Delivery], state: NodeState) -> str | None:
+    for held in (held for delivery in wanted for held in delivery.devices):
+        device = state.devices.get(held.uuid)
+        if device is None:
+            return f"the node has no device {held.uuid}"
+        if not device.healthy:
+            return f"GPU {device.index} is unhealthy: {device.reason}"
+    return None
+
+
+def _is_recorded(delivery: Delivery, state: NodeState) -> bool:
+    """Whether the operator still counts it."""
+    allocation = state.allocations.get(delivery.allocation_uid)
+    if allocation is None:
+        return False
+    return (
+        _lets_in(allocation, delivery.pod_uid) if delivery.reserved else allocation.status.devices == delivery.devices
+    )
+
+
+def _excess(wanted: Sequence[Delivery], others: Iterable[Delivery], state: NodeState) -> str | None:
+    by_holder: dict[str, list[Delivery]] = {}
+    for delivery in others:
+        by_holder.setdefault(delivery.holder, []).append(delivery)
+    held = charging.total(charging.peak(_moments(each)) for each in by_holder.values())
+    for uuid, load in (item for moment in _moments(wanted) for item in moment.items()):
+        device = state.devices[uuid]
+        after, capacity = held.get(uuid, IDLE) + load, state.settings.capacity_mib(device)
+        if after.exceeds(capacity):
+            amounts = f"{after.memory_mib} of {capacity} MiB and {after.compute}% compute in {after.slices} slices"
+            return f"GPU {device.index} would carry {amounts}"
+    return None
+
+
+def _moments(deliveries: Sequence[Delivery]) -> list[Loads]:
+    """One holder's loads. All containers on a reservation share its one budget, so they do not add up."""
+    if deliveries[0].reserved:
+        return [charging.charge([each.grant]) for each in deliveries]
+    return charging.moments(list({each.container: each.grant for each in deliveries}.values()))

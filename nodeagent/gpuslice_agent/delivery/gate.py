@@ -1,0 +1,59 @@
+"""Answers kubelet's question of whether a container may start."""
+
+import asyncio
+import time
+
+from gpuslice_agent import news
+from gpuslice_agent.delivery.courier import GONE, Courier
+from gpuslice_agent.delivery.decision import Wait
+from gpuslice_agent.kubelet.tickets import Ticket
+
+LONGEST_WAIT_SECONDS = 25.0
+"""Kubelet allows the call 30."""
+_SPEC_LOAD_SECONDS = 0.2
+"""Runtimes load a new spec in the background. A start that beats them costs a retry, of some 12 s."""
+
+
+class Gate:
+    def __init__(self, courier: Courier) -> None:
+        self._courier = courier
+        self._told: dict[str, Wait] = {}
+        """By pod UID."""
+
+    def ticket_issued(self) -> None:
+        self._courier.look_soon()
+
+    async def obstacle(self, handle: str, slots: frozenset[str]) -> str | None:
+        """A new reason is returned at once, so that the user sees it. Kubelet's retry then waits for a change."""
+        courier = self._courier
+        deadline = time.monotonic() + LONGEST_WAIT_SECONDS
+        # Slots are reused, so only a checkpoint read after this call began says whose these are.
+        await courier.fresh_round()
+        while True:
+            next_round = courier.rounds.subscribe()
+            # Kubelet passes an init container's slots on within its pod, so several tickets can match.
+            tickets = [each for each in courier.tickets if (each.handle, each.slots) == (handle, slots)]
+            opened = [at for ticket in tickets if (at := courier.store.opened_at(ticket.id))]
+            if tickets and len(opened) == len(tickets):
+                await asyncio.sleep(min(max(opened) + _SPEC_LOAD_SECONDS - time.time(), _SPEC_LOAD_SECONDS))
+                return None
+            wait = self._reason(tickets)
+            if wait is GONE or self._is_news(tickets, wait) or time.monotonic() >= deadline:
+                return wait.message
+            await news.wait(next_round, deadline - time.monotonic())
+
+    def _reason(self, tickets: list[Ticket]) -> Wait:
+        if self._courier.trouble:
+            return Wait(self._courier.trouble[1], lasting=True)
+        if not tickets:
+            return Wait("kubelet has no ticket for this container, as if another plugin admitted it; delete the pod")
+        return self._courier.waits.get(tickets[0].pod_uid) or Wait("its slice is being prepared")
+
+    def _is_news(self, tickets: list[Ticket], wait: Wait) -> bool:
+        if not wait.lasting:
+            return False
+        self._told = {uid: told for uid, told in self._told.items() if uid in self._courier.waits}
+        if not tickets:
+            return True
+        before, self._told[tickets[0].pod_uid] = self._told.get(tickets[0].pod_uid), wait
+        return before != wait

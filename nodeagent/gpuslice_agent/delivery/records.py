@@ -1,0 +1,32 @@
+"""What the agent has delivered. It stays charged until its container has really exited."""
+
+from typing import Literal
+
+from gpuslice_crds.allocation import DeviceSlice
+from gpuslice_crds.base import Model
+from gpuslice_crds.charging import Grant
+from gpuslice_crds.pods import Role, Stage
+
+
+class Delivery(Model):
+    """Also the form of deliveries/TICKET.json, and of the file that the container sees."""
+
+    version: Literal[1] = 1
+    ticket: str
+    pod_uid: str
+    container: str
+    role: Role
+    order: int
+    allocation: str
+    allocation_uid: str
+    reserved: bool
+    """Whether the slice is a reservation's, and not the pod's own."""
+    devices: tuple[DeviceSlice, ...]
+
+    @property
+    def holder(self) -> str:
+        return self.allocation_uid if self.reserved else self.pod_uid
+
+    @property
+    def grant(self) -> Grant:
+        return Grant(self.container, Stage(self.role, self.order), self.devices)

@@ -1,0 +1,1 @@
+"""The node's devices and their health."""

@@ -1,0 +1,93 @@
+"""Turns a series of driver readings into an inventory that does not flap. No I/O."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from typing import Literal
+
+from pydantic import Field
+
+from gpuslice_agent.vendors.vendor import Fault, Reading, Unreadable
+from gpuslice_crds.base import Model
+from gpuslice_crds.node import Device, NodeSpec
+
+READINGS_TO_BELIEVE = 3
+"""How many in a row it takes before a passing error counts, or a fault counts as over."""
+UNMANAGED_STEP_MIB = 64
+"""Smaller changes of unmanaged use are not worth a write."""
+
+
+class Inventory(Model):
+    """Also the form of inventory.json, which carries faults and lost cards across a restart of the agent."""
+
+    version: Literal[1] = 1
+    boot_id: str = ""
+    devices: tuple[Device, ...] = ()
+    faults: dict[str, str] = Field(default_factory=dict)
+    """By UUID."""
+    nameless: tuple[str, ...] = ()
+    """What is wrong with the devices that have never been readable, and so have no UUID to be listed by."""
+
+
+class Health:
+    def __init__(self, inventory: Inventory) -> None:
+        self.inventory = inventory
+        self._errors: Counter[int] = Counter()
+        self._clean: Counter[str] = Counter()
+
+    def note(self, fault: Fault) -> None:
+        self._clean[fault.uuid] = 0
+        self.inventory = self.inventory.changed(faults={fault.uuid: fault.description} | self.inventory.faults)
+
+    def update(self, readings: Sequence[Reading | Unreadable], unmanaged_mib: Mapping[str, int]) -> None:
+        before = self.inventory.devices
+        readable = [each for each in readings if isinstance(each, Reading)]
+        faults = {
+            uuid: description
+            for uuid, description in self.inventory.faults.items()
+            if not any(self._recovered(each) for each in readable if each.device.uuid == uuid)
+        }
+        devices, nameless = [], []
+        for reading in readings:
+            if isinstance(reading, Reading):
+                device = reading.device
+                self._errors[device.index] = 0
+                shown = next((each.unmanaged_mib for each in before if each.uuid == device.uuid), 0)
+                device = device.changed(unmanaged_mib=_steadied(shown, unmanaged_mib.get(device.uuid, 0)))
+                devices.append(_judged(device, faults.get(device.uuid), reading.needs_reset))
+                continue
+            # A card that cannot be read stays listed, as its tenants still hold it.
+            known = next((each for each in before if each.index == reading.index), None)
+            if known is None or any(each.device.uuid == known.uuid for each in readable):
+                nameless.append(f"GPU {reading.index} cannot be read: {reading.error}")
+            else:
+                devices.append(self._doubted(known, reading, faults.get(known.uuid)))
+        self.inventory = self.inventory.changed(devices=tuple(devices), faults=faults, nameless=tuple(nameless))
+
+    def _recovered(self, reading: Reading) -> bool:
+        """A driver that cannot say whether a reset is due never clears a fault: a reboot does."""
+        uuid = reading.device.uuid
+        self._clean[uuid] = self._clean[uuid] + 1 if reading.needs_reset is False else 0
+        return self._clean[uuid] >= READINGS_TO_BELIEVE
+
+    def _doubted(self, known: Device, failure: Unreadable, fault: str | None) -> Device:
+        self._errors[known.index] += 1
+        if failure.lost or fault or self._errors[known.index] >= READINGS_TO_BELIEVE:
+            return known.changed(healthy=False, reason=", ".join(filter(None, [fault, failure.error])))
+        return known
+
+
+def _judged(device: Device, fault: str | None, needs_reset: bool | None) -> Device:
+    reasons = [fault, "the driver asks for a reset" if needs_reset else None]
+    return device.changed(healthy=False, reason=", ".join(filter(None, reasons))) if any(reasons) else device
+
+
+def _steadied(shown: int, measured: int) -> int:
+    return shown if shown and measured and abs(measured - shown) < UNMANAGED_STEP_MIB else measured
+
+
+def configured(device: Device, settings: NodeSpec) -> Device:
+    """The device under the administrator's settings."""
+    device = device.changed(allocatable_mib=settings.allocatable_mib(device))
+    if device.healthy and not device.allocatable_mib:
+        return device.changed(healthy=False, reason="it reports no memory size; set spec.devices[].memoryMiB for it")
+    return device

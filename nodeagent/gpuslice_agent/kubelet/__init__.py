@@ -1,0 +1,1 @@
+"""Everything that speaks to kubelet, or reads its files."""

@@ -1,0 +1,137 @@
+"""One handle's device plugin: a fixed pool of slots, and the registration that keeps kubelet connected to it."""
+
+import asyncio
+import logging
+import secrets
+import time
+from collections.abc import AsyncIterator, Callable
+from pathlib import Path
+from typing import Any, Protocol
+
+import grpc
+
+from gpuslice_agent.kubelet import deviceplugin_pb2 as api
+from gpuslice_agent.kubelet import tickets
+from gpuslice_crds import names
+
+log = logging.getLogger(__name__)
+
+_SOCKET_PREFIX = "gpuslice-"
+_OPTIONS = api.DevicePluginOptions(pre_start_required=True)
+_POLL_SECONDS = 0.1
+_CONNECT_SECONDS = 2.0
+"""How long kubelet gets to open its stream, after a registration."""
+
+
+class Gatekeeper(Protocol):
+    def ticket_issued(self) -> None: ...
+
+    async def obstacle(self, handle: str, slots: frozenset[str]) -> str | None:
+        """Why the container with these slots must not start yet. It may wait for that to change."""
+
+
+def remove_old_sockets(folder: Path) -> None:
+    for path in folder.glob(f"{_SOCKET_PREFIX}*.sock"):
+        path.unlink(missing_ok=True)
+
+
+class Plugin:
+    def __init__(self, handle: str, folder: Path, gatekeeper: Gatekeeper, on_change: Callable[[], None]) -> None:
+        self._handle = handle
+        self._folder = folder
+        self._kubelet = folder / "kubelet.sock"
+        self._gatekeeper = gatekeeper
+        self._on_change = on_change
+        self._streams = 0
+
+    @property
+    def awaited(self) -> bool:
+        """Whether a kubelet is there and has not connected: it would fail a pod that arrived now."""
+        return not self._streams and self._kubelet.exists()
+
+    async def run(self) -> None:
+        while True:
+            if self._kubelet.exists():
+                await self._serve()
+            await asyncio.sleep(_POLL_SECONDS)
+
+    async def _serve(self) -> None:
+        """Serves on a socket of its own until a restarting kubelet deletes it."""
+        socket = self._folder / f"{_SOCKET_PREFIX}{secrets.token_hex(6)}.sock"
+        server = grpc.aio.server(handlers=[self._handlers()])
+        server.add_insecure_port(f"unix:{socket}")
+        await server.start()
+        try:
+            next_try = 0.0
+            while socket.exists():
+                if self._streams:
+                    next_try = 0.0
+                elif time.monotonic() >= next_try and await self._register(socket):
+                    next_try = time.monotonic() + _CONNECT_SECONDS
+                await asyncio.sleep(_POLL_SECONDS)
+        finally:
+            await server.stop(None)
+
+    async def _register(self, socket: Path) -> bool:
+        request = api.RegisterRequest(
+            version="v1beta1", endpoint=socket.name, resource_name=self._handle, options=_OPTIONS
+        )
+        # gRPC's shared pool would remember a failed connection, and back off while kubelet is already there.
+        async with grpc.aio.insecure_channel(
+            f"unix:{self._kubelet}", [("grpc.use_local_subchannel_pool", 1)]
+        ) as channel:
+            register: Any = channel.unary_unary("/v1beta1.Registration/Register")
+            try:
+                await register(request.SerializeToString(), timeout=5)
+            except grpc.aio.AioRpcError as error:
+                down = error.code() == grpc.StatusCode.UNAVAILABLE
+                log.log(
+                    logging.DEBUG if down else logging.WARNING,
+                    "cannot register %s: %s",
+                    self._handle,
+                    error.details(),
+                )
+                return not down
+        log.info("registered %s with kubelet", self._handle)
+        return True
+
+    def _handlers(self) -> grpc.GenericRpcHandler:
+        def write(message: Any) -> bytes:
+            return bytes(message.SerializeToString())
+
+        unary: Any = grpc.unary_unary_rpc_method_handler
+        stream: Any = grpc.unary_stream_rpc_method_handler
+        methods = {
+            "GetDevicePluginOptions": unary(self._options, api.Empty.FromString, write),
+            "ListAndWatch": stream(self._list_and_watch, api.Empty.FromString, write),
+            "Allocate": unary(self._allocate, api.AllocateRequest.FromString, write),
+            "PreStartContainer": unary(self._pre_start, api.SlotIds.FromString, write),
+        }
+        return grpc.method_handlers_generic_handler("v1beta1.DevicePlugin", methods)
+
+    async def _options(self, request: api.Empty, context: Any) -> api.DevicePluginOptions:
+        return _OPTIONS
+
+    async def _list_and_watch(self, request: api.Empty, context: Any) -> AsyncIterator[api.ListAndWatchResponse]:
+        """Slots stand for no device, so they are always healthy: kubelet would fail the pods on a sick one."""
+        self._streams += 1
+        self._on_change()
+        try:
+            slots = [api.Slot(id=f"slot-{number}", health="Healthy") for number in range(names.SLOTS_PER_HANDLE)]
+            yield api.ListAndWatchResponse(slots=slots)
+            await asyncio.Event().wait()
+        finally:
+            self._streams -= 1
+            self._on_change()
+
+    async def _allocate(self, request: api.AllocateRequest, context: Any) -> api.AllocateResponse:
+        """Depends on nothing, because an error here fails the pod for good."""
+        self._gatekeeper.ticket_issued()
+        devices = [api.CdiDevice(name=tickets.new_cdi_name()) for _ in request.containers]
+        return api.AllocateResponse(containers=[api.ContainerResponse(cdi_devices=[each]) for each in devices])
+
+    async def _pre_start(self, request: api.SlotIds, context: Any) -> api.Empty:
+        """An error here only delays the container, and shows in the pod's events."""
+        if obstacle := await self._gatekeeper.obstacle(self._handle, frozenset(request.ids)):
+            await context.abort(grpc.StatusCode.FAILED_PRECONDITION, f"gpuslice: {obstacle}")
+        return api.Empty()

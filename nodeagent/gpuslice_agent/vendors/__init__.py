@@ -1,0 +1,1 @@
+"""One module per maker of devices, behind the interface in `vendor`."""

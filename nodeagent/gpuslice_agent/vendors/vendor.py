@@ -1,0 +1,59 @@
+"""What the agent needs from a maker of devices."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from gpuslice_crds.base import Json
+from gpuslice_crds.node import Device
+
+
+class DriverUnavailable(Exception):
+    pass
+
+
+@dataclass(frozen=True)
+class Reading:
+    """One device, as the driver shows it just now."""
+
+    device: Device
+    processes: Mapping[int, int] = field(default_factory=dict)
+    """MiB in use, by host PID."""
+    needs_reset: bool | None = None
+    """None if the driver cannot say."""
+
+
+@dataclass(frozen=True)
+class Unreadable:
+    index: int
+    error: str
+    lost: bool
+    """Whether the driver says that the device is gone. Any other error may pass."""
+
+
+@dataclass(frozen=True)
+class Fault:
+    """A hardware fault that the driver announced."""
+
+    uuid: str
+    description: str
+
+
+@dataclass(frozen=True)
+class Edits:
+    """What a container needs in order to use some devices, in CDI's terms."""
+
+    container_edits: Json
+    variables: Mapping[str, str]
+    cdi_version: str = "0.5.0"
+
+
+class Vendor(Protocol):
+    def read(self) -> list[Reading | Unreadable]:
+        """Raises DriverUnavailable. It may hang, so it is never called from the event loop."""
+
+    def wait_for_fault(self, seconds: float) -> Fault | None:
+        """Blocks until a fault, for up to that long."""
+
+    def edits(self, devices: Sequence[Device]) -> Edits:
+        """Touches no driver."""
