@@ -1,0 +1,57 @@
+PYTHON ?= $(shell command -v python3.11 || echo python3)
+VENV := .venv
+BIN := $(VENV)/bin
+INSTALLED := $(VENV)/.installed
+
+.PHONY: demo test lint unit generate check-generated format constraints clean
+
+demo: $(INSTALLED)
+	@$(BIN)/gpuslice demo
+
+test: lint check-generated
+	$(BIN)/pytest
+
+unit: $(INSTALLED)
+	$(BIN)/pytest tests/unit
+
+lint: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: $(INSTALLED)
+	$(BIN)/ruff check --fix-only .
+	$(BIN)/ruff format .
+
+# Writes every generated file under the folder $(1).
+define generate
+mkdir -p $(1)/crds $(1)/manifests $(1)/nodeagent && \
+$(BIN)/python -m gpuslice_crds.definitions $(1)/crds && \
+$(BIN)/python -m gpuslice_operator.service.webhook_manifest $(1)/manifests/webhooks.yaml && \
+$(BIN)/python -m grpc_tools.protoc -Inodeagent --python_out=$(1)/nodeagent --pyi_out=$(1)/nodeagent \
+	gpuslice_agent/kubelet/deviceplugin.proto
+endef
+
+generate: $(INSTALLED)
+	$(call generate,.)
+
+check-generated: $(INSTALLED)
+	@fresh=$$(mktemp -d) && trap 'rm -rf "$$fresh"' EXIT && $(call generate,$$fresh) && \
+	for file in $$(cd "$$fresh" && find . -type f); do \
+		diff -u "$$file" "$$fresh/$$file" || { echo "$$file is out of date; run: make generate"; exit 1; }; \
+	done && echo "Generated files are current."
+
+# Pins the versions that are installed now.
+constraints: $(INSTALLED)
+	$(BIN)/pip freeze --exclude-editable > constraints.txt
+
+clean:
+	rm -rf $(VENV) dist .*_cache .hypothesis
+
+$(INSTALLED): pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "gpuslice needs Python 3.11 or later; set PYTHON")'
+	@echo "Installing gpuslice and its dependencies into $(VENV); the first time takes about a minute"
+	@$(PYTHON) -m venv $(VENV)
+	@$(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable '.[dev]'
+	@touch $@

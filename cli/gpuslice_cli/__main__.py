@@ -1,0 +1,3 @@
+from gpuslice_cli.main import app
+
+app(prog_name="gpuslice")
