@@ -78,7 +78,7 @@ class Tour:
         self._heading("One more pod asks for 14000 MiB. It waits, and says why:")
         self._kubectl("apply", "-f", "-", stdin=json.dumps(_LATECOMER))
         self._wait("the scheduler's answer", lambda: bool(self._latecomer()["status"].get("conditions")))
-        self._console.print(self._latecomer()["status"]["conditions"][0]["message"].partition(" preemption:")[0])
+        self._console.print(self._latecomer()["status"]["conditions"][0]["message"].partition(". ")[0])
 
         self._heading("When room appears, it starts by itself:")
         force = [] if self._has_kubelets else ["--force"]  # With no kubelet, nobody would confirm its end.

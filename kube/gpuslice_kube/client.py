@@ -20,7 +20,7 @@ from kubernetes.aio.client import Configuration
 from gpuslice_crds.base import Json
 
 _REQUEST_TIMEOUT = aiohttp.ClientTimeout(total=30, sock_connect=10)
-# Bookmarks arrive about once a minute, so a longer silence is a dead connection.
+# The server is asked to end each watch after a minute, so a longer silence is a dead connection.
 _WATCH_TIMEOUT = aiohttp.ClientTimeout(sock_connect=10, sock_read=90)
 _METADATA_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 _PAGE_SIZE = 500
@@ -98,6 +98,7 @@ class Client:
         query = {
             "watch": "true",
             "allowWatchBookmarks": "true",
+            "timeoutSeconds": "60",
             "fieldSelector": fields,
             "resourceVersion": since,
         }

@@ -87,8 +87,9 @@ class Machine:
             self._agent.start()
 
     def power_off(self) -> None:
-        # The end of PID 1 ends every process of the node, and with them its mounts.
-        for part in (self._init, self._agent, self._kubelet, self._containerd):
+        # Kubelet first, so that it reacts to nothing. The end of PID 1 then takes containers and mounts with it,
+        # but would wait for ever on a part that someone has paused.
+        for part in (self._kubelet, self._agent, self._containerd, self._init):
             if part.defined:
                 part.kill()
         (self._folder / "booted").unlink(missing_ok=True)

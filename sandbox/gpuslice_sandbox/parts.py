@@ -110,6 +110,16 @@ class Part:
         self._file.write_text(record.model_dump_json())
 
 
+def wait_until_reaped(pids: list[int]) -> None:
+    """So that no zombie is left to see. Only a few seconds, since a container's PID 1 may never reap."""
+    deadline = time.monotonic() + 5
+    for pid in pids:
+        with suppress(ChildProcessError):
+            os.waitpid(pid, os.WNOHANG)
+        while Path(f"/proc/{pid}").exists() and time.monotonic() < deadline:
+            time.sleep(0.05)
+
+
 def _kill(pids: list[int]) -> None:
     for pid in pids:
         with suppress(ProcessLookupError):

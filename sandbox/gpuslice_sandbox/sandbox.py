@@ -11,7 +11,7 @@ from gpuslice_sandbox.fleet import Fleet, check_fault
 from gpuslice_sandbox.hardware import Hardware
 from gpuslice_sandbox.layout import Layout
 from gpuslice_sandbox.machine import Machine
-from gpuslice_sandbox.parts import Part
+from gpuslice_sandbox.parts import Part, wait_until_reaped
 from gpuslice_sandbox.shell import Progress
 
 
@@ -42,9 +42,12 @@ class Sandbox:
         return has_kubelets
 
     def down(self) -> None:
-        # Nodes first, since a part inside one ends with it.
-        for part in sorted(self._parts(), key=lambda part: not part.name.startswith("node/")):
+        parts = self._parts()
+        pids = [pid for part in parts if (pid := part.pid)]
+        # The API server last, or every log would end in errors about its absence.
+        for part in sorted(parts, key=lambda part: part.name in ("apiserver", "etcd")):
             self.kill(part.name)
+        wait_until_reaped(pids)
 
     def kill(self, name: str) -> None:
         part = self.part(name)

@@ -1,0 +1,8 @@
+import pytest
+from hypothesis import settings
+
+pytest.register_assert_rewrite("tests.support")
+
+# Seeded, so that a failure repeats.
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=300)
+settings.load_profile("seeded")

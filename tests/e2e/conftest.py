@@ -1,0 +1,53 @@
+"""One sandbox with real kubelets, shared by the tests of this folder. Each test picks its node."""
+
+import pytest
+
+from tests.support import sandboxes
+from tests.support.cluster import Cluster, eventually
+
+FLEET = """
+nodes:
+  - name: no-numa
+    devices:
+      - {model: NVIDIA GeForce RTX 2080 Ti, memoryMiB: 11264, faults: [no-numa]}
+      - {model: NVIDIA GeForce RTX 2080 Ti, memoryMiB: 22528, faults: [no-numa]}
+  - name: mixed
+    devices:
+      - {model: NVIDIA GeForce GTX 960, memoryMiB: 2002}
+      - {model: NVIDIA GeForce GTX 1080 Ti, memoryMiB: 11175}
+  - {name: one-16g, devices: [{model: Tesla V100-SXM2-16GB, memoryMiB: 16384}]}
+  - {name: one-24g, devices: [{model: NVIDIA A10, memoryMiB: 24576}]}
+  - {name: two-24g, devices: [{model: NVIDIA A10, memoryMiB: 24576, count: 2}]}
+  - {name: eight-24g, devices: [{model: NVIDIA A10, memoryMiB: 24576, count: 8}]}
+  - {name: eight-80g, devices: [{model: NVIDIA H100 PCIe, memoryMiB: 81559, count: 8}]}
+  - {name: t4, devices: [{model: Tesla T4, memoryMiB: 15360, reservedMiB: 450}]}
+"""
+
+
+@pytest.fixture(scope="package")
+def sandbox(tmp_path_factory):
+    with sandboxes.running(tmp_path_factory.mktemp("e2e"), FLEET, kubelets=True) as running:
+        yield running
+
+
+@pytest.fixture
+def cluster(sandbox):
+    cluster = Cluster(sandbox, has_kubelets=True)
+    yield cluster
+    cluster.close()
+
+
+@pytest.fixture
+def fault(cluster):
+    """Injects faults, and waits at the end until their cards have recovered."""
+    injected = set()
+
+    def inject(node, index, what):
+        injected.add((node, index))
+        cluster.sandbox.fault(node, index, what)
+
+    yield inject
+    for node, index in injected:
+        cluster.sandbox.fault(node, index, "clear")
+    for node in {node for node, _ in injected}:
+        eventually(lambda node=node: all(d["healthy"] and not d["unmanagedMiB"] for d in cluster.devices(node)))

@@ -1,0 +1,154 @@
+import json
+import os
+import signal
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+
+from gpuslice_agent.delivery.gate import LONGEST_WAIT_SECONDS
+from gpuslice_operator.claims.broker import HOLD_SECONDS
+from tests.support.cluster import eventually, throughout
+from tests.support.manifests import container, init, job, pod, sidecar
+
+
+def test_forty_pods_created_at_once_each_get_their_own_slice(cluster):
+    sizes = {f"pod-{n}": (1000 + 97 * n, n % 4 * 5) for n in range(40)}
+    pods = [pod(name, on="eight-24g", gpu=1, mem=mem, cores=cores) for name, (mem, cores) in sizes.items()]
+    with ThreadPoolExecutor(10) as pool:
+        list(pool.map(cluster.create, pods))
+
+    for name, (mem, cores) in sizes.items():
+        variables = cluster.received(name)
+        assert (variables["GPUSLICE_MEMORY_MIB"], variables["GPUSLICE_COMPUTE"]) == (str(mem), str(cores))
+    eventually(lambda: {each["status"]["phase"] for each in cluster.list("Pod")} == {"Running"})
+    cluster.allocated("eight-24g", sum(mem for mem, _ in sizes.values()))
+
+
+def test_a_parallel_job_fills_a_node_exactly_and_one_more_waits(cluster):
+    cluster.create(job(pod("burst", on="eight-24g", gpu=1, mem=4096), parallelism=48))
+    eventually(lambda: len(cluster.list("GPUAllocation", fieldSelector="status.phase=Bound")) == 48)
+    per_card = Counter(each["status"]["devices"][0]["index"] for each in cluster.list("GPUAllocation"))
+    assert per_card == dict.fromkeys(range(8), 6)
+    assert cluster.list("Event", fieldSelector="reason=FailedScheduling") == []
+
+    assert {cluster.memory_of(each["metadata"]["name"]) for each in cluster.list("Pod")} == {4096}
+    cluster.create(pod("extra", on="eight-24g", gpu=1, mem=4096))
+    assert "has 0 MiB free" in cluster.unschedulable("extra")
+
+
+def test_a_stalled_agent_swaps_nothing(cluster):
+    agent = cluster.sandbox.part("agent/one-16g").pid
+    os.killpg(agent, signal.SIGSTOP)
+    try:
+        cluster.create(pod("a", on="one-16g", gpu=1, mem=1000), pod("b", on="one-16g", gpu=1, mem=3000))
+        cluster.bound("a"), cluster.bound("b")
+        past_every_timeout = max(HOLD_SECONDS, LONGEST_WAIT_SECONDS, 30) + 2  # Kubelet's own is 30 s.
+        throughout(past_every_timeout, lambda: {each["status"]["phase"] for each in cluster.list("Pod")} == {"Pending"})
+    finally:
+        os.killpg(agent, signal.SIGCONT)
+
+    assert (cluster.memory_of("a"), cluster.memory_of("b")) == (1000, 3000)
+
+
+def test_two_containers_of_one_pod_get_their_own_slices(cluster):
+    pair = pod("pair", container("a", gpu=1, mem=1024), container("b", gpu=1, mem=2048), on="one-16g")
+    cluster.create(pair, pod("single", on="one-16g", gpu=1, mem=1024))
+
+    assert [cluster.memory_of("pair", "a"), cluster.memory_of("pair", "b"), cluster.memory_of("single")] == [
+        1024,
+        2048,
+        1024,
+    ]
+    cluster.allocated("one-16g", 4096)
+
+
+def test_init_sidecar_and_app_containers_each_get_theirs_and_are_charged_their_peak(cluster):
+    inits = [init("early", mem=15000), sidecar("proxy", mem=2000), init("late", mem=14000)]
+    cluster.create(pod("staged", container(mem=8000), container("plain"), inits=inits, on="one-16g"))
+
+    received = [cluster.memory_of("staged", name) for name in ("early", "proxy", "late", "main")]
+    assert received == [15000, 2000, 14000, 8000]
+    cluster.allocated("one-16g", 16000)
+    variables, nodes = cluster.report("staged", "plain")
+    assert (variables["NVIDIA_VISIBLE_DEVICES"], nodes) == ("void", set())
+    assert not [name for name in variables if name.startswith("GPUSLICE_")]
+
+
+def test_every_spelling_of_memory_is_delivered_as_meant(cluster):
+    for names in (["3000", "3k", "4Gi"], ["16Gi"]):
+        cluster.create(*(pod(f"p{name.lower()}", on="one-24g", gpu=1, mem=name) for name in names))
+        received = [cluster.memory_of(f"p{name.lower()}") for name in names]
+        assert received == [{"3000": 3000, "3k": 3000, "4Gi": 4096, "16Gi": 16384}[name] for name in names]
+        cluster.delete("Pod")
+    for bad in ("3000m", 0):
+        refused = cluster.apply(pod("bad", on="one-24g", gpu=1, mem=bad))
+        assert refused.returncode == 1
+        assert "write 3000" in refused.stderr
+
+
+def test_hamis_defaults_apply(cluster):
+    cluster.create(
+        pod("whole", on="eight-24g", gpu=2),
+        pod("half", on="eight-24g", percent=50, cores=0),
+        pod("none", on="eight-24g", gpu=0),
+    )
+
+    whole, half = cluster.received("whole"), cluster.received("half")
+    assert (whole["GPUSLICE_MEMORY_MIB"], whole["GPUSLICE_COMPUTE"]) == ("24576,24576", "100")
+    assert (half["GPUSLICE_MEMORY_MIB"], half["GPUSLICE_COMPUTE"]) == ("12288", "0")
+    assert cluster.report("none")[1] == set()
+    assert cluster.allocations_of("none") == {}
+
+
+def test_a_locked_down_container_gets_the_driver_and_cannot_choose_its_own_cards(cluster):
+    locked = {"runAsUser": 12345, "readOnlyRootFilesystem": True, "capabilities": {"drop": ["ALL"]}}
+    greedy = [{"name": "NVIDIA_VISIBLE_DEVICES", "value": "all"}, {"name": "GPUSLICE_MEMORY_MIB", "value": "99999"}]
+    cluster.create(pod("app", container(mem=2000) | {"securityContext": locked, "env": greedy}, on="two-24g"))
+
+    uuid = cluster.received("app")["GPUSLICE_DEVICES"]
+    assert cluster.kubectl("exec", "app", "--", "list-gpus").stdout == f"{uuid} NVIDIA A10\n"
+    mounted = json.loads(cluster.kubectl("exec", "app", "--", "cat", "/etc/gpuslice/slice.json").stdout)
+    assert mounted["devices"] == cluster.bound("app")["devices"]
+
+
+def test_the_room_of_a_force_deleted_pod_is_delivered_only_once_it_has_exited(cluster):
+    stubborn = container(mem=16000, then="trap '' TERM; sleep 987654")
+    cluster.create(pod("old", stubborn, on="one-16g", spec={"terminationGracePeriodSeconds": 6}))
+    cluster.received("old")
+    cluster.create(pod("new", on="one-16g", mem=16000))
+    cluster.unschedulable("new")
+    tickets = cluster.sandbox.layout.node("one-16g") / "lib/gpuslice/deliveries"
+    assert eventually(lambda: is_running(b"sleep\x00987654"))
+
+    cluster.delete("Pod", "old")  # Starts the grace period, which the forced deletion then does not wait for.
+    cluster.event("old", "Stopping container")
+    cluster.delete("Pod", "old", force=True)
+    new_uid = cluster.get("Pod", "new")["metadata"]["uid"]
+    cluster.bound("new")
+    assert is_running(b"sleep\x00987654")
+
+    eventually(lambda: any(new_uid in path.read_text() for path in tickets.glob("*.json")))
+    assert not is_running(b"sleep\x00987654")
+    assert cluster.memory_of("new") == 16000
+
+
+def test_nothing_is_left_on_the_node_after_a_pod(cluster):
+    cluster.create(pod("brief", on="t4", mem=1000))
+    cluster.received("brief")
+    root = Path(f"/proc/{cluster.sandbox.part('node/t4').pid}/root")
+
+    def files():
+        return [*root.glob("run/cdi/gpuslice*"), *root.glob("var/lib/gpuslice/*/*")]
+
+    eventually(lambda: len(files()) == 3)
+    cluster.delete("Pod", "brief")
+    eventually(lambda: files() == [])
+
+
+def is_running(command_line):
+    for path in Path("/proc").glob("[0-9]*/cmdline"):
+        with suppress(OSError):
+            if path.read_bytes().startswith(command_line):
+                return True
+    return False

@@ -1,0 +1,100 @@
+import copy
+import os
+import signal
+from contextlib import contextmanager
+
+import pytest
+
+from tests.support.cluster import condition, eventually
+from tests.support.manifests import allocation, pod
+
+
+@contextmanager
+def broken_pod_watch(cluster):
+    """The restart cuts the operator's watch and forgets its history; the role keeps it from coming back."""
+    rules = cluster.get("ClusterRole", "gpuslice-operator")["rules"]
+    blind = copy.deepcopy(rules)
+    next(rule for rule in blind if rule["resources"] == ["pods"])["verbs"] = ["get", "patch"]
+    cluster.patch("ClusterRole", "gpuslice-operator", {"rules": blind})
+    try:
+        restart(cluster, "apiserver")
+        yield
+    finally:
+        cluster.patch("ClusterRole", "gpuslice-operator", {"rules": rules})
+
+
+def restart(cluster, part):
+    cluster.sandbox.kill(part)
+    cluster.sandbox.start(part)
+
+
+def container_id(cluster, name):
+    return cluster.in_phase("Pod", name, "Running")["status"]["containerStatuses"][0]["containerID"]
+
+
+def wait_for_agent(cluster, node, ready):
+    eventually(lambda: condition(cluster.get("GPUNode", node))["status"] == str(ready))
+
+
+def test_a_deletion_missed_by_the_watch_leaks_nothing(cluster):
+    cluster.create(pod("train", on="eight-80g", gpu=8), pod("unnoticed", on="t4", gpu=1))
+    cluster.received("train"), cluster.received("unnoticed")
+
+    with broken_pod_watch(cluster):
+        cluster.delete("Pod")
+        eventually(lambda: cluster.list("Pod") == [])
+        assert len(cluster.list("GPUAllocation")) == 2, "the operator was meant to miss the deletions"
+        successor = cluster.create(pod("train", on="eight-80g", gpu=8))
+        restart(cluster, "apiserver")  # Now no watch can replay the deletions either.
+
+    assert len(cluster.received("train")["GPUSLICE_DEVICES"].split(",")) == 8
+    eventually(lambda: len(cluster.list("GPUAllocation")) == 1)
+    (only,) = cluster.list("GPUAllocation")
+    assert only["metadata"]["labels"]["gpuslice.dev/pod-uid"] == successor["metadata"]["uid"]
+
+
+def test_a_restarted_operator_remembers_what_is_held_and_who_waits(cluster):
+    cluster.create(allocation("kept", on="one-24g", memory="4Gi"), pod("hog", on="one-24g", mem=20000))
+    cluster.received("hog")
+    cluster.create(pod("waiter", on="one-24g", mem=4000))
+    cluster.unschedulable("waiter")
+    before = cluster.list("GPUAllocation")
+
+    restart(cluster, "operator")
+    cluster.create(pod("newcomer", on="one-24g", mem=1000))
+    cluster.unschedulable("newcomer", "480 MiB free")
+    assert cluster.list("GPUAllocation") == before
+
+    cluster.delete("Pod", "newcomer")
+    cluster.delete("GPUAllocation", "kept")
+    assert cluster.memory_of("waiter") == 4000
+
+
+@pytest.mark.parametrize("part", ["agent/two-24g", "kubelet/two-24g"])
+def test_a_restart_on_the_node_disturbs_no_container(cluster, part):
+    cluster.create(pod("steady", on="two-24g", mem=20000))
+    running = container_id(cluster, "steady")
+    log = cluster.sandbox.part("agent/two-24g").log
+    registrations = log.read_text().count("registered")
+
+    restart(cluster, part)
+    eventually(lambda: log.read_text().count("registered") >= registrations + 2)
+    cluster.create(pod("after", on="two-24g", mem=20000))
+
+    assert cluster.received("after")["GPUSLICE_DEVICES"] != cluster.received("steady")["GPUSLICE_DEVICES"]
+    assert container_id(cluster, "steady") == running
+
+
+def test_a_node_whose_agent_has_stopped_takes_no_pods_until_it_is_back(cluster):
+    agent = cluster.sandbox.part("agent/t4")
+    os.killpg(agent.pid, signal.SIGTERM)
+    try:
+        wait_for_agent(cluster, "t4", ready=False)
+        assert condition(cluster.get("GPUNode", "t4"), "AgentReady")["reason"] == "Stopped"
+        cluster.create(pod("patient", on="t4", mem=1000))
+        cluster.unschedulable("patient", saying="")
+        eventually(lambda: not list(cluster.sandbox.layout.node("t4").glob("lib/kubelet/device-plugins/gpuslice*")))
+    finally:
+        cluster.sandbox.start("agent/t4")
+
+    assert cluster.memory_of("patient") == 1000

@@ -1,0 +1,82 @@
+"""Manifests, built in a line."""
+
+REPORT = "env; ls /dev/nvidia*; echo end-of-report"
+STAY = "trap 'exit 0' TERM; sleep infinity & wait"
+
+_LIMITS = {
+    "gpu": "nvidia.com/gpu",
+    "mem": "nvidia.com/gpumem",
+    "percent": "nvidia.com/gpumem-percentage",
+    "cores": "nvidia.com/gpucores",
+}
+
+
+def container(name="main", then=STAY, limits=None, **amounts):
+    """It reports what it received, and then runs `then`."""
+    return {
+        "name": name,
+        "image": "localhost/sandbox:dev",
+        "command": ["sh", "-c", f"{REPORT}; {then}"],
+        "resources": {"limits": {_LIMITS[key]: value for key, value in amounts.items()} | (limits or {})},
+    }
+
+
+def init(name, **amounts):
+    return container(name, then="true", **amounts)
+
+
+def sidecar(name, **amounts):
+    return container(name, **amounts) | {"restartPolicy": "Always"}
+
+
+def pod(name, *containers, on=None, inits=(), uses=None, annotations=None, labels=None, spec=None, **amounts):
+    """`on` selects a node by its label, so that the pod still goes through the scheduler."""
+    annotations = ({"gpuslice.dev/allocation": uses} if uses else {}) | (annotations or {})
+    return {
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": {"name": name, "annotations": annotations, "labels": labels or {}},
+        "spec": {
+            "containers": list(containers) or [container(**amounts)],
+            "initContainers": list(inits),
+            "nodeSelector": {"kubernetes.io/hostname": on} if on else {},
+            "automountServiceAccountToken": False,
+            "terminationGracePeriodSeconds": 5,
+        }
+        | (spec or {}),
+    }
+
+
+def allocation(name, on=None, **spec):
+    selector = {"nodeSelector": {"kubernetes.io/hostname": on}} if on else {}
+    return {
+        "apiVersion": "gpuslice.dev/v1alpha1",
+        "kind": "GPUAllocation",
+        "metadata": {"name": name},
+        "spec": spec | selector,
+    }
+
+
+def _template(of, **spec):
+    metadata = {"labels": {"app": of["metadata"]["name"]}, "annotations": of["metadata"]["annotations"]}
+    return {"metadata": metadata, "spec": of["spec"] | spec}
+
+
+def deployment(of, replicas=1, **spec):
+    name = of["metadata"]["name"]
+    return {
+        "apiVersion": "apps/v1",
+        "kind": "Deployment",
+        "metadata": {"name": name},
+        "spec": {"replicas": replicas, "selector": {"matchLabels": {"app": name}}, "template": _template(of)} | spec,
+    }
+
+
+def job(of, parallelism=1):
+    spec = {"parallelism": parallelism, "completions": parallelism, "template": _template(of, restartPolicy="Never")}
+    return {"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": of["metadata"]["name"]}, "spec": spec}
+
+
+def cron_job(of):
+    spec = {"schedule": "0 0 1 1 *", "jobTemplate": {"spec": job(of)["spec"]}}
+    return {"apiVersion": "batch/v1", "kind": "CronJob", "metadata": {"name": of["metadata"]["name"]}, "spec": spec}

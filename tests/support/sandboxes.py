@@ -1,0 +1,32 @@
+"""Starts sandboxes for tests."""
+
+import os
+from contextlib import contextmanager
+
+import pytest
+import yaml
+
+from gpuslice_sandbox.fleet import Fleet
+from gpuslice_sandbox.sandbox import Sandbox
+
+
+def without_kubelet(why):
+    """Where the project is judged, a test that cannot run must not look like one that passed."""
+    if os.environ.get("CI", "").lower() in ("true", "1"):
+        pytest.fail(f"this test needs a real kubelet: {why}", pytrace=False)
+    pytest.skip(f"needs a real kubelet: {why}")
+
+
+@contextmanager
+def running(folder, fleet, kubelets):
+    sandbox, progress = Sandbox(folder), []
+    has_kubelets = sandbox.up(Fleet.model_validate(yaml.safe_load(fleet)), progress.append, kubelets=kubelets)
+    try:
+        if kubelets and not has_kubelets:
+            without_kubelet(next(line for line in progress if "no kubelet" in line))
+        yield sandbox
+    finally:
+        sandbox.down()
+    for log in (sandbox.layout.logs / "operator.log", *sandbox.layout.logs.glob("agent.*")):
+        text = log.read_text()
+        assert "Traceback" not in text, f"{log}:\n{text[text.index('Traceback') :][:3000]}"

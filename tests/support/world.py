@@ -1,0 +1,174 @@
+"""The operator's own ledger, broker, reconcilers and writer, run one small step at a time against the model API."""
+
+from contextlib import suppress
+
+from gpuslice_kube import kinds
+from gpuslice_kube.client import ApiError
+from gpuslice_operator.admission.mutation import mutate
+from gpuslice_operator.claims.broker import Broker
+from gpuslice_operator.dialects import pod as dialects
+from gpuslice_operator.ledger.keys import PodKey
+from gpuslice_operator.ledger.ledger import Ledger
+from gpuslice_operator.ledger.versions import ref_of
+from gpuslice_operator.placement.fleet import Why
+from gpuslice_operator.placement.policies import BestFit
+from gpuslice_operator.reconcilers import plan
+from gpuslice_operator.service.writer import Writer
+from tests.support.model_api import ModelApi, pause
+
+
+class World:
+    def __init__(self, **cards_by_node):
+        self.api = ModelApi()
+        self.now = 0.0
+        self.tried = {}
+        """By pod UID: the annotations that the scheduler last refused it with. It tries again when they change."""
+        self.refusals = {}
+        self.to_bind = []
+        self.tasks = {}
+        for name, sizes in cards_by_node.items():
+            self._add_node(name, sizes)
+        self.restart()
+
+    def _add_node(self, name, sizes):
+        ready = {"status": "True", "reason": "Up", "message": "", "lastTransitionTime": ""}
+        labels = {"gpuslice.dev/managed": "true", "kubernetes.io/hostname": name}
+        status = {"conditions": [ready | {"type": "Ready"}], "allocatable": {"gpuslice.dev/slot": "256"}}
+        self.api.put(kinds.NODES, {"metadata": {"name": name, "labels": labels}, "status": status})
+        card = {"vendor": "nvidia", "model": "A10", "healthy": True}
+        devices = [
+            card | {"uuid": f"{name}-{index}", "index": index, "memoryMiB": size, "allocatableMiB": size}
+            for index, size in enumerate(sizes)
+        ]
+        status = {"devices": devices, "conditions": [ready | {"type": "AgentReady"}]}
+        self.api.put(kinds.GPU_NODES, {"metadata": {"name": name}, "status": status})
+
+    @property
+    def pods(self):
+        return self.api.objects[kinds.PODS]
+
+    @property
+    def allocations(self):
+        return self.api.objects[kinds.ALLOCATIONS]
+
+    @property
+    def gpu_nodes(self):
+        return self.api.objects[kinds.GPU_NODES]
+
+    def create(self, *bodies):
+        for body in bodies:
+            body["metadata"]["namespace"] = "team"
+            if body["kind"] == "Pod":
+                mutate(body, dialects.read(body), ["default-scheduler"])
+            self.api.put(kinds.PODS if body["kind"] == "Pod" else kinds.ALLOCATIONS, body | {"status": {}})
+
+    def restart(self):
+        """Loses all that the operator had in memory, and the calls that it had in flight."""
+        for task in self.tasks.values():
+            task.close()
+        self.tasks = {}
+        self.ledger = Ledger()
+        self.broker = Broker(self.ledger, BestFit())
+        self.api.events.clear()
+        self.relist()
+        self.broker.settle(self.now)
+        self.broker.recall_unscheduled(self.now)
+
+    def relist(self):
+        for kind, objects in self.api.objects.items():
+            for body in objects.values():
+                self.ledger.versions[kind].observe(body)
+            self.ledger.versions[kind].sweep({body["metadata"]["uid"] for body in objects.values()}, self.api.version)
+
+    def deliver(self, event):
+        kind, deleted, body = event
+        if deleted:
+            self.ledger.versions[kind].forget(ref_of(body))
+        else:
+            self.ledger.versions[kind].observe(body)
+
+    def tick(self, seconds):
+        self.now += seconds
+        self.broker.tick(self.now)
+
+    def schedulable(self):
+        binding = {body["metadata"]["uid"] for body, _ in self.to_bind}
+        return [
+            body
+            for body in self.pods.values()
+            if not body["spec"].get("nodeName")
+            and body["metadata"]["uid"] not in binding
+            and self.tried.get(body["metadata"]["uid"]) != body["metadata"]["annotations"]
+        ]
+
+    def filter(self, body, choose=lambda nodes: nodes[0]):
+        self.now += 0.001
+        self.ledger.versions[kinds.PODS].observe(body)
+        selected = body["spec"]["nodeSelector"].get("kubernetes.io/hostname")
+        answer = self.broker.consider(_key(body), [selected] if selected else list(self.gpu_nodes), self.now)
+        if isinstance(answer, Why):
+            self.tried[body["metadata"]["uid"]] = body["metadata"]["annotations"]
+            self.refusals[body["metadata"]["name"]] = answer
+        else:
+            self.to_bind.append((body, choose(answer)))
+
+    def bind(self, body, node):
+        self.to_bind.remove((body, node))
+        name = body["metadata"]["name"]
+        exists = name in self.pods and _key(self.pods[name]) == _key(body)
+        if not self.broker.confirm(_key(body), node, self.now) and exists:
+            self.api.edit(kinds.PODS, name, {"spec": {"nodeName": node}})
+            self.ledger.assume_bound(_key(body), node)
+
+    def busy_keys(self):
+        self.broker.settle(self.now)
+        for key in sorted(self.broker.take_work() - self.tasks.keys(), key=repr):
+            self.tasks[key] = self._reconcile(key)
+        return list(self.tasks)
+
+    def advance(self, key):
+        try:
+            self.tasks[key].send(None)
+        except StopIteration:
+            del self.tasks[key]
+
+    async def _reconcile(self, key):
+        while True:
+            self.broker.settle(self.now)
+            step = plan.next_step(self.broker, key, self.now)
+            if step is None:
+                return
+            with suppress(ApiError):
+                await Writer(self.api, self.ledger, pause).perform(step)
+
+    def run_until_quiet(self, after_each=lambda: None, schedule=True):
+        for _ in range(2000):
+            if self.api.events:
+                self.deliver(self.api.events.pop(0))
+            elif keys := self.busy_keys():
+                for key in keys:
+                    self.advance(key)
+                    after_each()
+            elif schedule and self.to_bind:
+                self.bind(*self.to_bind[0])
+            elif schedule and (waiting := self.schedulable()):
+                self.filter(waiting[0])
+            else:
+                return
+        raise AssertionError(f"the operator never comes to rest; it is busy with {list(self.tasks)}")
+
+    def node_of(self, pod_name):
+        return self.pods[pod_name]["spec"].get("nodeName")
+
+    def held_by(self, pod_name):
+        uid = self.pods[pod_name]["metadata"]["uid"]
+        return [
+            each
+            for each in self.allocations.values()
+            if each["metadata"].get("labels", {}).get("gpuslice.dev/pod-uid") == uid
+            or any(user["uid"] == uid for user in each["status"].get("pods", []))
+        ]
+
+
+def _key(pod):
+    return PodKey(pod["metadata"]["namespace"], pod["metadata"]["uid"])
