@@ -2,6 +2,8 @@ PYTHON ?= $(shell command -v python3.11 || echo python3)
 VENV := .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
+# Test files run side by side, each on its own sandbox. They mostly wait, so two cores carry three.
+JOBS ?= 3
 
 .PHONY: demo test lint unit generate check-generated format constraints clean
 
@@ -9,7 +11,7 @@ demo: $(INSTALLED)
 	@$(BIN)/gpuslice demo
 
 test: lint check-generated
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses=$(JOBS) --dist=loadfile --no-loadscope-reorder
 
 unit: $(INSTALLED)
 	$(BIN)/pytest tests/unit

@@ -58,8 +58,16 @@ def _settled(body: Json) -> bool:
 async def admits_pods(client: Client) -> None:
     """A dry run passes once the default service account exists and the webhook answers."""
     container = {"name": "probe", "image": image.IMAGE, "resources": {"limits": {names.NVIDIA_GPU: 1}}}
-    pod = {"metadata": {"generateName": "probe-"}, "spec": {"containers": [container]}}
-    await until("the webhook", lambda: client.create(f"{kinds.PODS.path('default')}?dryRun=All", pod))
+    pod = {
+        "metadata": {"generateName": "probe-", "labels": {names.MANAGED: "true"}},
+        "spec": {"containers": [container]},
+    }
+
+    async def is_taken_over() -> bool:
+        admitted = await client.create(f"{kinds.PODS.path('default')}?dryRun=All", pod)
+        return bool(admitted["spec"]["schedulerName"] == names.SCHEDULER)
+
+    await until("the webhook", is_taken_over)
 
 
 async def _items(client: Client, kind: kinds.Kind) -> list[Json]:

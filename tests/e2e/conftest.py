@@ -1,12 +1,12 @@
-"""One sandbox with real kubelets, shared by the tests of this folder. Each test picks its node."""
+"""The tests of a file share a sandbox with real kubelets. The file's NODES say which of these it has."""
 
 import pytest
+import yaml
 
 from tests.support import sandboxes
 from tests.support.cluster import Cluster, eventually
 
-FLEET = """
-nodes:
+CATALOGUE = """
   - name: no-numa
     devices:
       - {model: NVIDIA GeForce RTX 2080 Ti, memoryMiB: 11264, faults: [no-numa]}
@@ -24,9 +24,10 @@ nodes:
 """
 
 
-@pytest.fixture(scope="package")
-def sandbox(tmp_path_factory):
-    with sandboxes.running(tmp_path_factory.mktemp("e2e"), FLEET, kubelets=True) as running:
+@pytest.fixture(scope="module")
+def sandbox(request, tmp_path_factory):
+    nodes = [node for node in yaml.safe_load(CATALOGUE) if node["name"] in request.module.NODES]
+    with sandboxes.running(tmp_path_factory.mktemp("e2e"), {"nodes": nodes}, kubelets=True) as running:
         yield running
 
 

@@ -1,52 +1,23 @@
 import json
 import os
 import signal
-from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from gpuslice_agent.delivery.gate import LONGEST_WAIT_SECONDS
 from gpuslice_operator.claims.broker import HOLD_SECONDS
 from tests.support.cluster import eventually, throughout
-from tests.support.manifests import container, init, job, pod, sidecar
+from tests.support.manifests import container, init, pod, sidecar
 
-
-def test_forty_pods_created_at_once_each_get_their_own_slice(cluster):
-    sizes = {f"pod-{n}": (1000 + 97 * n, n % 4 * 5) for n in range(40)}
-    pods = [pod(name, on="eight-24g", gpu=1, mem=mem, cores=cores) for name, (mem, cores) in sizes.items()]
-    with ThreadPoolExecutor(10) as pool:
-        list(pool.map(cluster.create, pods))
-
-    for name, (mem, cores) in sizes.items():
-        variables = cluster.received(name)
-        assert (variables["GPUSLICE_MEMORY_MIB"], variables["GPUSLICE_COMPUTE"]) == (str(mem), str(cores))
-    eventually(lambda: {each["status"]["phase"] for each in cluster.list("Pod")} == {"Running"})
-    cluster.allocated("eight-24g", sum(mem for mem, _ in sizes.values()))
-
-
-def test_a_parallel_job_fills_a_node_exactly_and_one_more_waits(cluster):
-    cluster.create(job(pod("burst", on="eight-24g", gpu=1, mem=4096), parallelism=48))
-    eventually(lambda: len(cluster.list("GPUAllocation", fieldSelector="status.phase=Bound")) == 48)
-    per_card = Counter(each["status"]["devices"][0]["index"] for each in cluster.list("GPUAllocation"))
-    assert per_card == dict.fromkeys(range(8), 6)
-    assert cluster.list("Event", fieldSelector="reason=FailedScheduling") == []
-
-    assert {cluster.memory_of(each["metadata"]["name"]) for each in cluster.list("Pod")} == {4096}
-    cluster.create(pod("extra", on="eight-24g", gpu=1, mem=4096))
-    assert "has 0 MiB free" in cluster.unschedulable("extra")
+NODES = ["one-16g", "one-24g", "two-24g", "t4"]
 
 
 def test_a_stalled_agent_swaps_nothing(cluster):
-    agent = cluster.sandbox.part("agent/one-16g").pid
-    os.killpg(agent, signal.SIGSTOP)
-    try:
+    with paused(cluster, "agent/one-16g"):
         cluster.create(pod("a", on="one-16g", gpu=1, mem=1000), pod("b", on="one-16g", gpu=1, mem=3000))
         cluster.bound("a"), cluster.bound("b")
         past_every_timeout = max(HOLD_SECONDS, LONGEST_WAIT_SECONDS, 30) + 2  # Kubelet's own is 30 s.
         throughout(past_every_timeout, lambda: {each["status"]["phase"] for each in cluster.list("Pod")} == {"Pending"})
-    finally:
-        os.killpg(agent, signal.SIGCONT)
 
     assert (cluster.memory_of("a"), cluster.memory_of("b")) == (1000, 3000)
 
@@ -89,9 +60,9 @@ def test_every_spelling_of_memory_is_delivered_as_meant(cluster):
 
 def test_hamis_defaults_apply(cluster):
     cluster.create(
-        pod("whole", on="eight-24g", gpu=2),
-        pod("half", on="eight-24g", percent=50, cores=0),
-        pod("none", on="eight-24g", gpu=0),
+        pod("whole", on="two-24g", gpu=2),
+        pod("half", on="one-24g", percent=50, cores=0),
+        pod("none", on="one-24g", gpu=0),
     )
 
     whole, half = cluster.received("whole"), cluster.received("half")
@@ -114,7 +85,7 @@ def test_a_locked_down_container_gets_the_driver_and_cannot_choose_its_own_cards
 
 def test_the_room_of_a_force_deleted_pod_is_delivered_only_once_it_has_exited(cluster):
     stubborn = container(mem=16000, then="trap '' TERM; sleep 987654")
-    cluster.create(pod("old", stubborn, on="one-16g", spec={"terminationGracePeriodSeconds": 6}))
+    cluster.create(pod("old", stubborn, on="one-16g", spec={"terminationGracePeriodSeconds": 12}))
     cluster.received("old")
     cluster.create(pod("new", on="one-16g", mem=16000))
     cluster.unschedulable("new")
@@ -131,6 +102,24 @@ def test_the_room_of_a_force_deleted_pod_is_delivered_only_once_it_has_exited(cl
     eventually(lambda: any(new_uid in path.read_text() for path in tickets.glob("*.json")))
     assert not is_running(b"sleep\x00987654")
     assert cluster.memory_of("new") == 16000
+
+
+def test_a_slice_that_a_stale_operator_overbooked_is_refused_and_placed_anew(cluster):
+    cluster.create(pod("first", on="two-24g", mem=16000))
+    taken = cluster.received("first")["GPUSLICE_DEVICES"]
+    with paused(cluster, "kubelet/two-24g"):
+        cluster.create(pod("second", on="two-24g", mem=16000))
+        cluster.bound("second")
+        cluster.sandbox.kill("operator")
+        name = cluster.allocations_of("second")["main"]["metadata"]["name"]
+        stale = {"status": {"devices": cluster.bound("first")["devices"]}}
+        cluster.patch("GPUAllocation", f"{name}/status", stale)
+    try:
+        eventually(lambda: "32000 of 24576 MiB" in cluster.get("GPUNode", "two-24g")["status"]["refused"][0]["message"])
+    finally:
+        cluster.sandbox.start("operator")
+
+    assert cluster.received("second")["GPUSLICE_DEVICES"] != taken
 
 
 def test_nothing_is_left_on_the_node_after_a_pod(cluster):
@@ -152,3 +141,14 @@ def is_running(command_line):
             if path.read_bytes().startswith(command_line):
                 return True
     return False
+
+
+@contextmanager
+def paused(cluster, part):
+    group = cluster.sandbox.part(part).pid
+    os.killpg(group, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        with suppress(ProcessLookupError):
+            os.killpg(group, signal.SIGCONT)

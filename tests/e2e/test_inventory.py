@@ -3,6 +3,8 @@ import subprocess
 from tests.support.cluster import condition, eventually, throughout
 from tests.support.manifests import pod
 
+NODES = ["no-numa", "mixed", "two-24g", "eight-80g", "t4"]
+
 
 def test_cards_stay_healthy_and_quiet_when_numa_look_ups_fail(cluster):
     before = cluster.get("GPUNode", "no-numa")

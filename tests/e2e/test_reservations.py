@@ -5,6 +5,8 @@ from tests.support import audit
 from tests.support.cluster import condition, eventually
 from tests.support.manifests import allocation, container, deployment, pod
 
+NODES = ["one-16g", "one-24g", "two-24g", "t4", "eight-80g"]
+
 
 def test_a_reservation_is_bound_with_no_pod_and_outlives_its_pods(cluster):
     cluster.create(allocation("mine", on="one-24g", memory="20Gi", compute=30))

@@ -8,6 +8,8 @@ import pytest
 from tests.support.cluster import condition, eventually
 from tests.support.manifests import allocation, pod
 
+NODES = ["one-24g", "two-24g", "eight-80g", "t4"]
+
 
 @contextmanager
 def broken_pod_watch(cluster):

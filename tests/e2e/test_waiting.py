@@ -3,6 +3,8 @@
 from tests.support.cluster import eventually
 from tests.support.manifests import allocation, container, pod
 
+NODES = ["one-16g", "two-24g"]
+
 
 def test_a_pod_that_completes_wakes_the_next(cluster):
     until_told = container(mem=16000, then="until test -e /tmp/stop; do sleep 0.1; done")

@@ -1,7 +1,6 @@
 """A test's view of a sandbox: a namespace of its own, and the API as plain JSON."""
 
 import base64
-import itertools
 import json
 import subprocess
 import time
@@ -32,7 +31,8 @@ PATHS = {
 def eventually(check, seconds=90):
     """Returns the first truthy result. A failed assertion or a missing key counts as "not yet"."""
     deadline = time.monotonic() + seconds
-    for attempt in itertools.count(1):
+    pause = 0.05
+    while True:
         try:
             result = check()
             assert result, f"still {result!r} after {seconds} s"
@@ -40,7 +40,8 @@ def eventually(check, seconds=90):
         except (AssertionError, AttributeError, LookupError, TypeError, FileNotFoundError):
             if time.monotonic() > deadline:
                 raise
-        time.sleep(min(0.05 * attempt, 0.5))
+        time.sleep(pause)
+        pause = min(pause + 0.05, 0.5)
 
 
 def throughout(seconds, check):

@@ -4,7 +4,6 @@ import os
 from contextlib import contextmanager
 
 import pytest
-import yaml
 
 from gpuslice_sandbox.fleet import Fleet
 from gpuslice_sandbox.sandbox import Sandbox
@@ -20,7 +19,7 @@ def without_kubelet(why):
 @contextmanager
 def running(folder, fleet, kubelets):
     sandbox, progress = Sandbox(folder), []
-    has_kubelets = sandbox.up(Fleet.model_validate(yaml.safe_load(fleet)), progress.append, kubelets=kubelets)
+    has_kubelets = sandbox.up(Fleet.model_validate(fleet), progress.append, kubelets=kubelets)
     try:
         if kubelets and not has_kubelets:
             without_kubelet(next(line for line in progress if "no kubelet" in line))
