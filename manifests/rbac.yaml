@@ -13,10 +13,13 @@ metadata: {name: gpuslice-operator}
 rules:
   - apiGroups: [""]
     resources: [pods]
-    verbs: [get, list, watch, patch] # Patching an annotation is what wakes a waiting pod.
+    verbs: [get, list, watch, patch, update] # Patching an annotation is what wakes a waiting pod.
   - apiGroups: [""]
-    resources: [pods/binding]
+    resources: [pods/binding, pods/eviction, events]
     verbs: [create]
+  - apiGroups: [""]
+    resources: [resourcequotas]
+    verbs: [list, watch]
   - apiGroups: [""]
     resources: [nodes]
     verbs: [get, list, watch]
@@ -74,7 +77,10 @@ rules:
     verbs: [list, watch]
   - apiGroups: [""]
     resources: [nodes]
-    verbs: [get]
+    verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [create]
   - apiGroups: [gpuslice.dev]
     resources: [gpuallocations]
     verbs: [list, watch]

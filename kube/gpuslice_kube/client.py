@@ -5,29 +5,25 @@ second of start-up, and reports a successful Binding as a failure.
 """
 
 import json
-import os
 import ssl
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
 from http import HTTPStatus
 from pathlib import Path
-from typing import Any
 
 import aiohttp
-from kubernetes.aio import config
-from kubernetes.aio.client import Configuration
 
 from gpuslice_crds.base import Json
+from gpuslice_kube.kinds import Kind
+from gpuslice_kube.login import CredentialsError, Login, log_in
+
+__all__ = ["ApiError", "Client", "CredentialsError", "connect"]
 
 _REQUEST_TIMEOUT = aiohttp.ClientTimeout(total=30, sock_connect=10)
 # The server is asked to end each watch after a minute, so a longer silence is a dead connection.
 _WATCH_TIMEOUT = aiohttp.ClientTimeout(sock_connect=10, sock_read=90)
 _METADATA_ONLY = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 _PAGE_SIZE = 500
-
-
-class CredentialsError(Exception):
-    pass
 
 
 class ApiError(Exception):
@@ -49,8 +45,9 @@ class ApiError(Exception):
 
 
 class Client:
-    def __init__(self, configuration: Any, session: aiohttp.ClientSession) -> None:
-        self._configuration = configuration
+    def __init__(self, login: Login, session: aiohttp.ClientSession) -> None:
+        self.namespace = login.namespace
+        self._configuration = login.configuration
         self._session = session
 
     async def get(self, path: str) -> Json | None:
@@ -65,6 +62,15 @@ class Client:
         """For endpoints such as /readyz, which answer in plain text."""
         async with self._request("GET", path, None, {}, {}, _REQUEST_TIMEOUT) as response:
             return response.ok
+
+    async def text(self, path: str) -> str:
+        """For logs and metrics."""
+        async with self._request("GET", path, None, {}, {}, _REQUEST_TIMEOUT) as response:
+            return await response.text()
+
+    async def items(self, kind: Kind, namespace: str = "", *, fields: str = "", labels: str = "") -> list[Json]:
+        pages = self.pages(kind.path(namespace), fields=fields, labels=labels)
+        return [item async for page in pages for item in page["items"]]
 
     async def create(self, path: str, body: Json) -> Json:
         return await self._call("POST", path, body)
@@ -83,9 +89,11 @@ class Client:
     async def delete(self, path: str, *, uid: str) -> Json:
         return await self._call("DELETE", path, {"preconditions": {"uid": uid}})
 
-    async def pages(self, path: str, *, fields: str = "", metadata_only: bool = False) -> AsyncIterator[Json]:
+    async def pages(
+        self, path: str, *, fields: str = "", labels: str = "", metadata_only: bool = False
+    ) -> AsyncIterator[Json]:
         """One consistent listing, a page at a time."""
-        query = {"limit": str(_PAGE_SIZE), "fieldSelector": fields}
+        query = {"limit": str(_PAGE_SIZE), "fieldSelector": fields, "labelSelector": labels}
         headers = {"Accept": _METADATA_ONLY} if metadata_only else {}
         while True:
             page = await self._call("GET", path, None, query, headers)
@@ -158,22 +166,15 @@ def _message(reply: str) -> str:
 
 
 @asynccontextmanager
-async def connect(user_agent: str, kubeconfig: Path | None = None) -> AsyncIterator[Client]:
-    """Logs in with `kubeconfig`, else $KUBECONFIG, else the pod's service account, else ~/.kube/config."""
-    configuration = Configuration()
-    try:
-        if kubeconfig or "KUBECONFIG" in os.environ or "KUBERNETES_SERVICE_HOST" not in os.environ:
-            await config.load_kube_config(kubeconfig and str(kubeconfig), client_configuration=configuration)
-        else:
-            config.load_incluster_config(client_configuration=configuration)
-    except config.ConfigException as error:
-        raise CredentialsError(f"no credentials for a cluster ({error}); set KUBECONFIG, or run in a pod") from error
+async def connect(user_agent: str, kubeconfig: Path | None = None, context: str | None = None) -> AsyncIterator[Client]:
+    login = await log_in(kubeconfig, context)
+    configuration = login.configuration
     tls = ssl.create_default_context(cafile=configuration.ssl_ca_cert)
     if configuration.cert_file:
         tls.load_cert_chain(configuration.cert_file, configuration.key_file)
     async with aiohttp.ClientSession(
         connector=aiohttp.TCPConnector(ssl=tls if configuration.verify_ssl else False),
-        headers={"User-Agent": user_agent},
+        headers=[("User-Agent", user_agent), *login.impersonation],
         read_bufsize=2**21,  # A watch event is one line, as long as the largest object.
     ) as session:
-        yield Client(configuration, session)
+        yield Client(login, session)

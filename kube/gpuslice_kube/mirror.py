@@ -16,10 +16,12 @@ _RETRY_SECONDS = 1
 
 
 class Mirror(Generic[T]):
-    def __init__(self, kind: Kind, fields: str, parse: Callable[[Json], T], on_change: Callable[[], None]) -> None:
+    def __init__(
+        self, kind: Kind, fields: str, parse: Callable[[Json], T], on_change: Callable[[], None], namespace: str = ""
+    ) -> None:
         self.by_uid: dict[str, T] = {}
         self.listed = False
-        self._path = kind.path()
+        self._path = kind.path(namespace)
         self._fields = fields
         self._parse = parse
         self._on_change = on_change

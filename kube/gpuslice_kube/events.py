@@ -1,0 +1,72 @@
+"""Kubernetes Events. They are a courtesy, so they never hold up or fail the work that they tell of."""
+
+import asyncio
+import logging
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from gpuslice_crds.base import Json
+from gpuslice_kube import kinds
+from gpuslice_kube.client import ApiError, Client
+
+log = logging.getLogger(__name__)
+
+_BACKLOG = 2000
+_LONGEST_MESSAGE = 1024
+
+
+class Subject(NamedTuple):
+    api_version: str
+    kind: str
+    namespace: str
+    name: str
+    uid: str
+
+
+class Event(NamedTuple):
+    subject: Subject
+    reason: str
+    message: str
+    warning: bool = False
+
+
+class Recorder:
+    def __init__(self, component: str) -> None:
+        self._component = component
+        self._queue: asyncio.Queue[Json] = asyncio.Queue(_BACKLOG)
+
+    def record(self, event: Event) -> None:
+        with suppress(asyncio.QueueFull):
+            self._queue.put_nowait(_body(event, self._component, datetime.now(UTC)))
+
+    async def run(self, client: Client) -> None:
+        """Posts one at a time, so that a burst of them cannot crowd out the writes that matter."""
+        while True:
+            body = await self._queue.get()
+            try:
+                await client.create(kinds.EVENTS.path(body["metadata"]["namespace"]), body)
+            except ApiError as error:
+                log.debug("dropping the event %s: %s", body["reason"], error)
+
+
+def _body(event: Event, component: str, now: datetime) -> Json:
+    subject, time = event.subject, f"{now:%Y-%m-%dT%H:%M:%SZ}"
+    return {
+        # Events about cluster-scoped objects live in the default namespace.
+        "metadata": {"namespace": subject.namespace or "default", "generateName": f"{subject.name[:57].rstrip('.-')}-"},
+        "involvedObject": {
+            "apiVersion": subject.api_version,
+            "kind": subject.kind,
+            "namespace": subject.namespace,
+            "name": subject.name,
+            "uid": subject.uid,
+        },
+        "type": "Warning" if event.warning else "Normal",
+        "reason": event.reason,
+        "message": event.message[:_LONGEST_MESSAGE],
+        "source": {"component": component},
+        "firstTimestamp": time,
+        "lastTimestamp": time,
+        "count": 1,
+    }
