@@ -70,7 +70,8 @@ spec:
                 maxLength: 32
                 x-kubernetes-int-or-string: true
                 description: 'Memory on each device, with a unit, such as 20Gi or 3000Mi: 100Mi to 4Ti. With neither
-                  this nor memoryPercent, the devices are taken whole and shared with nobody.'
+                  this nor memoryPercent, the devices are taken whole and shared with nobody. On an NPU it is rounded
+                  up to a vNPU template.'
                 x-kubernetes-validations:
                 - message: 'needs one of the units Mi, Gi, Ti, M, G or T: write 3000Mi, not 3000 or 3000m; and 8Gi,
                     not 8GB'
@@ -119,6 +120,14 @@ spec:
                   type: string
                 maxItems: 256
                 type: array
+              modelMatch:
+                enum:
+                - Words
+                - Substring
+                - Exact
+                type: string
+                description: How models and excludeModels match, always in any case. Unset means Words. Substring
+                  is HAMi's rule, under which A10 does match an A100.
               uuids:
                 description: Use only the devices with these UUIDs.
                 items:
@@ -135,6 +144,31 @@ spec:
                   type: string
                 maxItems: 256
                 type: array
+              sameNuma:
+                type: boolean
+                description: Take all the devices from one NUMA node.
+              nodePolicy:
+                enum:
+                - least-waste
+                - binpack
+                - spread
+                type: string
+                description: How to choose among the nodes that fit. Unset means the cluster's policy.
+              devicePolicy:
+                enum:
+                - least-waste
+                - binpack
+                - spread
+                type: string
+                description: How to choose among a node's devices. Unset means the cluster's policy.
+              variables:
+                enum:
+                - CUDA
+                - AliyunGiB
+                - AliyunMiB
+                type: string
+                description: 'What an NVIDIA container gets beside GPUSLICE_*: the CUDA_DEVICE_* variables, which
+                  unset means too, or ALIYUN_COM_GPU_MEM_* in either unit.'
               nodeSelector:
                 additionalProperties:
                   type: string
@@ -178,6 +212,14 @@ spec:
             - fieldPath: .memoryPercent
               message: 'cannot be set beside memory; write either memory: 8Gi or memoryPercent: 50'
               rule: '!(has(self.memory) && has(self.memoryPercent))'
+            - fieldPath: .count
+              message: 'several NPUs can only be given whole; write count: 1, or leave the memory out'
+              rule: '!(self.vendor == ''ascend'' && (has(self.memory) || (has(self.memoryPercent) && self.memoryPercent
+                < 100)) && self.count > 1)'
+            - fieldPath: .sharing
+              message: 'a vNPU has one user at a time; write sharing: Exclusive or PerPod'
+              rule: '!(self.vendor == ''ascend'' && (has(self.memory) || (has(self.memoryPercent) && self.memoryPercent
+                < 100)) && self.sharing == ''Shared'')'
             description: What is asked for.
             default: {}
           status:
@@ -215,6 +257,15 @@ spec:
                       default: false
                       description: Whether the device is held whole, and so shared with nobody.
                       type: boolean
+                    template:
+                      type: string
+                      description: The vNPU template, for part of an Ascend NPU.
+                    aiCores:
+                      type: integer
+                      description: The AI cores that the template takes.
+                    aiCPUs:
+                      type: integer
+                      description: The AI CPUs that the template takes.
                   required:
                   - uuid
                   - index

@@ -54,7 +54,8 @@ spec:
                 description: Give out no new slices on this node. Running ones stay.
               maxSlicesPerDevice:
                 type: integer
-                description: How many slices one device may carry. Unset means 10.
+                description: 'How many slices one device may carry. Unset means the operator''s default: 10 on a
+                  GPU unless changed, and on an NPU as many vNPUs as fit.'
                 x-kubernetes-validations:
                 - message: 'must be from 1 to 256; write maxSlicesPerDevice: 10, say'
                   rule: self >= 1 && self <= 256
@@ -131,6 +132,11 @@ spec:
                     numaNode:
                       type: integer
                       description: Its NUMA node; absent when unknown.
+                    links:
+                      items:
+                        type: integer
+                      type: array
+                      description: The indexes of the devices that it has a fast link to, such as NVLink.
                     healthy:
                       description: Whether it may be given out.
                       type: boolean

@@ -33,6 +33,14 @@ extenders:
     managedResources:
       # Handles: kubelet fails a pod beyond the advertised slots, so the scheduler must count them.
       - {name: nvidia.com/gpu}
+      - {name: volcano.sh/vgpu-number}
+      - {name: huawei.com/Ascend910A}
+      - {name: huawei.com/Ascend910B2}
+      - {name: huawei.com/Ascend910B3}
+      - {name: huawei.com/Ascend910B4-1}
+      - {name: huawei.com/Ascend910B4}
+      - {name: huawei.com/Ascend310P}
+      - {name: huawei.com/Ascend910C}
       - {name: gpuslice.dev/slot}
       # The extender checks the totals itself, since it can say what is lacking in numbers.
       - {name: gpuslice.dev/memory, ignoredByScheduler: true}
@@ -40,3 +48,17 @@ extenders:
       - {name: nvidia.com/gpumem, ignoredByScheduler: true}
       - {name: nvidia.com/gpumem-percentage, ignoredByScheduler: true}
       - {name: nvidia.com/gpucores, ignoredByScheduler: true}
+      - {name: volcano.sh/vgpu-memory, ignoredByScheduler: true}
+      - {name: volcano.sh/vgpu-memory-percentage, ignoredByScheduler: true}
+      - {name: volcano.sh/vgpu-cores, ignoredByScheduler: true}
+      - {name: aliyun.com/gpu-mem, ignoredByScheduler: true}
+      - {name: aliyun.com/gpu-count, ignoredByScheduler: true}
+      - {name: huawei.com/Ascend910A-memory, ignoredByScheduler: true}
+      - {name: huawei.com/Ascend910B2-memory, ignoredByScheduler: true}
+      - {name: huawei.com/Ascend910B3-memory, ignoredByScheduler: true}
+      - {name: huawei.com/Ascend910B4-1-memory, ignoredByScheduler: true}
+      - {name: huawei.com/Ascend910B4-memory, ignoredByScheduler: true}
+      - {name: huawei.com/Ascend310P-memory, ignoredByScheduler: true}
+      - {name: huawei.com/Ascend910C-memory, ignoredByScheduler: true}
+      - {name: huawei.com/Ascend910B-memory, ignoredByScheduler: true}
+      - {name: huawei.com/Ascend910B, ignoredByScheduler: true}

@@ -10,6 +10,11 @@ from gpuslice_crds.base import Condition, Metadata, Model, Vendor, between, keye
 
 UP_TO_DATE = "UpToDate"
 
+PolicyName = Literal["least-waste", "binpack", "spread"]
+Variables = Literal["CUDA", "AliyunGiB", "AliyunMiB"]
+MAX_NAMES = 256
+MAX_NAME_LENGTH = 128
+
 
 class Sharing(StrEnum):
     EXCLUSIVE = "Exclusive"
@@ -40,7 +45,10 @@ _MEMORY_RULES = rules(
 )
 # The schema lets an integer in only so that the first rule can tell the user about units.
 Memory = Annotated[str, WithJsonSchema({"x-kubernetes-int-or-string": True, "maxLength": 32})]
-Names = Annotated[tuple[Annotated[str, Field(min_length=1, max_length=128)], ...], Field(max_length=256)]
+Names = Annotated[
+    tuple[Annotated[str, Field(min_length=1, max_length=MAX_NAME_LENGTH)], ...], Field(max_length=MAX_NAMES)
+]
+_IS_VNPU = "self.vendor == 'ascend' && (has(self.memory) || (has(self.memoryPercent) && self.memoryPercent < 100))"
 
 
 class Toleration(Model):
@@ -60,7 +68,17 @@ class AllocationSpec(Model):
                     "rule": "!(has(self.memory) && has(self.memoryPercent))",
                     "fieldPath": ".memoryPercent",
                     "message": "cannot be set beside memory; write either memory: 8Gi or memoryPercent: 50",
-                }
+                },
+                {
+                    "rule": f"!({_IS_VNPU} && self.count > 1)",
+                    "fieldPath": ".count",
+                    "message": "several NPUs can only be given whole; write count: 1, or leave the memory out",
+                },
+                {
+                    "rule": f"!({_IS_VNPU} && self.sharing == 'Shared')",
+                    "fieldPath": ".sharing",
+                    "message": "a vNPU has one user at a time; write sharing: Exclusive or PerPod",
+                },
             ]
         }
     )
@@ -74,7 +92,8 @@ class AllocationSpec(Model):
     memory: Memory | None = Field(
         default=None,
         description="Memory on each device, with a unit, such as 20Gi or 3000Mi: 100Mi to 4Ti. "
-        "With neither this nor memoryPercent, the devices are taken whole and shared with nobody.",
+        "With neither this nor memoryPercent, the devices are taken whole and shared with nobody. "
+        "On an NPU it is rounded up to a vNPU template.",
         json_schema_extra=_MEMORY_RULES,
     )
     memory_percent: int | None = Field(
@@ -97,8 +116,25 @@ class AllocationSpec(Model):
         description="Use only these models. Matches whole words in any case: A10 does not match an A100.",
     )
     exclude_models: Names = Field(default=(), description="Never use these models, matched as in models.")
+    model_match: Literal["Words", "Substring", "Exact"] | None = Field(
+        default=None,
+        description="How models and excludeModels match, always in any case. Unset means Words. Substring is "
+        "HAMi's rule, under which A10 does match an A100.",
+    )
     uuids: Names = Field(default=(), description="Use only the devices with these UUIDs.")
     exclude_uuids: Names = Field(default=(), description="Never use the devices with these UUIDs.")
+    same_numa: bool | None = Field(default=None, description="Take all the devices from one NUMA node.")
+    node_policy: PolicyName | None = Field(
+        default=None, description="How to choose among the nodes that fit. Unset means the cluster's policy."
+    )
+    device_policy: PolicyName | None = Field(
+        default=None, description="How to choose among a node's devices. Unset means the cluster's policy."
+    )
+    variables: Variables | None = Field(
+        default=None,
+        description="What an NVIDIA container gets beside GPUSLICE_*: the CUDA_DEVICE_* variables, which unset "
+        "means too, or ALIYUN_COM_GPU_MEM_* in either unit.",
+    )
     node_selector: dict[str, str] = Field(
         default_factory=dict, max_length=64, description="Use only nodes that have all these labels."
     )
@@ -126,6 +162,9 @@ class DeviceSlice(Model):
     memory_mib: int = Field(ge=1, description="Memory held on the device, in MiB.")
     compute: int = Field(ge=0, le=100, description="Percent of the device's compute that is booked.")
     whole: bool = Field(default=False, description="Whether the device is held whole, and so shared with nobody.")
+    template: str | None = Field(default=None, description="The vNPU template, for part of an Ascend NPU.")
+    ai_cores: int | None = Field(default=None, description="The AI cores that the template takes.")
+    ai_cpus: int | None = Field(default=None, description="The AI CPUs that the template takes.")
 
 
 class User(Model):

@@ -9,12 +9,13 @@ from pydantic.alias_generators import to_camel
 
 Json = dict[str, Any]
 Vendor = Literal["nvidia", "ascend"]
+VENDORS: tuple[Vendor, ...] = ("nvidia", "ascend")
 
 READY = "Ready"
 
 
 def _wire_name(field: str) -> str:
-    return to_camel(field).replace("Mib", "MiB").replace("Uuids", "UUIDs")
+    return to_camel(field).replace("Mib", "MiB").replace("Uuids", "UUIDs").replace("Cpus", "CPUs")
 
 
 class Model(BaseModel):

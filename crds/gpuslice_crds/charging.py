@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from gpuslice_crds import names, pods
 from gpuslice_crds.allocation import DeviceSlice, GPUAllocation
+from gpuslice_crds.ascend import Chip
 from gpuslice_crds.pods import Role, Stage
 from gpuslice_crds.quantity import MAX_COMPUTE
 
@@ -19,6 +20,8 @@ class Load:
     compute: int = 0
     slices: int = 0
     whole: bool = False
+    ai_cores: int = 0
+    ai_cpus: int = 0
 
     def __add__(self, other: "Load") -> "Load":
         return Load(
@@ -26,6 +29,8 @@ class Load:
             self.compute + other.compute,
             self.slices + other.slices,
             self.whole or other.whole,
+            self.ai_cores + other.ai_cores,
+            self.ai_cpus + other.ai_cpus,
         )
 
     def peak(self, other: "Load") -> "Load":
@@ -34,9 +39,13 @@ class Load:
             max(self.compute, other.compute),
             max(self.slices, other.slices),
             self.whole or other.whole,
+            max(self.ai_cores, other.ai_cores),
+            max(self.ai_cpus, other.ai_cpus),
         )
 
-    def exceeds(self, capacity_mib: int) -> bool:
+    def exceeds(self, capacity_mib: int, chip: Chip | None = None) -> bool:
+        if chip and (self.ai_cores > chip.ai_cores or self.ai_cpus > chip.ai_cpus):
+            return True
         return self.memory_mib > capacity_mib or self.compute > MAX_COMPUTE or (self.whole and self.slices > 1)
 
 
@@ -62,11 +71,15 @@ def grant_of(allocation: GPUAllocation) -> Grant:
     return Grant(allocation.container, stage, allocation.status.devices)
 
 
+def load_of(held: DeviceSlice) -> Load:
+    return Load(held.memory_mib, held.compute, 1, held.whole, held.ai_cores or 0, held.ai_cpus or 0)
+
+
 def moments(grants: Sequence[Grant]) -> list[Loads]:
     """One holder's loads at each stage of its life."""
-    each = [
-        {held.uuid: Load(held.memory_mib, held.compute, 1, held.whole) for held in grant.devices} for grant in grants
-    ]
+    each = [{held.uuid: load_of(held) for held in grant.devices} for grant in grants]
+    if len(each) == 1:  # By far the commonest holder.
+        return [each[0]]
     return [total(each[at] for at in moment) for moment in pods.moments([grant.stage for grant in grants])]
 
 

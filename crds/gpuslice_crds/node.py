@@ -8,6 +8,9 @@ from gpuslice_crds.base import Condition, Metadata, Model, Vendor, between, keye
 AGENT_READY = "AgentReady"
 DEVICES_HEALTHY = "DevicesHealthy"
 
+RIVAL_PLUGIN = "RivalPlugin"
+"""The reason of AgentReady while another device plugin has one of our resource names."""
+
 DEFAULT_MAX_SLICES = 10
 
 
@@ -27,7 +30,8 @@ class NodeSpec(Model):
     )
     max_slices_per_device: int | None = Field(
         default=None,
-        description=f"How many slices one device may carry. Unset means {DEFAULT_MAX_SLICES}.",
+        description=f"How many slices one device may carry. Unset means the operator's default: "
+        f"{DEFAULT_MAX_SLICES} on a GPU unless changed, and on an NPU as many vNPUs as fit.",
         json_schema_extra=between(1, names.SLOTS_PER_HANDLE, "maxSlicesPerDevice: 10, say"),
     )
     memory_overcommit: float | None = Field(
@@ -53,8 +57,9 @@ class NodeSpec(Model):
         return min(budget, device.allocatable_mib) if device.memory_mib else budget
 
     def capacity_mib(self, device: "Device") -> int:
-        """What the device's slices may add up to."""
-        return int(self.allocatable_mib(device) * (self.memory_overcommit or 1))
+        """What the device's slices may add up to. A vNPU is a real partition, so NPUs are never overcommitted."""
+        overcommit = 1 if device.vendor == "ascend" else self.memory_overcommit or 1
+        return int(self.allocatable_mib(device) * overcommit)
 
 
 class Device(Model):
@@ -67,8 +72,19 @@ class Device(Model):
     allocatable_mib: int = Field(description="Its memory less the driver's own reserve, in MiB.")
     unmanaged_mib: int = Field(default=0, description="Memory used by processes that hold no slice, in MiB.")
     numa_node: int | None = Field(default=None, description="Its NUMA node; absent when unknown.")
+    links: tuple[int, ...] | None = Field(
+        default=None, description="The indexes of the devices that it has a fast link to, such as NVLink."
+    )
     healthy: bool = Field(description="Whether it may be given out.")
     reason: str | None = Field(default=None, description="Why it is not healthy.")
+
+    @property
+    def label(self) -> str:
+        return f"{noun(self.vendor)} {self.index}"
+
+
+def noun(vendor: str) -> str:
+    return "NPU" if vendor == "ascend" else "GPU"
 
 
 class Refusal(Model):

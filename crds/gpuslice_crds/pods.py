@@ -39,7 +39,7 @@ class Container(NamedTuple):
 
     @property
     def has_handle(self) -> bool:
-        return any(self.amount(handle) > 0 for handle in names.HANDLES)
+        return any(name in names.HANDLES and self.amount(name) > 0 for name in self.resources)
 
 
 def containers(pod: Json) -> Iterator[Container]:

@@ -4,21 +4,24 @@ import asyncio
 import signal
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
 
 from gpuslice_agent.cluster import Cluster
 from gpuslice_agent.delivery.courier import Courier
 from gpuslice_agent.delivery.gate import Gate
 from gpuslice_agent.delivery.store import Store
-from gpuslice_agent.inventory.monitor import Monitor
+from gpuslice_agent.inventory.monitor import Monitor, stored_inventory, this_boots
 from gpuslice_agent.kubelet import checkpoint
-from gpuslice_agent.kubelet.plugin import Plugin, remove_old_sockets
+from gpuslice_agent.kubelet.handles import Handles
+from gpuslice_agent.kubelet.plugin import remove_old_sockets
 from gpuslice_agent.lock import only_agent
 from gpuslice_agent.news import News
-from gpuslice_agent.publisher import FIELD_MANAGER, Publisher, Trouble
+from gpuslice_agent.publisher import FIELD_MANAGER, Publisher
+from gpuslice_agent.vendors.ascend import Ascend
+from gpuslice_agent.vendors.installed import Installed
 from gpuslice_agent.vendors.nvidia import Nvidia
-from gpuslice_crds import names
+from gpuslice_agent.vendors.vendor import Vendor
+from gpuslice_crds.base import VENDORS
 from gpuslice_kube.client import ApiError, connect
 
 _LAST_CALL_SECONDS = 1.0
@@ -32,6 +35,8 @@ class Settings:
     state_dir: Path
     cdi_dir: Path
     sysfs: Path
+    vendors: tuple[str, ...] = VENDORS
+    ascend_root: Path = Path("/")
 
 
 async def run(settings: Settings) -> None:
@@ -46,18 +51,20 @@ async def _serve(settings: Settings) -> None:
         asyncio.get_running_loop().add_signal_handler(number, stop.set)
 
     inputs = News()
-    vendor = Nvidia(settings.sysfs, [settings.cdi_dir, Path("/etc/cdi")])
+    stored = stored_inventory(settings.state_dir)
+    vendor = Installed(_vendors(settings), {device.vendor for device in this_boots(stored).devices})
     cluster = Cluster(settings.node_name, inputs.announce)
     monitor = Monitor(vendor, settings.state_dir, inputs.announce)
     store = Store(settings.state_dir, settings.cdi_dir)
     courier = Courier(store, cluster, monitor, vendor, settings.device_plugin_dir / checkpoint.FILE_NAME, inputs)
-    gate = Gate(courier)
-    plugins = [Plugin(handle, settings.device_plugin_dir, gate, inputs.announce) for handle in names.HANDLES]
-    publisher = Publisher(cluster, monitor, courier, partial(_kubelet_trouble, settings.device_plugin_dir, plugins))
+    # The devices of the last run say which handles to register before any driver has answered.
+    expected = tuple(device for device in stored.devices if device.vendor in settings.vendors)
+    handles = Handles(settings.device_plugin_dir, Gate(courier), lambda: expected + monitor.inventory.devices, inputs)
+    publisher = Publisher(cluster, monitor, courier, lambda: handles.trouble)
 
     async with connect(FIELD_MANAGER) as client, asyncio.TaskGroup() as group:
         # The plugins wait for neither driver nor API server: kubelet fails the pods that it finds no plugin for.
-        loops = [*(plugin.run() for plugin in plugins), courier.run(), monitor.run(), cluster.run(client)]
+        loops = [handles.run(), courier.run(), monitor.run(), cluster.run(client)]
         tasks = [group.create_task(loop) for loop in loops]
         publishing = group.create_task(publisher.run(client))
         await stop.wait()
@@ -70,9 +77,9 @@ async def _serve(settings: Settings) -> None:
             task.cancel()
 
 
-def _kubelet_trouble(folder: Path, plugins: list[Plugin]) -> Trouble:
-    if not folder.is_dir():
-        return "KubeletNotFound", f"there is no folder {folder}; set --device-plugin-dir to kubelet's"
-    if any(plugin.awaited for plugin in plugins):
-        return "NotRegistered", f"kubelet has not connected to the agent's sockets in {folder}"
-    return None
+def _vendors(settings: Settings) -> dict[str, Vendor]:
+    known: dict[str, Vendor] = {
+        "nvidia": Nvidia(settings.sysfs, [settings.cdi_dir, Path("/etc/cdi")]),
+        "ascend": Ascend(settings.sysfs, settings.ascend_root),
+    }
+    return {name: vendor for name, vendor in known.items() if name in settings.vendors}

@@ -51,7 +51,7 @@ class Publisher:
         devices = tuple(configured(device, gpu_node.spec) for device in inventory.devices)
         refused = tuple(sorted(self._courier.refused, key=lambda refusal: refusal.uid))
         sick = [
-            *(f"GPU {each.index}: {each.reason}" for each in devices if not each.healthy),
+            *(f"{each.label}: {each.reason}" for each in devices if not each.healthy),
             *inventory.nameless,
         ]
         health = ("Unhealthy", "; ".join(sick)) if sick else ("Healthy", "all devices are healthy")
@@ -79,9 +79,18 @@ class Publisher:
         if self._monitor.driver_error:
             return (
                 "DriverUnavailable",
-                f"{self._monitor.driver_error}; is the NVIDIA driver installed and loaded?",
+                f"{self._monitor.driver_error}; is the driver installed and loaded?",
             )
-        return self._kubelet_trouble() or self._courier.trouble
+        return self._kubelet_trouble() or self._courier.trouble or self._old_tenants()
+
+    def _old_tenants(self) -> Trouble:
+        """What they hold is in no allocation, and they may yet use more of it than they do now."""
+        known = self._cluster.pods.by_uid
+        pods = [known[uid] for uid in self._courier.other_plugins_pods if uid in known and not known[uid].ended]
+        if not pods:
+            return None
+        listed = ", ".join(sorted(f"{pod.namespace}/{pod.name}" for pod in pods)[:5])
+        return "OtherPluginsPods", f"pods of another device plugin still run here ({len(pods)}: {listed}); drain them"
 
     async def _create(self, client: Client) -> GPUNode:
         """Unless Git has made one, which has no owner and so outlives its Node."""

@@ -11,6 +11,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 
 from gpuslice_crds import names
+from gpuslice_crds.ascend import chip_of
 from gpuslice_crds.base import READY, Json, next_condition
 from gpuslice_crds.node import AGENT_READY, Device
 from gpuslice_kube import kinds
@@ -25,7 +26,8 @@ _RENEWAL_SECONDS = 20  # The controller manager allows 40.
 async def create(client: Client, node: FleetNode) -> None:
     resources = {"cpu": "96", "memory": "512Gi", "pods": "250"}
     if node.managed:
-        resources |= dict.fromkeys(names.HANDLES, str(names.SLOTS_PER_HANDLE))
+        handles = [handle for device in node.devices for handle in names.handles_for(device.vendor, device.model)]
+        resources |= dict.fromkeys([*handles, names.SLOT], str(names.SLOTS_PER_HANDLE))
     ready = next_condition((), READY, True, "Sandbox", "This node has no kubelet.", time.time())
     labels = {"kubernetes.io/hostname": node.name, "kubernetes.io/os": "linux"} | node.all_labels
     body = {
@@ -53,13 +55,14 @@ async def republish(client: Client, name: str, cards: list[Card]) -> None:
 
 def _device(card: Card) -> Json:
     faults = sorted(card.faults - {"no-numa"})
+    usable, chip = card.memory_mib - card.reserved_mib, chip_of(card.model)
     return Device(
         uuid=card.uuid,
         index=card.index,
-        vendor="nvidia",
+        vendor=card.vendor,
         model=card.model,
         memory_mib=card.memory_mib,
-        allocatable_mib=card.memory_mib - card.reserved_mib,
+        allocatable_mib=min(usable, chip.allocatable_mib) if chip else usable,
         unmanaged_mib=card.unmanaged_mib,
         numa_node=None if "no-numa" in card.faults else card.numa_node,
         healthy=not faults,

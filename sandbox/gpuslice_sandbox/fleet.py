@@ -3,13 +3,13 @@
 import re
 from collections import Counter
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Self
 
 import yaml
 from pydantic import AfterValidator, ConfigDict, Field, ValidationError, field_validator, model_validator
 
 from gpuslice_crds import names
-from gpuslice_crds.base import Model
+from gpuslice_crds.base import Model, Vendor
 from gpuslice_sandbox.errors import SandboxError
 
 _FAULT = re.compile(r"lost|no-numa|no-memory-info|mig|clear|(xid|unmanaged)=\d{1,9}", re.A)
@@ -28,7 +28,7 @@ class _Strict(Model):
 
 
 class FleetDevice(_Strict):
-    vendor: Literal["nvidia"] = "nvidia"
+    vendor: Vendor = "nvidia"
     model: str = Field(pattern=r"^[!-~][ -~]{0,90}$")
     memory_mib: int = Field(default=0, ge=0)
     reserved_mib: int = Field(default=0, ge=0)
@@ -40,6 +40,8 @@ class FleetDevice(_Strict):
     def _amounts_fit(self) -> Self:
         if self.reserved_mib + self.unmanaged_mib > self.memory_mib:
             raise ValueError("reservedMiB and unmanagedMiB add up to more than memoryMiB; lower them")
+        if self.vendor == "ascend" and len(self.model) > 31:
+            raise ValueError("an Ascend model has at most 31 characters; write the chip's name, such as 910B4")
         return self
 
 

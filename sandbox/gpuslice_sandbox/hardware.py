@@ -1,5 +1,6 @@
 """A node's simulated cards: the files that the simulated drivers read, and the faults that change them."""
 
+import hashlib
 import json
 import os
 import shutil
@@ -9,8 +10,8 @@ from pathlib import Path
 
 from pydantic import BaseModel, TypeAdapter
 
-from gpuslice_crds.base import Json
-from gpuslice_sandbox import image
+from gpuslice_crds.base import Json, Vendor
+from gpuslice_sandbox import ascend_driver, image
 from gpuslice_sandbox.errors import SandboxError
 from gpuslice_sandbox.fleet import FleetNode
 from gpuslice_sandbox.shell import run
@@ -24,6 +25,7 @@ _CONTROL_MINORS = {"nvidiactl": 255, "nvidia-uvm": 253, "nvidia-uvm-tools": 252}
 class Card(BaseModel):
     uuid: str
     index: int
+    vendor: Vendor = "nvidia"
     model: str
     memory_mib: int
     reserved_mib: int
@@ -52,19 +54,26 @@ class Card(BaseModel):
         flags = [int(fault in self.faults) for fault in ("lost", "no-memory-info", "mig", "needs-reset")]
         return " ".join(map(str, [self.uuid, self.index, *amounts, *flags, self.model]))
 
+    def npu_line(self) -> str:
+        """In the form that drivers/dcmi.c reads. An NPU has no Xids, so a serious one stands for a critical alarm."""
+        memory = 0 if "no-memory-info" in self.faults else self.memory_mib - self.reserved_mib
+        state = [3 * ("needs-reset" in self.faults), memory, self.unmanaged_mib, int("lost" in self.faults)]
+        return " ".join(map(str, [self.uuid, self.index, self.index + 1, *state, self.model]))
+
 
 _CARDS = TypeAdapter(list[Card])
 
 
 def cards_of(node: FleetNode) -> list[Card]:
-    devices = [device for device in node.devices for _ in range(device.count)]
+    in_agents_order = sorted(node.devices, key=lambda device: device.vendor != "nvidia")
+    devices = [device for device in in_agents_order for _ in range(device.count)]
     cards = []
     for index, device in enumerate(devices):
         card = Card(
-            uuid=f"GPU-{uuid.uuid5(uuid.NAMESPACE_DNS, f'{index}.{node.name}')}",
+            uuid=_uuid(device.vendor, f"{index}.{node.name}"),
             index=index,
             numa_node=2 * index // len(devices),
-            **device.model_dump(include={"model", "memory_mib", "reserved_mib", "unmanaged_mib"}),
+            **device.model_dump(include={"vendor", "model", "memory_mib", "reserved_mib", "unmanaged_mib"}),
         )
         for fault in device.faults:
             card.suffer(fault)
@@ -72,12 +81,18 @@ def cards_of(node: FleetNode) -> list[Card]:
     return cards
 
 
+def _uuid(vendor: Vendor, seed: str) -> str:
+    if vendor == "ascend":
+        return hashlib.sha1(seed.encode()).digest().hex("-", 4).upper()
+    return f"GPU-{uuid.uuid5(uuid.NAMESPACE_DNS, seed)}"
+
+
 def build_drivers(folder: Path) -> None:
     compiler = os.environ.get("CC", "cc").split()
     if not shutil.which(compiler[0]):
         raise SandboxError(f"the simulated drivers need a C compiler, and {compiler[0]} is missing; install gcc")
     compile_ = [*compiler, "-O1", "-Wall", "-Wextra"]
-    for name, source in _LIBRARIES.items():
+    for name, source in (_LIBRARIES | {ascend_driver.LIBRARY: "dcmi.c"}).items():
         shared = ["-shared", "-fPIC", f"-Wl,-Bsymbolic,-soname,{name}"]
         run(*compile_, *shared, _SOURCES / source, "-o", folder / name)
     run(
@@ -94,6 +109,7 @@ class Hardware:
         self._folder = node_folder / "hardware"
         self.driver_state = self._folder / "driver"
         self.sysfs = self._folder / "sys"
+        self.ascend_root = self._folder / "ascend"
 
     def cards(self) -> list[Card]:
         return _CARDS.validate_json((self._folder / "cards.json").read_bytes())
@@ -108,7 +124,8 @@ class Hardware:
                 numa.unlink(missing_ok=True)
             else:
                 _replace(numa, f"{card.numa_node}\n")
-        _replace(self.driver_state / "cards", "".join(f"{card.line()}\n" for card in cards))
+        _replace(self.driver_state / "cards", "".join(f"{c.line()}\n" for c in cards if c.vendor == "nvidia"))
+        _replace(self.driver_state / "npus", "".join(f"{c.npu_line()}\n" for c in cards if c.vendor == "ascend"))
 
     def inject(self, index: int, fault: str) -> None:
         cards = self.cards()
@@ -116,6 +133,13 @@ class Hardware:
             raise SandboxError(f"there is no card {index}; the node has {len(cards)}, numbered from 0")
         cards[index].suffer(fault)
         self.save(cards)
+
+    def install_drivers(self, drivers: Path) -> None:
+        cards = self.cards()
+        if npus := [card.index for card in cards if card.vendor == "ascend"]:
+            ascend_driver.install(self.ascend_root, npus, drivers)
+        if len(npus) < len(cards):
+            self.write_toolkit_spec(drivers)
 
     def write_toolkit_spec(self, drivers: Path) -> Path:
         """Makes the device nodes, and the CDI spec that NVIDIA's container toolkit would write for them."""
@@ -132,6 +156,7 @@ class Hardware:
                     "containerEdits": {"deviceNodes": [self._node(f"nvidia{card.index}", card.index)]},
                 }
                 for card in self.cards()
+                if card.vendor == "nvidia"
                 for name in (str(card.index), card.uuid)
             ],
             "containerEdits": {

@@ -46,8 +46,7 @@ class Machine:
     def define(self, node: FleetNode, cluster: ControlPlane, containerd: Path) -> None:
         for name in ("lib", "log"):
             (self._folder / name).mkdir(parents=True)
-        if node.devices:
-            Hardware(self._folder).write_toolkit_spec(self._layout.drivers)
+        Hardware(self._folder).install_drivers(self._layout.drivers)
         self._init.define([*_UNSHARE, "sh", Path(__file__).with_name("boot.sh"), self._folder, self._name])
 
         (self._folder / "ctr").symlink_to(containerd / "ctr")

@@ -107,6 +107,7 @@ def _define_agent(layout: Layout, node: FleetNode, login: Path, box: Machine | N
     folder = layout.node(node.name)
     cards = Hardware(folder)
     argv = [*product.GPUSLICE, "agent", f"--node-name={node.name}", f"--sysfs={cards.sysfs}"]
+    argv.append(f"--ascend-root={cards.ascend_root}")
     if box:
         argv.insert(0, str(box.enter))
     else:  # With no mounts of its own, the agent must keep out of the host's folders.

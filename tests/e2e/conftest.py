@@ -21,6 +21,16 @@ CATALOGUE = """
   - {name: eight-24g, devices: [{model: NVIDIA A10, memoryMiB: 24576, count: 8}]}
   - {name: eight-80g, devices: [{model: NVIDIA H100 PCIe, memoryMiB: 81559, count: 8}]}
   - {name: t4, devices: [{model: Tesla T4, memoryMiB: 15360, reservedMiB: 450}]}
+  - {name: two-12g, devices: [{model: NVIDIA TITAN V, memoryMiB: 12036, count: 2}]}
+  - {name: other-16g, devices: [{model: Tesla V100-SXM2-16GB, memoryMiB: 16384}]}
+  - {name: eight-npus, devices: [{vendor: ascend, model: 910B4, memoryMiB: 32768, count: 8}]}
+  - {name: one-npu, devices: [{vendor: ascend, model: 910B4, memoryMiB: 32768}]}
+  - {name: unified, devices: [{model: NVIDIA GB10, memoryMiB: 131072, faults: [no-memory-info]}]}
+  - name: partly-mig
+    devices:
+      - {model: NVIDIA A100-SXM4-40GB, memoryMiB: 40960}
+      - {model: NVIDIA A100-SXM4-40GB, memoryMiB: 40960, count: 2, faults: [mig]}
+  - {name: theirs, labels: {gpuslice.dev/managed: false}, devices: [{model: NVIDIA A10, memoryMiB: 24576, count: 2}]}
 """
 
 

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 import subprocess
 import time
 import uuid
@@ -21,6 +22,8 @@ PATHS = {
     "Job": "/apis/batch/v1/namespaces/{}/jobs",
     "GPUAllocation": "/apis/gpuslice.dev/v1alpha1/namespaces/{}/gpuallocations",
     "GPUNode": "/apis/gpuslice.dev/v1alpha1/gpunodes",
+    "ResourceQuota": "/api/v1/namespaces/{}/resourcequotas",
+    "PodDisruptionBudget": "/apis/policy/v1/namespaces/{}/poddisruptionbudgets",
     "Node": "/api/v1/nodes",
     "Namespace": "/api/v1/namespaces",
     "ClusterRole": "/apis/rbac.authorization.k8s.io/v1/clusterroles",
@@ -165,7 +168,7 @@ class Cluster:
 
         lines = eventually(log)
         variables = dict(line.split("=", 1) for line in lines if "=" in line)
-        return variables, {line for line in lines if line.removeprefix("/dev/nvidia").isdigit()}
+        return variables, {line for line in lines if re.fullmatch(r"/dev/(nvidia|davinci)\d+", line)}
 
     def received(self, pod_name, container="main"):
         """Waits for the container to start, checks that it has exactly its allocation, and returns its variables."""
@@ -177,8 +180,13 @@ class Cluster:
         assert variables["GPUSLICE_DEVICES"] == ",".join(each["uuid"] for each in devices)
         assert variables["GPUSLICE_MEMORY_MIB"] == ",".join(str(each["memoryMiB"]) for each in devices)
         assert variables["GPUSLICE_COMPUTE"] == str(devices[0]["compute"])
-        assert variables["NVIDIA_VISIBLE_DEVICES"] == variables["GPUSLICE_DEVICES"]
-        assert nodes == {f"/dev/nvidia{each['index']}" for each in devices}
+        if allocation["spec"]["vendor"] == "ascend":
+            assert variables["ASCEND_VISIBLE_DEVICES"] == ",".join(str(each["index"]) for each in devices)
+            assert variables.get("ASCEND_VNPU_SPECS") == devices[0].get("template")
+            assert nodes == {f"/dev/davinci{each['index']}" for each in devices if each["whole"]}
+        else:
+            assert variables["NVIDIA_VISIBLE_DEVICES"] == variables["GPUSLICE_DEVICES"]
+            assert nodes == {f"/dev/nvidia{each['index']}" for each in devices}
         return variables
 
     def memory_of(self, pod_name, container="main"):

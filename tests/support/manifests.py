@@ -1,6 +1,6 @@
 """Manifests, built in a line."""
 
-REPORT = "env; ls /dev/nvidia*; echo end-of-report"
+REPORT = "env; ls /dev/nvidia* /dev/davinci*; echo end-of-report"
 STAY = "trap 'exit 0' TERM; sleep infinity & wait"
 
 _LIMITS = {
@@ -8,7 +8,16 @@ _LIMITS = {
     "mem": "nvidia.com/gpumem",
     "percent": "nvidia.com/gpumem-percentage",
     "cores": "nvidia.com/gpucores",
+    "vgpu": "volcano.sh/vgpu-number",
+    "vmem": "volcano.sh/vgpu-memory",
+    "vpercent": "volcano.sh/vgpu-memory-percentage",
+    "vcores": "volcano.sh/vgpu-cores",
+    "share": "aliyun.com/gpu-mem",
+    "cards": "aliyun.com/gpu-count",
+    "npu": "huawei.com/Ascend910B4",
+    "npu_mem": "huawei.com/Ascend910B4-memory",
 }
+FOREIGN = {"schedulerName": "foreign"}
 
 
 def container(name="main", then=STAY, limits=None, **amounts):

@@ -26,7 +26,7 @@ def variables(allocation: str, devices: Sequence[DeviceSlice]) -> dict[str, str]
 
 
 def spec(delivery: Delivery, vendor: Edits, slice_file: Path) -> Json:
-    ours = {**vendor.variables, **variables(delivery.allocation, delivery.devices)}
+    ours = {**vendor.variables, **delivery.variables, **variables(delivery.allocation, delivery.devices)}
     edits = dict(vendor.container_edits)
     kept = [entry for entry in edits.get("env", []) if entry.partition("=")[0] not in ours]
     edits["env"] = [*kept, *(f"{name}={value}" for name, value in ours.items())]

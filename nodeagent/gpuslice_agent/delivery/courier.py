@@ -40,6 +40,7 @@ class Courier:
         self.rounds = News()
         """Announced after each round."""
         self.tickets: list[Ticket] = []
+        self.other_plugins_pods: frozenset[str] = frozenset()
         self.waits: dict[str, Wait] = {}
         """By pod UID."""
         self.refused: set[Refusal] = set()
@@ -99,12 +100,14 @@ class Courier:
         for delivery in self.store.deliveries.values():
             present = all(held.uuid in devices for held in delivery.devices)
             if present and delivery.ticket not in opened and not self._is_over(delivery.pod_uid):
-                self.store.open(delivery, self._vendor.edits([devices[held.uuid] for held in delivery.devices]))
+                given = [devices[held.uuid] for held in delivery.devices]
+                self.store.open(delivery, self._vendor.edits(given, delivery.devices))
 
     def _deliver(self) -> None:
         self.tickets = []
         self._reopen()
-        self.tickets = checkpoint.read(self._checkpoint_file)
+        state = checkpoint.load(self._checkpoint_file)
+        self.tickets, self.other_plugins_pods = state.tickets, state.other_plugins_pods
         by_pod: dict[str, list[Ticket]] = {}
         for ticket in self.tickets:
             by_pod.setdefault(ticket.pod_uid, []).append(ticket)

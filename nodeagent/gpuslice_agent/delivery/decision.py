@@ -3,10 +3,12 @@
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
+from gpuslice_agent.delivery import peer_variables
 from gpuslice_agent.delivery.records import Delivery
 from gpuslice_agent.kubelet.tickets import Ticket
 from gpuslice_crds import charging, names, pods
 from gpuslice_crds.allocation import GPUAllocation, Sharing
+from gpuslice_crds.ascend import chip_of
 from gpuslice_crds.base import Json
 from gpuslice_crds.charging import IDLE, Loads
 from gpuslice_crds.node import Device, NodeSpec, Refusal
@@ -22,6 +24,7 @@ class LocalPod:
     device_containers: Mapping[str, Stage]
     waiting: str | None
     """The operator's word on why it has no slice."""
+    name: str = ""
 
 
 def local_pod(pod: Json) -> LocalPod:
@@ -32,6 +35,7 @@ def local_pod(pod: Json) -> LocalPod:
         deleting="deletionTimestamp" in pod["metadata"],
         device_containers={each.name: each.stage for each in pods.containers(pod) if each.has_handle},
         waiting=pods.annotations(pod).get(names.WAITING),
+        name=pod["metadata"]["name"],
     )
 
 
@@ -85,7 +89,12 @@ def decide(pod: LocalPod, tickets: Sequence[Ticket], state: NodeState) -> Delive
         return Refuse(
             [Refusal(uid=uid, resource_version=version, message=problem) for uid, version in sorted(versions)]
         )
-    return problem or Deliver(deliveries)
+    if problem:
+        return problem
+    asked = {
+        uid: peer_variables.asked_for(each, allocations.values(), state.devices) for uid, each in allocations.items()
+    }
+    return Deliver([each.changed(variables=asked[each.allocation_uid]) for each in deliveries])
 
 
 def _allocation_of(pod: LocalPod, container: str, state: NodeState) -> GPUAllocation | None:
@@ -126,7 +135,11 @@ def _problem(pod: LocalPod, wanted: Sequence[Delivery], state: NodeState) -> str
     if problem:
         # A slice that some container already runs on cannot be moved.
         return Wait(problem, lasting=True) if earlier else problem
-    shared = state.allocations[first.allocation_uid].status.sharing is Sharing.SHARED
+    # The runtime would cut a vNPU for each container, and only one is booked.
+    is_vnpu = any(held.template for held in first.devices)
+    if is_vnpu and first.reserved and max(map(len, pods.moments([each.grant.stage for each in wanted]))) > 1:
+        return Wait(f"GPUAllocation {first.allocation} is a vNPU, which serves one container at a time", lasting=True)
+    shared = state.allocations[first.allocation_uid].status.sharing is Sharing.SHARED and not is_vnpu
     if not shared and any(each.pod_uid != pod.uid for each in earlier):
         return Wait(f"waiting for the last user of GPUAllocation {first.allocation} to exit")
     if excess := _excess(wanted, others, state):
@@ -140,7 +153,7 @@ def _unusable_device(wanted: Sequence[Delivery], state: NodeState) -> str | None
         if device is None:
             return f"the node has no device {held.uuid}"
         if not device.healthy:
-            return f"GPU {device.index} is unhealthy: {device.reason}"
+            return f"{device.label} is unhealthy: {device.reason}"
     return None
 
 
@@ -162,9 +175,9 @@ def _excess(wanted: Sequence[Delivery], others: Iterable[Delivery], state: NodeS
     for uuid, load in (item for moment in _moments(wanted) for item in moment.items()):
         device = state.devices[uuid]
         after, capacity = held.get(uuid, IDLE) + load, state.settings.capacity_mib(device)
-        if after.exceeds(capacity):
+        if after.exceeds(capacity, chip_of(device.model)):
             amounts = f"{after.memory_mib} of {capacity} MiB and {after.compute}% compute in {after.slices} slices"
-            return f"GPU {device.index} would carry {amounts}"
+            return f"{device.label} would carry {amounts}"
     return None
 
 

@@ -2,6 +2,8 @@
 
 from typing import Literal
 
+from pydantic import Field
+
 from gpuslice_crds.allocation import DeviceSlice
 from gpuslice_crds.base import Model
 from gpuslice_crds.charging import Grant
@@ -22,6 +24,8 @@ class Delivery(Model):
     reserved: bool
     """Whether the slice is a reservation's, and not the pod's own."""
     devices: tuple[DeviceSlice, ...]
+    variables: dict[str, str] = Field(default_factory=dict)
+    """Those that its allocation asks for, beside our own and the vendor's."""
 
     @property
     def holder(self) -> str:

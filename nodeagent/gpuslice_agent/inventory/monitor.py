@@ -16,14 +16,29 @@ from gpuslice_agent.vendors.vendor import DriverUnavailable, Reading, Vendor
 log = logging.getLogger(__name__)
 
 _READ_SECONDS = 2.0
+_FILE_NAME = "inventory.json"
+
+
+def stored_inventory(state_dir: Path) -> Inventory:
+    """The last that an agent saw on this node, which may be from before a reboot."""
+    try:
+        return Inventory.model_validate_json((state_dir / _FILE_NAME).read_bytes())
+    except (OSError, ValidationError):
+        return Inventory()
+
+
+def this_boots(stored: Inventory) -> Inventory:
+    """Indexes change at a reboot, and faults end with it, so only this boot's inventory counts."""
+    fresh = Inventory(boot_id=Path("/proc/sys/kernel/random/boot_id").read_text().strip())
+    return stored if stored.boot_id == fresh.boot_id else fresh
 
 
 class Monitor:
     def __init__(self, vendor: Vendor, state_dir: Path, on_change: Callable[[], None]) -> None:
         self._vendor = vendor
-        self._file = state_dir / "inventory.json"
+        self._file = state_dir / _FILE_NAME
         self._on_change = on_change
-        self.inventory = self._remembered()
+        self.inventory = this_boots(stored_inventory(state_dir))
         self.has_read = False
         self.driver_error: str | None = None
 
@@ -58,15 +73,6 @@ class Monitor:
             if fault := self._vendor.wait_for_fault(_READ_SECONDS):
                 log.warning("%s reported %s", fault.uuid, fault.description)
                 health.note(fault)
-
-    def _remembered(self) -> Inventory:
-        """Indexes change at a reboot, and faults end with it, so only this boot's inventory counts."""
-        fresh = Inventory(boot_id=Path("/proc/sys/kernel/random/boot_id").read_text().strip())
-        try:
-            stored = Inventory.model_validate_json(self._file.read_bytes())
-        except (OSError, ValidationError):
-            return fresh
-        return stored if stored.boot_id == fresh.boot_id else fresh
 
     def _remember(self) -> None:
         try:

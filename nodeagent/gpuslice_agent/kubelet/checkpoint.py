@@ -2,6 +2,8 @@
 
 import base64
 import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from google.protobuf.message import DecodeError
@@ -18,28 +20,49 @@ class UnknownCheckpoint(Exception):
     pass
 
 
+@dataclass(frozen=True)
+class Checkpoint:
+    tickets: list[Ticket] = field(default_factory=list)
+    other_plugins_pods: frozenset[str] = frozenset()
+    """The UIDs of pods that got devices under one of our resource names, and no ticket."""
+    registered: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """By resource, the device IDs of the plugin that kubelet last heard from."""
+
+
 def read(path: Path) -> list[Ticket]:
+    return load(path).tickets
+
+
+def parse(content: bytes) -> list[Ticket]:
+    return _decode(content).tickets
+
+
+def load(path: Path) -> Checkpoint:
     try:
-        return parse(path.read_bytes())
+        return _decode(path.read_bytes())
     except FileNotFoundError:
-        return []
+        return Checkpoint()
     except OSError as error:
         raise UnknownCheckpoint(f"cannot read kubelet's {path}: {error.strerror}") from error
 
 
-def parse(content: bytes) -> list[Ticket]:
+def _decode(content: bytes) -> Checkpoint:
     """Guesses nothing: a wrong guess would hand a container another's slice."""
-    found = []
+    found, others = [], set()
     try:
-        for entry in json.loads(content)["Data"]["PodDeviceEntries"] or []:
-            if entry["ResourceName"] not in names.HANDLES:
+        data = json.loads(content)["Data"]
+        registered = {name: tuple(map(str, ids or ())) for name, ids in (data.get("RegisteredDevices") or {}).items()}
+        for entry in data["PodDeviceEntries"] or []:
+            if entry["ResourceName"] not in (*names.HANDLES, *names.AMOUNTS):
                 continue
             reply = ContainerResponse.FromString(base64.b64decode(entry["AllocResp"] or "", validate=True))
             slots = frozenset(slot for on_numa_node in entry["DeviceIDs"].values() for slot in on_numa_node)
-            # An entry with no ticket is from another plugin that had the same resource name.
-            for ticket in filter(None, (tickets.id_in(device.name) for device in reply.cdi_devices)):
+            issued = list(filter(None, (tickets.id_in(device.name) for device in reply.cdi_devices)))
+            if not issued:
+                others.add(entry["PodUID"])
+            for ticket in issued:
                 found.append(Ticket(ticket, entry["PodUID"], entry["ContainerName"], entry["ResourceName"], slots))
     except (ValueError, KeyError, TypeError, AttributeError, DecodeError) as error:
         problem = f"kubelet's {FILE_NAME} is in a form that this agent does not know ({error!r})"
         raise UnknownCheckpoint(f"{problem}; no new container starts until gpuslice is upgraded") from error
-    return found
+    return Checkpoint(found, frozenset(others), registered)

@@ -12,15 +12,17 @@ import grpc
 
 from gpuslice_agent.kubelet import deviceplugin_pb2 as api
 from gpuslice_agent.kubelet import tickets
-from gpuslice_crds import names
 
 log = logging.getLogger(__name__)
 
-_SOCKET_PREFIX = "gpuslice-"
+SOCKET_PREFIX = "gpuslice-"
+KUBELET_SOCKET = "kubelet.sock"
 _OPTIONS = api.DevicePluginOptions(pre_start_required=True)
 _POLL_SECONDS = 0.1
 _CONNECT_SECONDS = 2.0
 """How long kubelet gets to open its stream, after a registration."""
+_RECORD_SECONDS = 5.0
+"""And to record our slots."""
 
 
 class Gatekeeper(Protocol):
@@ -31,23 +33,39 @@ class Gatekeeper(Protocol):
 
 
 def remove_old_sockets(folder: Path) -> None:
-    for path in folder.glob(f"{_SOCKET_PREFIX}*.sock"):
+    for path in folder.glob(f"{SOCKET_PREFIX}*.sock"):
         path.unlink(missing_ok=True)
 
 
 class Plugin:
-    def __init__(self, handle: str, folder: Path, gatekeeper: Gatekeeper, on_change: Callable[[], None]) -> None:
+    def __init__(
+        self,
+        handle: str,
+        folder: Path,
+        gatekeeper: Gatekeeper,
+        on_change: Callable[[], None],
+        is_free: Callable[[str], bool] = lambda handle: True,
+    ) -> None:
         self._handle = handle
         self._folder = folder
-        self._kubelet = folder / "kubelet.sock"
+        self._kubelet = folder / KUBELET_SOCKET
         self._gatekeeper = gatekeeper
         self._on_change = on_change
+        self._is_free = is_free
         self._streams = 0
+        self._socket: Path | None = None
+        self._registered_at = 0.0
 
     @property
     def awaited(self) -> bool:
         """Whether a kubelet is there and has not connected: it would fail a pod that arrived now."""
         return not self._streams and self._kubelet.exists()
+
+    def start_over(self) -> None:
+        """For when another plugin has had the name: our stream is still open, but kubelet no longer heeds it."""
+        # Just after a registration, kubelet has yet to record it.
+        if self._socket and self._streams and time.monotonic() > self._registered_at + _RECORD_SECONDS:
+            self._socket.unlink(missing_ok=True)
 
     async def run(self) -> None:
         while True:
@@ -57,7 +75,7 @@ class Plugin:
 
     async def _serve(self) -> None:
         """Serves on a socket of its own until a restarting kubelet deletes it."""
-        socket = self._folder / f"{_SOCKET_PREFIX}{secrets.token_hex(6)}.sock"
+        socket = self._socket = self._folder / f"{SOCKET_PREFIX}{secrets.token_hex(6)}.sock"
         server = grpc.aio.server(handlers=[self._handlers()])
         server.add_insecure_port(f"unix:{socket}")
         await server.start()
@@ -66,13 +84,14 @@ class Plugin:
             while socket.exists():
                 if self._streams:
                     next_try = 0.0
-                elif time.monotonic() >= next_try and await self._register(socket):
+                elif time.monotonic() >= next_try and (not self._is_free(self._handle) or await self._register(socket)):
                     next_try = time.monotonic() + _CONNECT_SECONDS
                 await asyncio.sleep(_POLL_SECONDS)
         finally:
             await server.stop(None)
 
     async def _register(self, socket: Path) -> bool:
+        self._registered_at = time.monotonic()
         request = api.RegisterRequest(
             version="v1beta1", endpoint=socket.name, resource_name=self._handle, options=_OPTIONS
         )
@@ -117,7 +136,7 @@ class Plugin:
         self._streams += 1
         self._on_change()
         try:
-            slots = [api.Slot(id=f"slot-{number}", health="Healthy") for number in range(names.SLOTS_PER_HANDLE)]
+            slots = [api.Slot(id=slot, health="Healthy") for slot in tickets.SLOTS]
             yield api.ListAndWatchResponse(slots=slots)
             await asyncio.Event().wait()
         finally:
@@ -132,6 +151,8 @@ class Plugin:
 
     async def _pre_start(self, request: api.SlotIds, context: Any) -> api.Empty:
         """An error here only delays the container, and shows in the pod's events."""
+        if tickets.is_another_plugins(request.ids):  # A container of the plugin before us is restarting.
+            return api.Empty()
         if obstacle := await self._gatekeeper.obstacle(self._handle, frozenset(request.ids)):
             await context.abort(grpc.StatusCode.FAILED_PRECONDITION, f"gpuslice: {obstacle}")
         return api.Empty()

@@ -5,11 +5,13 @@ Kubelet's call names no pod, but its checkpoint records which container got whic
 
 import re
 import secrets
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from gpuslice_crds import names
 
 CDI_KIND = f"{names.GROUP}/slice"
+SLOTS = tuple(f"slot-{number}" for number in range(names.SLOTS_PER_HANDLE))
 
 _CDI_NAME = re.compile(rf"{re.escape(CDI_KIND)}=([0-9a-f]{{32}})")
 
@@ -21,6 +23,10 @@ class Ticket:
     container: str
     handle: str
     slots: frozenset[str]
+
+
+def is_another_plugins(device_ids: Iterable[str]) -> bool:
+    return not all(each.startswith("slot-") for each in device_ids)
 
 
 def new_cdi_name() -> str:

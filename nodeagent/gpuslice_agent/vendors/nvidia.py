@@ -9,8 +9,10 @@ from typing import Any
 
 import pynvml
 
+from gpuslice_agent.vendors import pci
 from gpuslice_agent.vendors.nvidia_toolkit import Toolkit
 from gpuslice_agent.vendors.vendor import DriverUnavailable, Edits, Fault, Reading, Unreadable
+from gpuslice_crds.allocation import DeviceSlice
 from gpuslice_crds.node import Device
 from gpuslice_crds.quantity import MIB
 
@@ -60,7 +62,7 @@ class Nvidia:
         time.sleep(max(0, deadline - time.monotonic()))
         return None
 
-    def edits(self, devices: Sequence[Device]) -> Edits:
+    def edits(self, devices: Sequence[Device], slices: Sequence[DeviceSlice] = ()) -> Edits:
         return self._toolkit.edits(devices)
 
     def _read_card(self, index: int) -> Reading | Unreadable:
@@ -92,13 +94,10 @@ class Nvidia:
             self._watched[_address(handle)] = uuid
 
     def _numa_node(self, handle: Any) -> int | None:
-        """Only a hint for placement, so no failure here says anything about the card."""
         try:
-            domain, address = pynvml.nvmlDeviceGetPciInfo(handle).busId.lower().split(":", 1)
-            node = int((self._sysfs / f"bus/pci/devices/{int(domain, 16):04x}:{address}/numa_node").read_text())
-        except (pynvml.NVMLError, OSError, ValueError):
+            return pci.numa_node(self._sysfs, pynvml.nvmlDeviceGetPciInfo(handle).busId)
+        except pynvml.NVMLError:
             return None
-        return node if node >= 0 else None
 
 
 def _optional(call: Callable[..., Any], *arguments: object) -> Any:

@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Protocol
 
+from gpuslice_crds.allocation import DeviceSlice
 from gpuslice_crds.base import Json
 from gpuslice_crds.node import Device
 
@@ -55,5 +56,5 @@ class Vendor(Protocol):
     def wait_for_fault(self, seconds: float) -> Fault | None:
         """Blocks until a fault, for up to that long."""
 
-    def edits(self, devices: Sequence[Device]) -> Edits:
-        """Touches no driver."""
+    def edits(self, devices: Sequence[Device], slices: Sequence[DeviceSlice] = ()) -> Edits:
+        """`slices` are what is held of each device. Touches no driver."""

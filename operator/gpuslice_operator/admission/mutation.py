@@ -3,15 +3,30 @@
 from collections.abc import Collection, Mapping
 
 from gpuslice_crds import names, pods
-from gpuslice_crds.base import Json
+from gpuslice_crds.allocation import GPUAllocation
+from gpuslice_crds.base import VENDORS, Json
+from gpuslice_operator.claims.pods import template_asks
+from gpuslice_operator.claims.reservations import is_template
 from gpuslice_operator.dialects.request import PodReading, PodRequest
 from gpuslice_operator.placement.demand import Ask
 
 _TOLERATION = {"key": names.MANAGED, "operator": "Exists"}
+_GATE = {"name": names.GATE}
+_VISIBLE_DEVICES = {"nvidia": names.VISIBLE_DEVICES, "ascend": names.ASCEND_VISIBLE_DEVICES}
 
 
-def mutate(pod: Json, reading: PodReading, taken_over: Collection[str]) -> None:
-    """Changes `pod` in place. `taken_over` are the scheduler names whose pods move to ours."""
+def mutate(
+    pod: Json,
+    reading: PodReading,
+    taken_over: Collection[str],
+    named: GPUAllocation | None = None,
+    runtime_classes: Mapping[str, str] | None = None,
+) -> None:
+    """Changes `pod` in place.
+
+    `taken_over` are the scheduler names whose pods move to ours. `named` is the allocation that the pod names, if it
+    exists yet. `runtime_classes` are by vendor.
+    """
     for container in pods.containers(pod):
         _set_resources(container.body, reading.resources.get(container.name, {}))
     request = reading.request
@@ -19,16 +34,37 @@ def mutate(pod: Json, reading: PodReading, taken_over: Collection[str]) -> None:
         return
 
     spec = pod["spec"]
-    # Kubelet fails for good a pod that is pinned beyond the totals. Uncounted, it can wait instead.
-    asks = {} if spec.get("nodeName") else {ask.container: ask for ask in request.asks}
-    for container in pods.containers(pod):
-        _set_resources(container.body, _totals(asks.get(container.name)))
-        _hide_devices(container.body)
     if not spec.get("nodeName") and spec.get("schedulerName", "default-scheduler") in taken_over:
         spec["schedulerName"] = names.SCHEDULER
-    if _TOLERATION not in (tolerations := spec.get("tolerations") or []):
-        spec["tolerations"] = [*tolerations, _TOLERATION]
+    foreign = not spec.get("nodeName") and spec.get("schedulerName") != names.SCHEDULER
+    template = named if named and is_template(named) and foreign else None
+    asks = template_asks(request, template) if template else request.asks
+    # Kubelet fails for good a pod that is pinned beyond the totals. Uncounted, it can wait instead.
+    counted = {} if spec.get("nodeName") else {ask.container: ask for ask in asks}
+    vendors = {ask.spec.vendor for ask in asks} or ({named.spec.vendor} if named else _vendors_of_handles(pod))
+    for container in pods.containers(pod):
+        _set_resources(container.body, _totals(counted.get(container.name)))
+        for vendor in sorted(vendors):
+            _hide_devices(container.body, _VISIBLE_DEVICES[vendor])
+    if len(vendors) == 1 and (runtime_class := (runtime_classes or {}).get(min(vendors))):
+        spec["runtimeClassName"] = spec.get("runtimeClassName") or runtime_class
+    if foreign and request.allocation:
+        _guide(spec, template)
+    _add(spec, "tolerations", _TOLERATION)
     _record_receivers(pod, request)
+
+
+def _guide(spec: Json, template: GPUAllocation | None) -> None:
+    """A foreign scheduler sees nothing of an allocation. The operator lifts the gate once it can name the node."""
+    selector = template.spec.node_selector if template else {}
+    spec["nodeSelector"] = {**selector, **(spec.get("nodeSelector") or {}), names.MANAGED: "true"}
+    if template is None:
+        _add(spec, "schedulingGates", _GATE)
+
+
+def _vendors_of_handles(pod: Json) -> set[str]:
+    asked = {name for container in pods.containers(pod) for name in container.resources}
+    return {vendor for vendor in VENDORS if asked & set(names.VENDOR_HANDLES[vendor])} or set(VENDORS)
 
 
 def _totals(ask: Ask | None) -> Mapping[str, int | None]:
@@ -49,11 +85,16 @@ def _set_resources(container: Json, resources: Mapping[str, int | None]) -> None
                 container.setdefault("resources", {}).setdefault(section, {})[name] = str(amount)
 
 
-def _hide_devices(container: Json) -> None:
-    """CUDA images ask for all GPUs by this variable. A ticket's CDI spec overrides it; nothing else does."""
-    hidden = {"name": names.VISIBLE_DEVICES, "value": "void"}
-    env = [hidden if each["name"] == names.VISIBLE_DEVICES else each for each in container.get("env") or []]
-    container["env"] = env if hidden in env else [*env, hidden]
+def _hide_devices(container: Json, variable: str) -> None:
+    """Vendors' images ask for all devices by this variable. A ticket's CDI spec overrides it; nothing else does."""
+    hidden = {"name": variable, "value": "void"}
+    container["env"] = [hidden if each["name"] == variable else each for each in container.get("env") or []]
+    _add(container, "env", hidden)
+
+
+def _add(owner: Json, field: str, item: Json) -> None:
+    if item not in (items := owner.get(field) or []):
+        owner[field] = [*items, item]
 
 
 def _record_receivers(pod: Json, request: PodRequest) -> None:

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, Mapping
 
-from gpuslice_crds import pods
-from gpuslice_crds.allocation import AllocationSpec, Sharing
+from gpuslice_crds import names, pods
+from gpuslice_crds.allocation import AllocationSpec, GPUAllocation, Sharing
 from gpuslice_crds.base import Json
 from gpuslice_operator.claims.pods import template_asks
 from gpuslice_operator.dialects.request import PodReading, PodRequest
@@ -11,6 +11,7 @@ from gpuslice_operator.ledger.keys import AllocationKey
 from gpuslice_operator.ledger.ledger import Ledger
 from gpuslice_operator.placement.demand import Ask, Demand
 from gpuslice_operator.placement.explain import never_fits
+from gpuslice_operator.placement.matching import names_model
 
 
 def about_pod(ledger: Ledger, namespace: str, pod: Json, reading: PodReading) -> Iterator[str]:
@@ -28,6 +29,9 @@ def about_pod(ledger: Ledger, namespace: str, pod: Json, reading: PodReading) ->
             yield f"there is no GPUAllocation {request.allocation} in namespace {namespace} yet; pods wait for it"
         elif named.spec.sharing is Sharing.PER_POD:
             asks = template_asks(request, named)
+        yield from _wrong_handles(pod, named) if named else ()
+    for ask in asks:
+        yield from _loose_models(ledger, ask.spec)
     if asks:
         spec = pod["spec"]
         demand = Demand(asks, request.colocate)
@@ -36,6 +40,8 @@ def about_pod(ledger: Ledger, namespace: str, pod: Json, reading: PodReading) ->
 
 def about_allocation(ledger: Ledger, spec: AllocationSpec) -> Iterator[str]:
     yield from _too_large("it", ledger, Demand((Ask(spec),)), {}, None)
+    if spec.vendor == "ascend" and spec.sharing is Sharing.SHARED:
+        yield "spec.sharing: a second container can open an NPU only if sharing is enabled for it in the driver"
     if spec.priority_class_name and spec.priority_class_name not in ledger.priorities:
         yield f"spec.priorityClassName: there is no PriorityClass {spec.priority_class_name}, so it counts as 0"
 
@@ -50,6 +56,23 @@ def about_deployment(ledger: Ledger, namespace: str, spec: Json, request: PodReq
         yield f"{exclusive}, so only 1 of {replicas} replicas can run; set its sharing to PerPod or Shared"
     elif strategy.get("type") != "Recreate" and _starts_new_pod_first(strategy.get("rollingUpdate") or {}):
         yield f"{exclusive}, so a rolling update would wait for ever for the old pod; set spec.strategy.type: Recreate"
+
+
+def _wrong_handles(pod: Json, named: GPUAllocation) -> Iterator[str]:
+    usable = (names.SLOT, *names.VENDOR_HANDLES[named.spec.vendor])
+    for name in {name for each in pods.containers(pod) for name in each.resources if name in names.HANDLES}:
+        if name not in usable:
+            yield f"GPUAllocation {named.metadata.name} is for {named.spec.vendor} nodes, which lack {name}; remove it"
+
+
+def _loose_models(ledger: Ledger, spec: AllocationSpec) -> Iterator[str]:
+    if spec.model_match != "Substring":
+        return
+    models = {device.model for node in ledger.gpu_nodes.values() for device in node.status.devices}
+    for name in (*spec.models, *spec.exclude_models):
+        meant = {model for model in models if names_model((name,), "Words", model)}
+        if meant and (also := sorted(m for m in models - meant if names_model((name,), "Substring", m))):
+            yield f"the GPU type {name} matches as a substring, as in HAMi, so it also matches {', '.join(also[:3])}"
 
 
 def _starts_new_pod_first(rolling: Json) -> bool:

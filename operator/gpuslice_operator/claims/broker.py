@@ -3,10 +3,12 @@
 Nothing here awaits, so a check and the hold that follows it are one step. That is why there is no lock.
 """
 
+from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 from gpuslice_crds import names
+from gpuslice_crds.base import READY, find_condition
 from gpuslice_operator.claims import pods, reservations
 from gpuslice_operator.claims.outcomes import Claim, Need, Offer
 from gpuslice_operator.ledger.keys import AllocationKey, Holder, Key, NodeKey, PodKey
@@ -112,6 +114,17 @@ class Broker:
         keys, self._to_reconcile = self._to_reconcile, set()
         return keys
 
+    def waiting_reasons(self) -> Counter[str]:
+        """The waiting list, by the reason that each was last given."""
+
+        def reason(holder: Holder) -> str:
+            if isinstance(holder, PodKey) and holder in self._told:
+                return self._told[holder].reason
+            conditions = (find_condition(each.status.conditions, READY) for each in self.ledger.held_by[holder])
+            return next((each.reason for each in conditions if each and not each.holds), "Waiting")
+
+        return Counter(map(reason, self._waiting))
+
     def _with_dependants(self, holder: Holder) -> Iterator[Holder]:
         yield holder
         if isinstance(holder, AllocationKey):
@@ -140,7 +153,7 @@ class Broker:
         if pod is None or not pod.wants_devices:
             return None
         if pod.node is None:
-            return hold
+            return hold if not pod.guided or pods.has_its_turn(self.ledger, pod, hold) else None
         return replace(hold, expires=None) if pods.awaits(self.ledger, pod, hold) else None
 
     def _claim(self, holder: Holder) -> Claim:
@@ -148,6 +161,8 @@ class Broker:
             reservation = self.ledger.allocations.get(holder)
             return reservations.claim(self.ledger, reservation) if reservation and not reservation.pod_uid else None
         pod = self.ledger.pods.get(holder)
+        if pod and pod.guided and not pods.own_asks(self.ledger, pod):
+            return pods.claim(self.ledger, pod, pods.guided_to(self.ledger, pod))
         if pod is None or (pod.node is None and holder not in self._candidates):
             return None
         if pod.node and not pods.own_asks(self.ledger, pod):

@@ -6,7 +6,7 @@ from dataclasses import replace
 from gpuslice_crds.allocation import GPUAllocation, Sharing
 from gpuslice_crds.charging import grant_of
 from gpuslice_operator.claims import reservations
-from gpuslice_operator.claims.outcomes import Claim, Need
+from gpuslice_operator.claims.outcomes import Claim, Need, Offer
 from gpuslice_operator.dialects.request import PodRequest
 from gpuslice_operator.ledger.ledger import Hold, Ledger
 from gpuslice_operator.ledger.records import PodRecord
@@ -27,8 +27,9 @@ def own_asks(ledger: Ledger, pod: PodRecord) -> tuple[Ask, ...]:
     """What the pod needs allocations of its own for. One that exists has frozen its container's request."""
     if ledger.used_by[pod.key]:
         return ()
-    frozen = [Ask(each.spec, each.container, grant_of(each).stage) for each in ledger.held_by[pod.key]]
     asked = pod.request.asks if pod.request else ()
+    together = {ask.container for ask in asked if ask.pods_device}
+    frozen = [Ask(e.spec, e.container, grant_of(e).stage, e.container in together) for e in ledger.held_by[pod.key]]
     if pod.request and pod.names:
         named = declared(ledger, pod)
         # Should the template go while they are being made, the first of its allocations stands in for it.
@@ -75,6 +76,22 @@ def claim(ledger: Ledger, pod: PodRecord, candidates: Collection[str] = ()) -> C
             f"GPUAllocation {named.metadata.name} is being deleted, and takes no new pods",
         )
     return reservations.turn(ledger, pod, named, nodes)
+
+
+def guided_to(ledger: Ledger, pod: PodRecord) -> list[str]:
+    """Where a pod under a foreign scheduler may be sent. Of the scheduler's rules only the plainest is repeated."""
+    if pod.sent_to and not pod.gates:
+        return [pod.sent_to]
+    return [name for name in ledger.our_nodes() if ledger.nodes[name].labels.items() >= set(pod.node_selector)]
+
+
+def has_its_turn(ledger: Ledger, pod: PodRecord, hold: Hold) -> bool:
+    """Whether a guided pod's hold is still good. It has no expiry, since its scheduler never calls us."""
+    named = declared(ledger, pod)
+    if named is None or named.deleting or reservations.is_template(named):
+        return False
+    turn = reservations.turn(ledger, pod, named, [hold.node])
+    return isinstance(turn, Offer) and hold.node in guided_to(ledger, pod)
 
 
 def awaits(ledger: Ledger, pod: PodRecord, hold: Hold) -> bool:

@@ -73,6 +73,7 @@ def grows(old: Sequence[DeviceSlice], new: Sequence[DeviceSlice]) -> bool:
         after[each.uuid].memory_mib >= each.memory_mib
         and after[each.uuid].compute >= each.compute
         and after[each.uuid].whole >= each.whole
+        and after[each.uuid].template == each.template
         for each in old
     )
 

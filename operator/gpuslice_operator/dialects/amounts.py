@@ -1,11 +1,15 @@
 """Reads the numbers in a container's resources, as the API server re-spells them: 3000 arrives as `3k`."""
 
+from collections.abc import Iterable
 from fractions import Fraction
 
 from gpuslice_crds import quantity
 from gpuslice_crds.pods import Container
 from gpuslice_crds.quantity import MAX_MEMORY_MIB, MIN_MEMORY_MIB
-from gpuslice_operator.dialects.request import BadRequest
+from gpuslice_operator.dialects.request import BadRequest, ContainerReading
+
+_MOST_UNITS_OF_A_GIB = 1024
+"""More is far likelier to be meant as MiB than as terabytes."""
 
 
 class Amounts:
@@ -15,6 +19,9 @@ class Amounts:
 
     def has(self, resource: str) -> bool:
         return resource in self._container.resources
+
+    def is_zero(self, resource: str) -> bool:
+        return self._value(resource, "1") == 0
 
     def path(self, resource: str) -> str:
         limits = (self._container.body.get("resources") or {}).get("limits") or {}
@@ -35,7 +42,7 @@ class Amounts:
             return None
         if value <= 0:
             raise self._refusal(resource, "is no memory", f"{example}, or leave it out for whole devices")
-        in_bytes = value > MAX_MEMORY_MIB or str(self._container.resources[resource]).endswith("i")
+        in_bytes = self._is_size(resource, value)
         mib = quantity.bytes_to_mib(value) if in_bytes else value
         if mib > MAX_MEMORY_MIB:
             raise self._refusal(resource, f"is above the limit of {MAX_MEMORY_MIB // 2**20}Ti per device", example)
@@ -48,6 +55,31 @@ class Amounts:
         problem = too_small if mib < MIN_MEMORY_MIB else "not a whole number of MiB"
         note = f"(Kubernetes reads {thousandfold}m as {float(value):g})"
         raise self._refusal(resource, f"is {problem} {note}", f"{thousandfold} for {thousandfold} MiB, or 4Gi")
+
+    def memory_units(self, resource: str, unit_mib: int, setting: str) -> int | None:
+        """For a resource that counts in units of `unit_mib`, as the operator's `setting` says. A size is converted."""
+        if unit_mib == 1:
+            return self.memory_mib(resource)
+        unit = "GiB" if unit_mib == 1024 else f"units of {unit_mib} MiB"
+        example = f"{-(-4096 // unit_mib)} for about 4 GiB, since it counts {unit} here ({setting})"
+        value = self._value(resource, example)
+        if value is None:
+            return None
+        units = Fraction(quantity.bytes_to_mib(value), unit_mib) if self._is_size(resource, value) else value
+        low = -(-MIN_MEMORY_MIB // unit_mib)
+        high = _MOST_UNITS_OF_A_GIB if unit_mib == 1024 else MAX_MEMORY_MIB // unit_mib
+        if units.denominator != 1 or not low <= units <= high:
+            raise self._refusal(resource, f"is not a whole number of {unit} from {low} to {high}", example)
+        return int(units)
+
+    def dropped(self, resources: Iterable[str], because: str) -> ContainerReading:
+        """No request after all. Left in place, the amounts would tie the pod to a device node."""
+        unused = list(filter(self.has, resources))
+        notes = tuple(f"{self.path(name)} is dropped, because {because}" for name in unused)
+        return ContainerReading(None, dict.fromkeys(unused), notes)
+
+    def _is_size(self, resource: str, value: Fraction) -> bool:
+        return value > MAX_MEMORY_MIB or str(self._container.resources[resource]).endswith("i")
 
     def _value(self, resource: str, example: str) -> Fraction | None:
         text = self._container.resources.get(resource)

@@ -1,6 +1,7 @@
 """Reads a pod's annotations as people type them."""
 
 from gpuslice_crds import pods
+from gpuslice_crds.allocation import MAX_NAME_LENGTH, MAX_NAMES
 from gpuslice_crds.base import Json
 from gpuslice_operator.dialects.request import BadRequest
 
@@ -12,6 +13,11 @@ class Annotations:
     def __init__(self, pod: Json, root: str) -> None:
         self._values = pods.annotations(pod)
         self._root = root
+        self._read: set[str] = set()
+
+    def unread(self) -> list[str]:
+        """Those that say something, and that no dialect has looked at."""
+        return sorted(key for key, value in self._values.items() if value.strip() and key not in self._read)
 
     def has(self, key: str) -> bool:
         return key in self._values
@@ -20,10 +26,15 @@ class Annotations:
         return f"{self._root}metadata.annotations[{key}]"
 
     def text(self, key: str) -> str:
+        self._read.add(key)
         return self._values.get(key, "").strip()
 
     def items(self, key: str) -> tuple[str, ...]:
-        return tuple(filter(None, (item.strip() for item in self.text(key).split(","))))
+        items = tuple(filter(None, (item.strip() for item in self.text(key).split(","))))
+        if len(items) > MAX_NAMES or any(len(item) > MAX_NAME_LENGTH for item in items):
+            limits = f"at most {MAX_NAMES} names of {MAX_NAME_LENGTH} characters, with commas between them"
+            raise BadRequest(self.path(key), f"the list is too long; write {limits}")
+        return items
 
     def flag(self, key: str) -> bool:
         if self.text(key).lower() not in (*_TRUE, *_FALSE):

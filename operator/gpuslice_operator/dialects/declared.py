@@ -5,7 +5,7 @@ import re
 from gpuslice_crds import names, pods
 from gpuslice_crds.base import Json
 from gpuslice_crds.pods import Container, Role
-from gpuslice_operator.dialects import hami
+from gpuslice_crds.quantity import MAX_COUNT
 from gpuslice_operator.dialects.amounts import Amounts
 from gpuslice_operator.dialects.annotations import Annotations
 from gpuslice_operator.dialects.request import BadRequest, PodReading, PodRequest
@@ -33,13 +33,13 @@ def read(pod: Json, root: str) -> PodReading:
 
 
 def _has_handle(amounts: Amounts, allocation: str) -> bool:
-    for resource in filter(amounts.has, hami.AMOUNTS):
-        problem = f"GPUAllocation {allocation} sets the amounts; keep only {names.NVIDIA_GPU}: 1"
+    handles = [name for name in names.HANDLES if amounts.integer(name, 0, 1 if name == names.SLOT else MAX_COUNT, "1")]
+    for resource in filter(amounts.has, names.AMOUNTS):
+        problem = f"GPUAllocation {allocation} sets the amounts; keep only {(*handles, names.NVIDIA_GPU)[0]}: 1"
         raise BadRequest(amounts.path(resource), problem)
-    count, slots = hami.count_of(amounts), amounts.integer(names.SLOT, 0, 1, "1")
-    if count and slots:
-        raise BadRequest(amounts.path(names.SLOT), f"a container has one handle; keep only {names.NVIDIA_GPU}")
-    return bool(count or slots)
+    if len(handles) > 1:
+        raise BadRequest(amounts.path(handles[1]), f"a container has one handle; keep only {handles[0]}")
+    return bool(handles)
 
 
 def _receivers(containers: list[Container], with_handle: list[Container], annotations: Annotations) -> list[Container]:

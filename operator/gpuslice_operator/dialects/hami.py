@@ -1,41 +1,50 @@
 """HAMi's format for NVIDIA GPUs, with its defaults."""
 
 from gpuslice_crds.allocation import AllocationSpec
-from gpuslice_crds.names import NVIDIA_GPU
+from gpuslice_crds.names import HAMI_AMOUNTS, NVIDIA_GPU
 from gpuslice_crds.quantity import MAX_COMPUTE, MAX_COUNT
+from gpuslice_operator.dialects import preferences
 from gpuslice_operator.dialects.amounts import Amounts
-from gpuslice_operator.dialects.request import ContainerReading
+from gpuslice_operator.dialects.annotations import Annotations
+from gpuslice_operator.dialects.request import DEFAULT_OPTIONS, ContainerReading, Options
 
-MEMORY = "nvidia.com/gpumem"
-PERCENT = "nvidia.com/gpumem-percentage"
-CORES = "nvidia.com/gpucores"
-AMOUNTS = (MEMORY, PERCENT, CORES)
+MEMORY, PERCENT, CORES = AMOUNTS = HAMI_AMOUNTS
+PRIORITY = "nvidia.com/priority"
+RESOURCES = (NVIDIA_GPU, *AMOUNTS)
 
 
 def count_of(amounts: Amounts) -> int | None:
     return amounts.integer(NVIDIA_GPU, 0, MAX_COUNT, f"1, with {MEMORY} or {PERCENT} for part of a GPU")
 
 
-def read(amounts: Amounts) -> ContainerReading:
+def read(
+    amounts: Amounts, annotations: Annotations | None = None, options: Options = DEFAULT_OPTIONS
+) -> ContainerReading:
     count = count_of(amounts)
     if count == 0:
-        # Left in place, the amounts would tie the pod to a GPU node.
-        unused = [name for name in AMOUNTS if amounts.has(name)]
-        notes = tuple(f"{amounts.path(name)} is dropped, because {NVIDIA_GPU} is 0" for name in unused)
-        return ContainerReading(None, dict.fromkeys(unused), notes)
+        return amounts.dropped((*AMOUNTS, PRIORITY), f"{NVIDIA_GPU} is 0")
 
-    memory = amounts.memory_mib(MEMORY)
+    memory = amounts.memory_units(MEMORY, options.hami_memory_factor, "--hami-memory-factor")
     percent = amounts.integer(PERCENT, 0 if memory else 1, 100, "50 for half of each GPU's memory")
     cores = amounts.integer(CORES, 0, MAX_COMPUTE, "30 for 30 percent of each GPU")
     given = {NVIDIA_GPU: count or 1, MEMORY: memory, PERCENT: percent, CORES: cores}
     warnings = (f"{amounts.path(PERCENT)} is ignored, because {MEMORY} wins, as in HAMi",) if memory and percent else ()
+    priority = amounts.dropped([PRIORITY], f"gpuslice ranks no kernels; book compute with {CORES}")
 
     spec = AllocationSpec(
         count=count or 1,
-        memory=f"{memory}Mi" if memory else None,
+        memory=f"{memory * options.hami_memory_factor}Mi" if memory else None,
         memory_percent=None if memory else percent,
         compute=cores or 0,
     )
     if spec.whole and cores is None:
         spec = spec.changed(compute=MAX_COMPUTE)
-    return ContainerReading(spec, {name: value for name, value in given.items() if value is not None}, warnings)
+    if annotations:
+        preferences.require_software_mode(annotations, "nvidia.com/vgpu-mode")
+        spec = preferences.with_gpu_types(spec, annotations).changed(
+            uuids=annotations.items("nvidia.com/use-gpuuuid"),
+            exclude_uuids=annotations.items("nvidia.com/nouse-gpuuuid"),
+            same_numa=annotations.flag("nvidia.com/numa-bind") or None,
+        )
+    resources = {name: value for name, value in given.items() if value is not None}
+    return ContainerReading(spec, {**resources, **priority.resources}, warnings + priority.warnings)

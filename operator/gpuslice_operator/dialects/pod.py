@@ -1,34 +1,97 @@
 """Reads a whole pod, or a pod template."""
 
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
 from gpuslice_crds import names, pods
 from gpuslice_crds.base import Json
-from gpuslice_operator.dialects import declared, hami
+from gpuslice_crds.pods import Container
+from gpuslice_operator.dialects import ascend, declared, gpushare, hami, preferences, unsupported, volcano
 from gpuslice_operator.dialects.amounts import Amounts
 from gpuslice_operator.dialects.annotations import Annotations
-from gpuslice_operator.dialects.request import BadRequest, PodReading, PodRequest
+from gpuslice_operator.dialects.request import (
+    DEFAULT_OPTIONS,
+    BadRequest,
+    ContainerReading,
+    Options,
+    PodReading,
+    PodRequest,
+)
 from gpuslice_operator.placement.demand import Ask
 
-AMOUNTS = hami.AMOUNTS
-"""The dialects' per-device amounts. They cannot be added up, so nodes advertise more than can ever be asked for."""
+AMOUNTS = names.AMOUNTS
 
 
-def read(pod: Json, root: str = "") -> PodReading:
+class Dialect(NamedTuple):
+    vendor: str
+    resources: tuple[str, ...]
+    read: Callable[[Amounts, Annotations, Options], ContainerReading]
+
+
+_DIALECTS = (
+    Dialect("nvidia", hami.RESOURCES, hami.read),
+    Dialect("nvidia", volcano.RESOURCES, volcano.read),
+    Dialect("nvidia", gpushare.RESOURCES, gpushare.read),
+    *(Dialect("ascend", ascend.resources_of(word), partial(ascend.read, word)) for word in ascend.WORDS),
+)
+
+
+def amounts_read(vendors: Iterable[str]) -> list[str]:
+    """Every resource but the handles that makes a pod ours to read."""
+    resources = (name for dialect in _DIALECTS if dialect.vendor in vendors for name in dialect.resources)
+    return [name for name in resources if name not in names.HANDLES]
+
+
+def read(pod: Json, root: str = "", options: Options = DEFAULT_OPTIONS) -> PodReading:
     """Raises BadRequest. `root` is the path of a template in its workload, such as `spec.template.`."""
     annotations = Annotations(pod, root)
+    containers = list(pods.containers(pod))
+    if "nvidia" in options.vendors:
+        for container in containers:
+            unsupported.refuse_resources(container, Amounts(container, root))
     if annotations.has(names.ALLOCATION):
-        return declared.read(pod, root)
+        reading = declared.read(pod, root)
+    else:
+        reading = _read_own(containers, annotations, root, options)
+    if reading.request is None:
+        return reading
 
-    asks, resources, warnings = [], {}, []
-    for container in pods.containers(pod):
-        amounts = Amounts(container, root)
-        if amounts.integer(names.SLOT, 0, 1, "1"):
-            problem = f"it needs the annotation {names.ALLOCATION}; add that, or write {names.NVIDIA_GPU}: 1"
-            raise BadRequest(amounts.path(names.SLOT), problem)
-        if any(map(amounts.has, (names.NVIDIA_GPU, *hami.AMOUNTS))):
-            reading = hami.read(amounts)
-            resources[container.name] = reading.resources
-            warnings += list(reading.warnings)
-            if reading.spec:
-                asks.append(Ask(reading.spec, container.name, container.stage))
-    request = PodRequest(asks=tuple(asks), colocate=annotations.flag(names.COLOCATE)) if asks else None
-    return PodReading(request, resources, tuple(warnings))
+    served = {*reading.request.receivers, *(ask.container for ask in reading.request.asks)}
+    notes = [note for each in containers if each.name in served for note in unsupported.check_variables(each, root)]
+    warnings = (*reading.warnings, *notes, *unsupported.unread_annotations(annotations))
+    return replace(reading, warnings=tuple(dict.fromkeys(warnings)))
+
+
+def _read_own(containers: list[Container], annotations: Annotations, root: str, options: Options) -> PodReading:
+    readings = [(each, _read_container(Amounts(each, root), annotations, options)) for each in containers]
+    resources = {container.name: reading.resources for container, reading in readings if reading.resources}
+    warnings = [warning for _, reading in readings for warning in reading.warnings]
+    if not any(reading.spec for _, reading in readings):
+        return PodReading(None, resources, tuple(warnings))
+
+    for_nodes, for_devices, notes = preferences.policies(annotations)
+    chosen = {"node_policy": for_nodes, "device_policy": for_devices}
+    asks = tuple(
+        Ask(reading.spec.changed(**chosen), container.name, container.stage, reading.pods_device)
+        for container, reading in readings
+        if reading.spec
+    )
+    return PodReading(PodRequest(asks=asks, colocate=annotations.flag(names.COLOCATE)), resources, (*warnings, *notes))
+
+
+def _read_container(amounts: Amounts, annotations: Annotations, options: Options) -> ContainerReading:
+    spoken = [each for each in _DIALECTS if each.vendor in options.vendors and any(map(amounts.has, each.resources))]
+    readings = [(dialect, dialect.read(amounts, annotations, options)) for dialect in spoken]
+    asking = [(next(filter(amounts.has, dialect.resources)), reading) for dialect, reading in readings if reading.spec]
+    if len(asking) > 1:
+        problem = f"it cannot stand beside {asking[0][0]}; ask in one format per container, and remove the other"
+        raise BadRequest(amounts.path(asking[1][0]), problem)
+
+    resources = {name: value for _, reading in readings for name, value in reading.resources.items()}
+    if amounts.integer(names.SLOT, 0, 1, "1") and names.SLOT not in resources:
+        problem = f"it needs the annotation {names.ALLOCATION}; add that, or write {names.NVIDIA_GPU}: 1"
+        raise BadRequest(amounts.path(names.SLOT), problem)
+    warnings = tuple(warning for _, reading in readings for warning in reading.warnings)
+    return replace(asking[0][1] if asking else ContainerReading(None, {}), resources=resources, warnings=warnings)

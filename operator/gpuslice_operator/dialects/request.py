@@ -2,8 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Literal
 
 from gpuslice_crds.allocation import AllocationSpec
+from gpuslice_crds.base import VENDORS
 from gpuslice_crds.pods import Stage
 from gpuslice_operator.placement.demand import Ask
 
@@ -16,12 +18,27 @@ class BadRequest(ValueError):
 
 
 @dataclass(frozen=True)
+class Options:
+    """What a manifest does not say, because the peer had it as a setting."""
+
+    vendors: tuple[str, ...] = VENDORS
+    gpushare_unit: Literal["GiB", "MiB"] = "GiB"
+    hami_memory_factor: int = 1
+    volcano_memory_factor: int = 1
+
+
+DEFAULT_OPTIONS = Options()
+
+
+@dataclass(frozen=True)
 class ContainerReading:
     spec: AllocationSpec | None
     """None if the container turns out to ask for nothing."""
     resources: Mapping[str, int | None]
     """Its resources in canonical form, the handle among them; None removes one."""
     warnings: tuple[str, ...] = ()
+    pods_device: bool = False
+    """As in Ask."""
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from gpuslice_kube import kinds
 from gpuslice_operator.ledger import views
 from gpuslice_operator.ledger.keys import AllocationKey, Holder, PodKey, holder_of, key_of
 from gpuslice_operator.ledger.records import NodeRecord, PodRecord, node_record, pod_record
+from gpuslice_operator.ledger.rules import DEFAULT_RULES, Rules
 from gpuslice_operator.ledger.table import Index, Table
 from gpuslice_operator.ledger.versions import Ref, Versions
 from gpuslice_operator.placement.fleet import NodeView
@@ -39,7 +40,8 @@ class Changes:
 
 
 class Ledger:
-    def __init__(self) -> None:
+    def __init__(self, rules: Rules = DEFAULT_RULES) -> None:
+        self.rules = rules
         self.pods: Table[PodKey, PodRecord] = Table()
         self.allocations: Table[AllocationKey, GPUAllocation] = Table()
         self.holds: Table[Holder, Hold] = Table()
@@ -97,7 +99,7 @@ class Ledger:
         """The node with only what Bound allocations hold."""
         holders = {holder_of(allocation) for allocation in self._allocations_on[node]}
         loads = charging.total(_charge(self.held_by[holder], node) for holder in holders)
-        return views.node_view(node, self.nodes.get(node), self.gpu_nodes.get(node), loads, {})
+        return views.node_view(node, self.nodes.get(node), self.gpu_nodes.get(node), loads, {}, self.rules)
 
     def requested_totals(self, node: str, holders: Iterable[Holder] = ()) -> Counter[str]:
         """What the node's pods, and those of `holders` that are on their way to it, count against its totals."""
@@ -114,7 +116,7 @@ class Ledger:
     def _view(self, node: str, holders: set[Holder]) -> NodeView:
         loads = charging.total(self._loads(holder, node) for holder in holders)
         requested = self.requested_totals(node, holders)
-        return views.node_view(node, self.nodes.get(node), self.gpu_nodes.get(node), loads, requested)
+        return views.node_view(node, self.nodes.get(node), self.gpu_nodes.get(node), loads, requested, self.rules)
 
     def _loads(self, holder: Holder, node: str) -> Loads:
         """The most that the holder may turn out to have: as recorded, as being written, or as promised."""
@@ -158,6 +160,12 @@ class Ledger:
         self.versions[kinds.PODS].forget(pod)
         self._touch_pod(key)
 
+    def touch_everything(self) -> None:
+        """For a replica that has followed the cluster without acting, and now leads."""
+        self._changes.nodes.update(self.gpu_nodes)
+        self._changes.holders.update(map(holder_of, self.allocations.values()))
+        self._changes.holders.update(pod.key for pod in self.pods.values() if pod.request or pod.problem)
+
     def take_changes(self) -> Changes:
         changes, self._changes = self._changes, Changes()
         return changes
@@ -165,7 +173,7 @@ class Ledger:
     # News from the API server
 
     def _pod_changed(self, body: Json) -> None:
-        pod = pod_record(body)
+        pod = pod_record(body, self.rules.dialects)
         old = self.pods.get(pod.key)
         # A binding that we made is a fact, though the watch may yet bring a version from before it.
         self._put_pod(pod.key, replace(pod, node=old.node) if old and old.node else pod)

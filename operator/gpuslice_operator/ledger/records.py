@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from gpuslice_crds import names, pods, quantity
 from gpuslice_crds.base import READY, Json
 from gpuslice_operator.dialects import pod as dialects
-from gpuslice_operator.dialects.request import BadRequest, PodRequest
+from gpuslice_operator.dialects.request import DEFAULT_OPTIONS, BadRequest, Options, PodRequest
 from gpuslice_operator.ledger.keys import AllocationKey, PodKey
 from gpuslice_operator.placement.fleet import Taint
 
@@ -27,10 +27,21 @@ class PodRecord:
     totals: Mapping[str, int]
     waiting: str | None
     woken: str | None
+    runs_without_us: bool = False
+    """A pod of the plugin before us: it never met our webhook, and has its devices already."""
+    gates: tuple[str, ...] = ()
+    sent_to: str | None = None
+    """The node that we tied it to when we lifted our gate."""
+    node_selector: tuple[tuple[str, str], ...] = ()
 
     @property
     def wants_devices(self) -> bool:
         return bool(self.request or self.problem) and not self.ended and not self.deleting
+
+    @property
+    def guided(self) -> bool:
+        """Whether it waits for a foreign scheduler, which learns from us where its reservation is."""
+        return self.node is None and (self.gates == (names.GATE,) or (self.sent_to is not None and not self.gates))
 
     @property
     def names(self) -> AllocationKey | None:
@@ -40,14 +51,15 @@ class PodRecord:
         return AllocationKey(self.key.namespace, self.request.allocation)
 
 
-def pod_record(pod: Json) -> PodRecord:
+def pod_record(pod: Json, options: Options = DEFAULT_OPTIONS) -> PodRecord:
     metadata, spec, annotations = pod["metadata"], pod["spec"], pods.annotations(pod)
     request, problem, totals = None, None, {}
     # Kubelet asks the agent only about containers that have a handle, so only they can be given anything.
-    if handled := {container.name for container in pods.containers(pod) if container.has_handle}:
+    handled = {container.name for container in pods.containers(pod) if container.has_handle}
+    if handled and not _runs_without_us(pod):
         totals = {total: amount for total in names.TOTALS if (amount := pods.peak_amount(pod, total))}
         try:
-            request = _only(dialects.read(pod).request, handled)
+            request = _only(dialects.read(pod, "", options).request, handled)
         except BadRequest as error:
             problem = str(error)
     return PodRecord(
@@ -64,7 +76,16 @@ def pod_record(pod: Json) -> PodRecord:
         totals=totals,
         waiting=annotations.get(names.WAITING),
         woken=annotations.get(names.WOKEN),
+        runs_without_us=bool(handled) and _runs_without_us(pod),
+        gates=tuple(gate["name"] for gate in spec.get("schedulingGates") or ()),
+        sent_to=annotations.get(names.SENT_TO),
+        node_selector=tuple((spec.get("nodeSelector") or {}).items()) if request else (),
     )
+
+
+def _runs_without_us(pod: Json) -> bool:
+    admitted = any(each.get("key") == names.MANAGED for each in pod["spec"].get("tolerations") or ())
+    return not admitted and (pod.get("status") or {}).get("phase") == "Running"
 
 
 def _only(request: PodRequest | None, containers: set[str]) -> PodRequest | None:
@@ -83,6 +104,7 @@ class NodeRecord:
     ready: bool
     capacity: Mapping[str, int]
     allocatable: Mapping[str, int]
+    cordoned_devices: frozenset[str] = frozenset()
 
     @property
     def managed(self) -> bool:
@@ -91,6 +113,7 @@ class NodeRecord:
 
 def node_record(node: Json) -> NodeRecord:
     status = node.get("status") or {}
+    cordoned = pods.annotations(node).get(names.HAMI_CORDON, "")
     taints = (node.get("spec") or {}).get("taints") or []
 
     def ours(section: str) -> dict[str, int]:
@@ -105,4 +128,5 @@ def node_record(node: Json) -> NodeRecord:
         ready=any(each["type"] == READY and each["status"] == "True" for each in status.get("conditions") or []),
         capacity=ours("capacity"),
         allocatable=ours("allocatable"),
+        cordoned_devices=frozenset(filter(None, (uuid.strip().lower() for uuid in cordoned.split(",")))),
     )

@@ -5,18 +5,26 @@ from collections.abc import Mapping
 from gpuslice_crds import names
 from gpuslice_crds.base import find_condition
 from gpuslice_crds.charging import IDLE, Load, Loads
-from gpuslice_crds.node import AGENT_READY, DEFAULT_MAX_SLICES, Device, GPUNode, NodeSpec
+from gpuslice_crds.node import AGENT_READY, Device, GPUNode, NodeSpec
 from gpuslice_operator.ledger.records import NodeRecord
+from gpuslice_operator.ledger.rules import DEFAULT_RULES, Rules
 from gpuslice_operator.placement.fleet import DeviceView, NodeView, Why
 
 
 def node_view(
-    name: str, node: NodeRecord | None, gpu_node: GPUNode | None, loads: Loads, requested: Mapping[str, int]
+    name: str,
+    node: NodeRecord | None,
+    gpu_node: GPUNode | None,
+    loads: Loads,
+    requested: Mapping[str, int],
+    rules: Rules = DEFAULT_RULES,
 ) -> NodeView:
     """`requested` is what the node's pods count against its totals."""
     devices: tuple[DeviceView, ...] = ()
     if gpu_node:
-        devices = tuple(_device(each, gpu_node.spec, loads.get(each.uuid, IDLE)) for each in gpu_node.status.devices)
+        devices = tuple(
+            _device(each, gpu_node.spec, node, loads.get(each.uuid, IDLE), rules) for each in gpu_node.status.devices
+        )
     if node is None:
         return NodeView(name, devices, withdrawn=Why("NodeGone", "is not in the cluster"))
     return NodeView(
@@ -56,12 +64,17 @@ def _agent_trouble(node: NodeRecord, gpu_node: GPUNode | None) -> Why | None:
     return None
 
 
-def _device(device: Device, spec: NodeSpec, load: Load) -> DeviceView:
+def _device(device: Device, spec: NodeSpec, node: NodeRecord | None, load: Load, rules: Rules) -> DeviceView:
     closed = None
     if not device.healthy:
         closed = f"is unhealthy: {device.reason}"
     elif spec.settings_of(device.uuid).unschedulable:
         closed = "is cordoned"
+    elif node and device.uuid.lower() in node.cordoned_devices:
+        closed = "is cordoned by an annotation of its Node"
+    elif device.vendor not in rules.dialects.vendors:
+        closed = f"is of the vendor {device.vendor}, which is switched off"
+    most_slices = names.SLOTS_PER_HANDLE if device.vendor == "ascend" else rules.max_slices
     return DeviceView(
         uuid=device.uuid,
         index=device.index,
@@ -70,7 +83,9 @@ def _device(device: Device, spec: NodeSpec, load: Load) -> DeviceView:
         allocatable_mib=spec.allocatable_mib(device),
         capacity_mib=spec.capacity_mib(device),
         unmanaged_mib=device.unmanaged_mib,
-        max_slices=spec.max_slices_per_device or DEFAULT_MAX_SLICES,
+        max_slices=spec.max_slices_per_device or most_slices,
         closed=closed,
         load=load,
+        numa_node=device.numa_node,
+        links=device.links or (),
     )

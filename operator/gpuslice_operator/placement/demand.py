@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from gpuslice_crds.allocation import AllocationSpec, DeviceSlice, Toleration
-from gpuslice_crds.charging import Grant
+from gpuslice_crds.ascend import Template
+from gpuslice_crds.charging import Grant, Load
 from gpuslice_crds.pods import Stage
 from gpuslice_operator.placement.fleet import DeviceView
 
@@ -19,24 +20,42 @@ class Ask:
     spec: AllocationSpec
     container: str = ""
     stage: Stage = field(default_factory=Stage)
+    pods_device: bool = False
+    """Whether it must be on the same device as the pod's other asks that say so."""
 
     @cached_property
     def fixed_mib(self) -> int | None:
         return self.spec.memory_mib
 
     def memory_on(self, device: DeviceView) -> int:
+        return self.load_on(device).memory_mib
+
+    def load_on(self, device: DeviceView, copies: int = 1) -> Load:
+        """What its slice takes of the device."""
+        mib = self._asked_mib(device)
+        if device.vendor != "ascend" or self.spec.whole:
+            return Load(mib * copies, self.spec.compute * copies, 1, self.spec.whole)
+        if (chip := device.chip) and (template := self._template_on(device)):
+            return Load(template.memory_mib, chip.compute_of(template), 1, False, template.ai_cores, template.ai_cpus)
+        # Above the largest template comes the whole NPU, which may well have less than its nominal size.
+        nominal = chip.capacity_mib if chip else device.allocatable_mib
+        return Load(device.allocatable_mib if mib <= nominal else mib, self.spec.compute, 1, True)
+
+    def slice_of(self, device: DeviceView, copies: int = 1) -> DeviceSlice:
+        load, template = self.load_on(device, copies), self._template_on(device)
+        held = DeviceSlice(
+            uuid=device.uuid, index=device.index, memory_mib=load.memory_mib, compute=load.compute, whole=load.whole
+        )
+        return held.changed(template=template.name, ai_cores=load.ai_cores, ai_cpus=load.ai_cpus) if template else held
+
+    def _asked_mib(self, device: DeviceView) -> int:
         if self.fixed_mib is not None:
             return self.fixed_mib
         return max(1, device.allocatable_mib * (self.spec.memory_percent or 100) // 100)
 
-    def slice_of(self, device: DeviceView, copies: int = 1) -> DeviceSlice:
-        return DeviceSlice(
-            uuid=device.uuid,
-            index=device.index,
-            memory_mib=self.memory_on(device) * copies,
-            compute=self.spec.compute * copies,
-            whole=self.spec.whole,
-        )
+    def _template_on(self, device: DeviceView) -> Template | None:
+        chip = None if self.spec.whole else device.chip
+        return chip.template_for(self._asked_mib(device), self.spec.compute) if chip else None
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,8 @@ from dataclasses import replace
 
 from gpuslice_crds import names
 from gpuslice_crds.allocation import AllocationSpec
-from gpuslice_operator.placement import matching, room, search
+from gpuslice_crds.node import noun
+from gpuslice_operator.placement import matching, room, search, topology
 from gpuslice_operator.placement.demand import Ask, Demand
 from gpuslice_operator.placement.fleet import DeviceView, NodeView, Why
 from gpuslice_operator.placement.policies import BestFit
@@ -30,7 +31,7 @@ def explain(demand: Demand, nodes: Sequence[NodeView]) -> Why:
         if _room_for(ask, demand, closest) < ask.spec.count:
             return Why("NoRoom", f"{_ask_needs(ask, demand)}; on {where}, {_devices_lack(ask, demand, closest)}")
     states = [f"{device.label} {device.closed or _spare(device)}" for device in closest.devices]
-    return Why("NoRoom", f"{_needs(demand)}; they do not fit together on {where}: {_some(states)}")
+    return Why("NoRoom", f"{_needs(demand)}; they do not fit together{_on_one(demand)} on {where}: {_some(states)}")
 
 
 def never_fits(demand: Demand, nodes: Sequence[NodeView]) -> Why | None:
@@ -47,7 +48,8 @@ def never_fits(demand: Demand, nodes: Sequence[NodeView]) -> Why | None:
             return Why(why.reason, f"{_ask_needs(ask, demand)}, but {why.message}")
     largest = max(selected, key=lambda node: sum(device.allocatable_mib for device in node.devices))
     sizes = _some([f"{device.allocatable_mib} MiB" for device in largest.devices])
-    return Why("TooLarge", f"{_needs(demand)}; they do not fit together on any node: the largest has GPUs of {sizes}")
+    largest_has = f"the largest has {noun(demand.asks[0].spec.vendor)}s of {sizes}"
+    return Why("TooLarge", f"{_needs(demand)}; they do not fit together{_on_one(demand)} on any node: {largest_has}")
 
 
 def _ask_never_fits(ask: Ask, demand: Demand, empty_nodes: Sequence[NodeView]) -> Why | None:
@@ -77,7 +79,16 @@ def _fits(demand: Demand, node: NodeView) -> bool:
 
 
 def _room_for(ask: Ask, demand: Demand, node: NodeView) -> int:
-    return sum(search.copies_that_fit(ask, device, demand.colocate) for device in node.devices)
+    pools = topology.pools(ask.spec, node.devices)
+    return max((sum(search.copies_that_fit(ask, each, demand.colocate) for each in pool) for pool in pools), default=0)
+
+
+def _on_one(demand: Demand) -> str:
+    if sum(ask.pods_device for ask in demand.asks) > 1:
+        return " on one GPU, as gpushare's format asks,"
+    return (
+        " in complete modules" if any(ask.spec.vendor == "ascend" and ask.spec.count > 1 for ask in demand.asks) else ""
+    )
 
 
 def _closeness(demand: Demand, node: NodeView) -> tuple[bool, int, bool, int]:
@@ -113,14 +124,16 @@ def _needs(demand: Demand) -> str:
 def _ask_needs(ask: Ask, demand: Demand) -> str:
     spec = ask.spec
     who = f"container {ask.container} needs" if len(demand.asks) > 1 else "needs"
+    device = noun(spec.vendor)
+    where = " of one NUMA node" if spec.same_numa and spec.count > 1 else ""
     if spec.whole:
-        return f"{who} {plural(spec.count, 'whole GPU')}"
+        return f"{who} {plural(spec.count, f'whole {device}')}{where}"
     amounts = f"{ask.fixed_mib} MiB" if ask.fixed_mib else f"{spec.memory_percent}% of the memory"
     if spec.compute:
         amounts += f" and {spec.compute}% compute"
     if spec.count == 1:
-        return f"{who} a GPU with {amounts}"
-    return f"{who} {spec.count} {'slices' if demand.colocate else 'distinct GPUs'} with {amounts} each"
+        return f"{who} {'an' if spec.vendor == 'ascend' else 'a'} {device} with {amounts}"
+    return f"{who} {spec.count} {'slices' if demand.colocate else f'distinct {device}s'}{where} with {amounts} each"
 
 
 def _filters(spec: AllocationSpec) -> str:

@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
+from gpuslice_crds.ascend import Chip, chip_of
 from gpuslice_crds.charging import IDLE, Load
-from gpuslice_crds.node import DEFAULT_MAX_SLICES
+from gpuslice_crds.node import DEFAULT_MAX_SLICES, noun
 
 
 class Why(NamedTuple):
@@ -35,10 +36,16 @@ class DeviceView:
     closed: str | None = None
     """Why it takes no new slices, as the end of a sentence: "is cordoned"."""
     load: Load = IDLE
+    numa_node: int | None = None
+    links: tuple[int, ...] = ()
 
     @property
     def label(self) -> str:
-        return f"GPU {self.index}"
+        return f"{noun(self.vendor)} {self.index}"
+
+    @property
+    def chip(self) -> Chip | None:
+        return chip_of(self.model) if self.vendor == "ascend" else None
 
     @property
     def free_mib(self) -> int:

@@ -5,6 +5,7 @@ from functools import lru_cache
 
 from gpuslice_crds import names
 from gpuslice_crds.allocation import AllocationSpec, Toleration
+from gpuslice_crds.ascend import chip_of
 from gpuslice_operator.placement.demand import Demand
 from gpuslice_operator.placement.fleet import DeviceView, NodeView, Taint
 
@@ -12,16 +13,28 @@ from gpuslice_operator.placement.fleet import DeviceView, NodeView, Taint
 def device_matches(spec: AllocationSpec, device: DeviceView) -> bool:
     return (
         device.vendor == spec.vendor
-        and (not spec.uuids or device.uuid in spec.uuids)
-        and device.uuid not in spec.exclude_uuids
-        and (not spec.models or any(_names_model(name, device.model) for name in spec.models))
-        and not any(_names_model(name, device.model) for name in spec.exclude_models)
+        and (not spec.uuids or device.uuid.lower() in _lowered(spec.uuids))
+        and not (spec.exclude_uuids and device.uuid.lower() in _lowered(spec.exclude_uuids))
+        and (not spec.models or names_model(spec.models, spec.model_match, device.model))
+        and not (spec.exclude_models and names_model(spec.exclude_models, spec.model_match, device.model))
     )
 
 
 @lru_cache(maxsize=4096)
-def _names_model(name: str, model: str) -> bool:
-    return _words(name) in _words(model)
+def names_model(listed: tuple[str, ...], match: str | None, model: str) -> bool:
+    chip = chip_of(model)
+    spellings = _lowered((model, chip.word, chip.name) if chip else (model,))
+    if match == "Exact":
+        return not spellings.isdisjoint(_lowered(listed))
+    if match == "Substring":  # HAMi puts the maker in front of a name that lacks it, and lists may rely on that.
+        spellings |= {f"nvidia-{each}" for each in spellings if not each.startswith("nvidia")}
+        return any(name in each for name in _lowered(listed) for each in spellings)
+    return any(_words(name) in _words(each) for name in listed for each in spellings)
+
+
+@lru_cache(maxsize=256)
+def _lowered(listed: tuple[str, ...]) -> frozenset[str]:
+    return frozenset(name.lower() for name in listed)
 
 
 def _words(text: str) -> str:

@@ -21,6 +21,11 @@ def device_obstacle(device: DeviceView, added: Load) -> str | None:
         return _obstacle_to_whole(device, added)
     if added.memory_mib > device.free_mib:
         return f"has {free_memory(device)}"
+    if chip := device.chip:
+        if added.ai_cores > chip.ai_cores - held.ai_cores:
+            return f"has {chip.ai_cores - held.ai_cores} AI cores free, and the vNPU takes {added.ai_cores}"
+        if added.ai_cpus > chip.ai_cpus - held.ai_cpus:
+            return f"has {plural(chip.ai_cpus - held.ai_cpus, 'AI CPU')} free, and the vNPU takes {added.ai_cpus}"
     # As in HAMi, a fully booked device refuses even a slice that books no compute.
     if max(added.compute, 1) > MAX_COMPUTE - held.compute:
         return f"has {MAX_COMPUTE - held.compute}% compute free"

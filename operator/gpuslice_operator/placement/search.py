@@ -2,12 +2,12 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import combinations, islice
+from itertools import islice
 
 from gpuslice_crds import charging
 from gpuslice_crds.charging import IDLE, Grant, Load
 from gpuslice_crds.quantity import MAX_COMPUTE
-from gpuslice_operator.placement import matching, room
+from gpuslice_operator.placement import matching, room, topology
 from gpuslice_operator.placement.demand import Ask, Cost, Demand, Placement
 from gpuslice_operator.placement.fleet import DeviceView, NodeView
 from gpuslice_operator.placement.policies import Policy
@@ -20,11 +20,12 @@ def fit(demand: Demand, node: NodeView, policy: Policy) -> Placement | None:
     if not matching.selects(demand, node) or room.node_obstacle(demand, node):
         return None
     largest_first = sorted(demand.asks, key=lambda ask: _size(ask, node), reverse=True)
-    for grants in islice(_tries(largest_first, (), demand.colocate, node, policy), _MAX_TRIES):
+    for grants in islice(_tries(largest_first, (), demand, node, policy), _MAX_TRIES):
         if len(grants) == len(demand.asks):
             # A program that asks for two devices should see two wherever that is possible.
             distinct = sum(len(grant.devices) for grant in grants)
-            return Placement(node.name, grants, (-distinct, *policy.node_cost(node, charging.charge(grants))))
+            cost = (-distinct, *_distance(grants, node), *policy.node_cost(node, charging.charge(grants)))
+            return Placement(node.name, grants, cost)
     return None
 
 
@@ -32,7 +33,7 @@ def copies_that_fit(ask: Ask, device: DeviceView, colocate: bool, beside: Sequen
     """How many of the ask's slices the device can take, beside those of the pod's other containers."""
     if not matching.device_matches(ask.spec, device):
         return 0
-    most = ask.spec.count if colocate and not ask.spec.whole else 1
+    most = ask.spec.count if colocate and not ask.spec.whole and device.vendor != "ascend" else 1
     for copies in range(1, most + 1):
         # Overcommit lets slices add up to more than the device, but no one of them could be honoured.
         too_large = ask.memory_on(device) * copies > device.allocatable_mib
@@ -44,7 +45,7 @@ def copies_that_fit(ask: Ask, device: DeviceView, colocate: bool, beside: Sequen
 def loads_on(device: DeviceView, ask: Ask, copies: int = 1, beside: Sequence[Grant] = ()) -> list[Load]:
     """The pod's load on the device at each stage of its life, were the ask placed there."""
     if not beside or ask.spec.compute * copies > MAX_COMPUTE:
-        return [Load(ask.memory_on(device) * copies, ask.spec.compute * copies, 1, ask.spec.whole)]
+        return [ask.load_on(device, copies)]
     trial = Grant(ask.container, ask.stage, (ask.slice_of(device, copies),))
     return [moment[device.uuid] for moment in charging.moments([*beside, trial]) if device.uuid in moment]
 
@@ -53,17 +54,23 @@ def _size(ask: Ask, node: NodeView) -> tuple[bool, int, int]:
     return ask.spec.whole, max(map(ask.memory_on, node.devices), default=0), ask.spec.count
 
 
+def _distance(grants: Sequence[Grant], node: NodeView) -> tuple[int, int]:
+    """Of the widest grant, which the links matter to most."""
+    held = {each.uuid for each in max((grant.devices for grant in grants), key=len)}
+    return topology.distance([device for device in node.devices if device.uuid in held])
+
+
 def _tries(
-    asks: Sequence[Ask], placed: tuple[Grant, ...], colocate: bool, node: NodeView, policy: Policy
+    asks: Sequence[Ask], placed: tuple[Grant, ...], demand: Demand, node: NodeView, policy: Policy
 ) -> Iterator[tuple[Grant, ...]]:
     """Depth first, best first. It yields unfinished tries too, so that the caller can bound the work."""
     yield placed
     if asks:
-        for grant in _choices(asks[0], placed, colocate, node, policy):
-            yield from _tries(asks[1:], (*placed, grant), colocate, node, policy)
+        for grant in _choices(asks[0], placed, demand, node, policy):
+            yield from _tries(asks[1:], (*placed, grant), demand, node, policy)
 
 
-def _choices(ask: Ask, placed: Sequence[Grant], colocate: bool, node: NodeView, policy: Policy) -> Iterator[Grant]:
+def _choices(ask: Ask, placed: Sequence[Grant], demand: Demand, node: NodeView, policy: Policy) -> Iterator[Grant]:
     charged = charging.charge(placed)
 
     def cost(device: DeviceView) -> Cost:
@@ -76,11 +83,19 @@ def _choices(ask: Ask, placed: Sequence[Grant], colocate: bool, node: NodeView, 
         copies = sorted(Counter(chosen).items(), key=lambda item: item[0].index)
         return Grant(ask.container, ask.stage, tuple(ask.slice_of(device, each) for device, each in copies))
 
-    room_for = {device.uuid: copies_that_fit(ask, device, colocate, placed) for device in node.devices}
-    ranked = sorted((device for device in node.devices if room_for[device.uuid]), key=cost)
+    devices = _open_to(ask, placed, demand, node)
+    room_for = {device.uuid: copies_that_fit(ask, device, demand.colocate, placed) for device in devices}
+    ranked = sorted((device for device in devices if room_for[device.uuid]), key=cost)
     count = ask.spec.count
-    yield from map(grant, combinations(ranked, count))
-    if colocate and sum(room_for.values()) >= count:
-        evenly = [device for turn in range(count) for device in ranked if room_for[device.uuid] > turn]
-        tightly = [device for device in ranked for _ in range(room_for[device.uuid])]
-        yield from (grant(evenly[:count]), grant(tightly[:count]))
+    yield from map(grant, topology.groups(ask.spec, ranked))
+    for pool in topology.pools(ask.spec, ranked) if demand.colocate and ask.spec.vendor != "ascend" else ():
+        evenly = [device for turn in range(count) for device in pool if room_for[device.uuid] > turn]
+        tightly = [device for device in pool for _ in range(room_for[device.uuid])]
+        if len(evenly) >= count:
+            yield from (grant(evenly[:count]), grant(tightly[:count]))
+
+
+def _open_to(ask: Ask, placed: Sequence[Grant], demand: Demand, node: NodeView) -> Sequence[DeviceView]:
+    together = {each.container for each in demand.asks if each.pods_device} if ask.pods_device else ()
+    chosen = {held.uuid for grant in placed if grant.container in together for held in grant.devices}
+    return [device for device in node.devices if device.uuid in chosen] if chosen else node.devices

@@ -4,8 +4,7 @@ from collections import Counter
 
 from gpuslice_crds import names
 from gpuslice_crds.base import READY, Json, find_condition, next_condition
-from gpuslice_crds.node import DeviceUsage, GPUNode
-from gpuslice_operator.dialects.pod import AMOUNTS
+from gpuslice_crds.node import RIVAL_PLUGIN, DeviceUsage, GPUNode
 from gpuslice_operator.ledger.ledger import Ledger
 from gpuslice_operator.placement.fleet import NodeView, Why
 from gpuslice_operator.reconcilers.steps import Advertise, SetNodeStatus, Step
@@ -24,6 +23,8 @@ def next_step(ledger: Ledger, name: str, now: float) -> Step | None:
 def _advertise(ledger: Ledger, view: NodeView) -> Step | None:
     if not ledger.is_ours(view.name) or not view.devices:
         return None
+    if view.agent_trouble and view.agent_trouble.reason == RIVAL_PLUGIN:
+        return None  # Some of the names are that plugin's, and kubelet would write them back.
     node, requested = ledger.nodes[view.name], ledger.requested_totals(view.name)
     physical = {
         names.TOTAL_MEMORY: sum(device.capacity_mib for device in view.devices),
@@ -33,7 +34,11 @@ def _advertise(ledger: Ledger, view: NodeView) -> Step | None:
     wanted = {
         total: max(amount, min(requested[total], node.capacity.get(total, 0))) for total, amount in physical.items()
     }
-    wanted |= dict.fromkeys(AMOUNTS, _NEVER_LIMITS)
+    wanted |= {
+        name: _NEVER_LIMITS
+        for vendor in {each.vendor for each in view.devices}
+        for name in names.VENDOR_AMOUNTS[vendor]
+    }
     if all(node.capacity.get(name) == node.allocatable.get(name) == amount for name, amount in wanted.items()):
         return None
     return Advertise(view.name, wanted)

@@ -17,6 +17,7 @@ from gpuslice_operator.reconcilers.steps import (
     AnnotatePod,
     CreateAllocation,
     DeleteAllocation,
+    LiftGate,
     ReadPod,
     Step,
     set_finalizer,
@@ -31,9 +32,13 @@ def next_step(broker: Broker, key: PodKey, now: float) -> Step | None:
     pod, own = ledger.pods.get(key), ledger.held_by[key]
     if ledger.is_over(key):
         return _first(*map(_release, own))
+    if pod and pod.runs_without_us and (unused := [each for each in own if not each.bound]):
+        return _first(*map(_release, unused))  # Made before it was clear who serves the pod.
     if pod is None:
         return ReadPod(Ref(key.namespace, _owner_name(own[0]), key.uid)) if own else None
     ref = Ref(key.namespace, pod.name, key.uid)
+    if pod.guided:
+        return _guide(broker, pod, ref)
     if pod.node is None:
         wake_up = broker.wake_ups.get(key, pod.woken)
         return AnnotatePod(ref, names.WOKEN, wake_up) if wake_up != pod.woken else None
@@ -47,6 +52,17 @@ def next_step(broker: Broker, key: PodKey, now: float) -> Step | None:
     # The agent shows this in the pod's events, and its removal makes kubelet try the container again at once.
     waiting = why.message if why else None
     return step or (AnnotatePod(ref, names.WAITING, waiting) if waiting != pod.waiting else None)
+
+
+def _guide(broker: Broker, pod: PodRecord, ref: Ref) -> Step | None:
+    ledger = broker.ledger
+    hold = ledger.holds.get(pod.key)
+    if pod.deleting:
+        return None
+    if pod.gates and (hold or not pod.names or pods.own_asks(ledger, pod)):
+        return LiftGate(ref, hold.node if hold else None)
+    waiting = None if hold else broker.why_not(pods.claim(ledger, pod, pods.guided_to(ledger, pod))).message
+    return AnnotatePod(ref, names.WAITING, waiting) if waiting != pod.waiting else None
 
 
 def _release(allocation: GPUAllocation) -> Step | None:

@@ -48,6 +48,14 @@ class AnnotatePod:
 
 
 @dataclass(frozen=True)
+class LiftGate:
+    """Lets a pod go to its scheduler; tied to a node, if one is given."""
+
+    pod: Ref
+    node: str | None
+
+
+@dataclass(frozen=True)
 class Advertise:
     node: str
     resources: Mapping[str, int]
@@ -62,7 +70,15 @@ class SetNodeStatus:
 
 
 Step = (
-    CreateAllocation | SetStatus | SetFinalizer | DeleteAllocation | ReadPod | AnnotatePod | Advertise | SetNodeStatus
+    CreateAllocation
+    | SetStatus
+    | SetFinalizer
+    | DeleteAllocation
+    | ReadPod
+    | AnnotatePod
+    | LiftGate
+    | Advertise
+    | SetNodeStatus
 )
 
 

@@ -5,9 +5,9 @@ import itertools
 import logging
 import ssl
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
@@ -17,7 +17,8 @@ from aiohttp import web
 from gpuslice_kube.client import ApiError, connect
 from gpuslice_operator.claims.broker import Broker
 from gpuslice_operator.ledger.ledger import Ledger
-from gpuslice_operator.placement.policies import BestFit
+from gpuslice_operator.ledger.rules import DEFAULT_RULES, Rules
+from gpuslice_operator.placement.policies import NAMED
 from gpuslice_operator.service.controller import Controller
 from gpuslice_operator.service.extender import Extender
 from gpuslice_operator.service.watches import Watches
@@ -36,12 +37,15 @@ class Settings:
     tls_key: Path
     extender_client_ca: Path | None
     taken_over: tuple[str, ...]
+    rules: Rules = DEFAULT_RULES
+    policy: str = "binpack"
+    runtime_classes: Mapping[str, str] = field(default_factory=dict)
 
 
 async def run(settings: Settings) -> None:
     async with connect(FIELD_MANAGER) as client:
-        ledger = Ledger()
-        broker = Broker(ledger, BestFit())
+        ledger = Ledger(settings.rules)
+        broker = Broker(ledger, NAMED[settings.policy])
         controller = Controller(broker, Writer(client, ledger, pause=partial(asyncio.sleep, 1)))
         watches = Watches(client, ledger, controller.poke)
         await _load(watches)
@@ -52,7 +56,7 @@ async def run(settings: Settings) -> None:
         registry = kopf.OperatorRegistry()
         kopf.on.login(registry=registry)(kopf.login_via_client)
         watches.register(registry)
-        Webhooks(ledger, settings.taken_over).register(registry)
+        Webhooks(ledger, settings.taken_over, settings.runtime_classes).register(registry)
 
         extender = Extender(client, broker, controller.poke)
         async with _serving(extender.application(), settings), asyncio.TaskGroup() as tasks:

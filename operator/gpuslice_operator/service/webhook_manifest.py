@@ -4,18 +4,23 @@
 """
 
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 from gpuslice_crds import names
-from gpuslice_crds.base import Json
+from gpuslice_crds.base import VENDORS, Json
 from gpuslice_crds.definitions import dump
 from gpuslice_kube import kinds
 from gpuslice_kube.kinds import Kind
-from gpuslice_operator.dialects.pod import AMOUNTS
+from gpuslice_operator.dialects.pod import amounts_read
+from gpuslice_operator.dialects.unsupported import RESOURCE_PREFIXES
 from gpuslice_operator.service.webhooks import WORKLOADS
 
-_OPTED_OUT = {"key": names.MANAGED, "operator": "In", "values": ["false"]}
-_NOT_OPTED_OUT = _OPTED_OUT | {"operator": "NotIn"}
+_OPTED_IN = [{"key": names.MANAGED, "operator": "In", "values": ["true"]}]
+_UNLABELLED = [
+    {"key": names.MANAGED, "operator": "NotIn", "values": ["true", "false"]},
+    {"key": names.HAMI_OPT_OUT[0], "operator": "NotIn", "values": [names.HAMI_OPT_OUT[1]]},
+]
 _WRITES = ["CREATE", "UPDATE"]
 
 
@@ -59,31 +64,35 @@ def allocation_configuration() -> Json:
 
 
 def _scoped(name: str, path: str, of: list[Kind], operations: list[str], pod: str, **settings: str) -> list[Json]:
-    """A pod's own label beats its namespace's. One webhook's selectors cannot say that, so there are two."""
-    label = f"{pod}.?metadata.?labels[?'{names.MANAGED}'].orValue('')"
+    """A pod's labels beat its namespace's, and on either ours beats HAMi's. It takes three webhooks to say that."""
+    ours, hamis = (f"{pod}.?metadata.?labels[?'{key}'].orValue('')" for key in (names.MANAGED, names.HAMI_OPT_OUT[0]))
+    silent = f"!({ours} in ['true', 'false']) && {hamis} != '{names.HAMI_OPT_OUT[1]}'"
     return [
         _webhook(prefix + name, path, of, operations)
         | settings
+        | ({"namespaceSelector": {"matchExpressions": namespaces}} if namespaces else {})
         | {
-            "namespaceSelector": {"matchExpressions": [namespaces]},
             "matchConditions": [
                 {"name": "in-scope", "expression": in_scope},
                 {"name": "asks-for-a-device", "expression": _asks_for_a_device(pod)},
             ],
         }
         for prefix, namespaces, in_scope in (
-            ("", _NOT_OPTED_OUT, f"{label} != 'false'"),
-            ("opted-in-", _OPTED_OUT, f"{label} == 'true'"),
+            ("", _UNLABELLED, silent),  # Without this one, the default is to be out of scope.
+            ("namespace-", _OPTED_IN, silent),
+            ("opted-in-", [], f"{ours} == 'true'"),
         )
     ]
 
 
-def _asks_for_a_device(pod: str) -> str:
+def _asks_for_a_device(pod: str, vendors: Sequence[str] = VENDORS) -> str:
+    handles = [names.SLOT, *(handle for vendor in vendors for handle in names.VENDOR_HANDLES[vendor])]
+    refused = "".join(f" || name.startsWith('{prefix}')" for prefix in RESOURCE_PREFIXES if "nvidia" in vendors)
     return (
         f"'{names.ALLOCATION}' in {pod}.?metadata.?annotations.orValue({{}}) || "
         f"({pod}.?spec.?containers.orValue([]) + {pod}.?spec.?initContainers.orValue([])).exists(c, "
         "[c.?resources.?limits.orValue({}), c.?resources.?requests.orValue({})].exists(r, r.exists(name, "
-        f"name in {list(AMOUNTS)} || (name in {list(names.HANDLES)} && r[name] != '0'))))"
+        f"name in {amounts_read(vendors)} || ((name in {handles}{refused}) && r[name] != '0'))))"
     )
 
 

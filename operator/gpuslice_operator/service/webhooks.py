@@ -1,11 +1,11 @@
 """The admission webhooks, served by kopf behind the static configuration in manifests/webhooks.yaml."""
 
-from collections.abc import Collection
-from functools import partial
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import kopf
 
+from gpuslice_crds import names
 from gpuslice_crds.allocation import AllocationSpec
 from gpuslice_crds.base import Json
 from gpuslice_kube import kinds
@@ -14,6 +14,7 @@ from gpuslice_operator.admission import warnings
 from gpuslice_operator.admission.mutation import mutate
 from gpuslice_operator.dialects import pod as dialects
 from gpuslice_operator.dialects.request import BadRequest, PodReading
+from gpuslice_operator.ledger.keys import AllocationKey
 from gpuslice_operator.ledger.ledger import Ledger
 
 _TEMPLATE = ("spec", "template")
@@ -29,9 +30,12 @@ WORKLOADS = {
 
 
 class Webhooks:
-    def __init__(self, ledger: Ledger, taken_over: Collection[str]) -> None:
+    def __init__(
+        self, ledger: Ledger, taken_over: Collection[str], runtime_classes: Mapping[str, str] | None = None
+    ) -> None:
         self._ledger = ledger
         self._taken_over = taken_over
+        self._runtime_classes = runtime_classes
 
     def register(self, registry: kopf.OperatorRegistry) -> None:
         """A handler's ID is its URL path."""
@@ -42,9 +46,17 @@ class Webhooks:
 
     async def _admit_pod(self, **call: Any) -> None:
         pod = dict(call["body"])
-        reading = _read(pod, "")
+        node = pod["spec"].get("nodeName")
+        if node in self._ledger.nodes and not self._ledger.is_ours(node):
+            call["warnings"].append(
+                f"node {node} lacks the label {names.MANAGED}=true, so gpuslice leaves the pod alone"
+            )
+            return
+        reading = self._read(pod, "")
+        name = reading.request.allocation if reading.request else None
+        named = self._ledger.allocations.get(AllocationKey(call["namespace"], name or ""))
         call["warnings"].extend(warnings.about_pod(self._ledger, call["namespace"], pod, reading))
-        call["patch"].fns.append(partial(mutate, reading=reading, taken_over=self._taken_over))
+        call["patch"].fns.append(lambda body: mutate(body, reading, self._taken_over, named, self._runtime_classes))
 
     async def _check_workload(self, **call: Any) -> None:
         path, workload = call["param"], dict(call["body"])
@@ -52,7 +64,7 @@ class Webhooks:
         # A template that was let in before must not block scaling it down or deleting it.
         is_new = not call["old"] or _dig(dict(call["old"]), path) != template
         try:
-            reading = _read(template, f"{'.'.join(path)}.")
+            reading = self._read(template, f"{'.'.join(path)}.")
         except kopf.AdmissionError:
             if is_new:
                 raise
@@ -67,6 +79,12 @@ class Webhooks:
         spec = AllocationSpec.model_validate(dict(call["spec"]))
         call["warnings"].extend(warnings.about_allocation(self._ledger, spec))
 
+    def _read(self, pod: Json, root: str) -> PodReading:
+        try:
+            return dialects.read(pod, root, self._ledger.rules.dialects)
+        except BadRequest as error:
+            raise kopf.AdmissionError(str(error), code=400) from error
+
 
 def _selector(kind: Kind) -> tuple[str, str, str]:
     return kind.group, kind.version, kind.plural
@@ -76,10 +94,3 @@ def _dig(body: Json, path: tuple[str, ...]) -> Json:
     for field in path:
         body = body.get(field) or {}
     return body
-
-
-def _read(pod: Json, root: str) -> PodReading:
-    try:
-        return dialects.read(pod, root)
-    except BadRequest as error:
-        raise kopf.AdmissionError(str(error), code=400) from error

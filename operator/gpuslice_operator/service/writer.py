@@ -12,7 +12,7 @@ from gpuslice_kube.kinds import Kind
 from gpuslice_operator.ledger.keys import holder_of, key_of
 from gpuslice_operator.ledger.ledger import Ledger
 from gpuslice_operator.ledger.versions import Ref
-from gpuslice_operator.reconcilers import steps
+from gpuslice_operator.reconcilers import gates, steps
 from gpuslice_operator.reconcilers.steps import Step
 
 log = logging.getLogger(__name__)
@@ -50,6 +50,11 @@ class Writer:
             case steps.AnnotatePod(pod, key, value):
                 patch: Json = {"metadata": {"uid": pod.uid, "annotations": {key: value}}}
                 await self._write(kinds.PODS, *pod[:2], client.patch(kinds.PODS.path(*pod[:2]), patch))
+            case steps.LiftGate(pod, node):
+                found = await self._read_back(kinds.PODS, pod.namespace, pod.name)
+                if found and found["metadata"]["uid"] == pod.uid:
+                    request = client.patch(kinds.PODS.path(*pod[:2]), gates.lifting_patch(found, node))
+                    await self._write(kinds.PODS, *pod[:2], request)
             case steps.Advertise(node, resources):
                 amounts = {name: str(amount) for name, amount in resources.items()}
                 patch = {"status": {"capacity": amounts, "allocatable": amounts}}

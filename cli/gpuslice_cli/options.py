@@ -1,0 +1,17 @@
+"""Options that several commands take."""
+
+from typing import Annotated
+
+import typer
+
+ALL_VENDORS = "nvidia,ascend"
+
+Verbose = Annotated[bool, typer.Option("--verbose", help="Log more.")]
+Vendors = Annotated[str, typer.Option(help="The vendors to serve, comma-separated. Others are left alone.")]
+
+
+def vendors_in(text: str, option: str = "--vendors") -> tuple[str, ...]:
+    vendors = tuple(filter(None, (name.strip().lower() for name in text.split(","))))
+    if not vendors or set(vendors) - set(ALL_VENDORS.split(",")):
+        raise typer.BadParameter(f"{text!r} names no vendor; choose from {ALL_VENDORS}", param_hint=option)
+    return vendors

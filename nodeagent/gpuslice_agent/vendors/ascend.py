@@ -1,0 +1,113 @@
+"""Huawei Ascend NPUs. DCMI is only read: it is Huawei's container runtime that creates and destroys vNPUs."""
+
+import os
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from gpuslice_agent.vendors import pci
+from gpuslice_agent.vendors.dcmi import Address, Dcmi, DcmiError
+from gpuslice_agent.vendors.vendor import DriverUnavailable, Edits, Fault, Reading, Unreadable
+from gpuslice_crds import names
+from gpuslice_crds.allocation import DeviceSlice
+from gpuslice_crds.ascend import chip_of
+from gpuslice_crds.node import Device
+
+_LIBRARY_FOLDERS = ("usr/local/dcmi", "usr/local/Ascend/driver/lib64/driver")
+_CONTROL_NODES = ("dev/davinci_manager", "dev/devmm_svm", "dev/hisi_hdc", "dev/dvpp_cmdlist")
+_DRIVER_FILES = (
+    "usr/local/Ascend/driver/lib64",
+    "usr/local/Ascend/driver/include",
+    "usr/local/Ascend/driver/version.info",
+    "usr/local/dcmi",
+    "usr/local/bin/npu-smi",
+    "etc/ascend_install.info",
+    "var/queue_schedule",
+)
+_ALARMS = {1: "a minor alarm", 2: "a major alarm", 3: "a critical alarm"}
+_ABSENT = 0xFFFFFFFF
+
+
+class Ascend:
+    def __init__(self, sysfs: Path, root: Path) -> None:
+        """`root` is the folder of the host under which the driver is installed."""
+        self._sysfs = sysfs
+        self._root = root
+        self._dcmi: Dcmi | None = None
+        self._chips: dict[int, list[Address]] = {}
+        """By card. A card that stops answering keeps its places, so that no other NPU's index shifts."""
+
+    def read(self) -> list[Reading | Unreadable]:
+        try:
+            paths = [self._root / folder / "libdcmi.so" for folder in _LIBRARY_FOLDERS]
+            dcmi = self._dcmi = self._dcmi or Dcmi(["libdcmi.so", *paths])
+            cards = dcmi.cards()
+        except (OSError, DcmiError) as error:
+            raise DriverUnavailable(f"DCMI: {error}") from error
+        for card in cards:
+            self._chips.setdefault(card, [Address(card, 0)])
+            with suppress(DcmiError):
+                self._chips[card] = dcmi.chips_on(card) or self._chips[card]
+        addresses = sorted(address for chips in self._chips.values() for address in chips)
+        return _linked([self._read_chip(dcmi, index, at) for index, at in enumerate(addresses)])
+
+    def wait_for_fault(self, seconds: float) -> Fault | None:
+        time.sleep(seconds)  # Alarms are a state, which each reading shows.
+        return None
+
+    def edits(self, devices: Sequence[Device], slices: Sequence[DeviceSlice] = ()) -> Edits:
+        variables = {names.ASCEND_VISIBLE_DEVICES: ",".join(str(device.minor) for device in devices)}
+        nodes = [f"dev/davinci{device.minor}" for device in devices]
+        if template := next((each.template for each in slices if each.template), None):
+            # The runtime adds the vNPU's own node. The chip's would hand the container all of it.
+            variables[names.ASCEND_VNPU_SPECS], nodes = template, []
+        nodes += filter(self._is_on_host, _CONTROL_NODES)
+        mounts = [
+            {"hostPath": str(self._root / path), "containerPath": f"/{path}", "options": ["ro", "nosuid", "rbind"]}
+            for path in filter(self._is_on_host, _DRIVER_FILES)
+        ]
+        device_nodes = [{"path": f"/{path}", "hostPath": str(self._root / path)} for path in nodes]
+        return Edits({"deviceNodes": device_nodes, "mounts": mounts}, variables)
+
+    def _is_on_host(self, path: str) -> bool:
+        """Through the host's first process, since the agent's own container has few of the host's files."""
+        return os.access(f"/proc/1/root{self._root / path}", os.F_OK)
+
+    def _read_chip(self, dcmi: Dcmi, index: int, at: Address) -> Reading | Unreadable:
+        try:
+            health = dcmi.health(at)
+            if health == _ABSENT:
+                return Unreadable(index, "the NPU is absent", lost=True)
+            model, memory = dcmi.chip_name(at), dcmi.memory_mib(at)
+            chip = chip_of(model)
+            device = Device(
+                uuid=dcmi.die_id(at),
+                index=index,
+                vendor="ascend",
+                model=model,
+                minor=dcmi.physical_id(at),
+                memory_mib=memory,
+                allocatable_mib=min(memory, chip.allocatable_mib) if chip else memory,
+                healthy=not health,
+                reason=f"the driver reports {_ALARMS.get(health, f'health {health}')}" if health else None,
+            )
+        except DcmiError as error:
+            return Unreadable(index, str(error), error.lost)
+        processes: dict[int, int] = {}
+        with suppress(DcmiError):  # Neither says anything about the chip's health.
+            processes = dcmi.processes(at)
+        with suppress(DcmiError):
+            device = device.changed(numa_node=pci.numa_node(self._sysfs, dcmi.bus_id(at)))
+        return Reading(device, processes)
+
+
+def _linked(readings: list[Reading | Unreadable]) -> list[Reading | Unreadable]:
+    def with_links(reading: Reading) -> Reading:
+        chip, index = chip_of(reading.device.model), reading.device.index
+        size = chip.linked if chip else 1
+        links = tuple(other for other in range(len(readings)) if other != index and other // size == index // size)
+        return replace(reading, device=reading.device.changed(links=links or None))
+
+    return [with_links(each) if isinstance(each, Reading) else each for each in readings]
