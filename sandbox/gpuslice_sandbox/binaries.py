@@ -24,7 +24,7 @@ def cache() -> Path:
 
 
 @contextmanager
-def _filling(folder: Path) -> Iterator[bool]:
+def filling(folder: Path) -> Iterator[bool]:
     """Yields whether `folder` has yet to be filled. A lock and a mark make an interrupted download harmless."""
     folder.parent.mkdir(parents=True, exist_ok=True)
     with folder.with_name(f"{folder.name}.lock").open("w") as lock:
@@ -43,22 +43,24 @@ async def kubernetes(progress: Progress) -> Path:
     version = os.environ.get("GPUSLICE_KUBERNETES", DEFAULT_KUBERNETES)
     if not re.fullmatch(r"1\.\d+(\.\d+)?", version):
         raise SandboxError(f"GPUSLICE_KUBERNETES={version} is no version; write {DEFAULT_KUBERNETES}, say")
-    prefix = cache() / f"kubernetes-{version}"
-    with _filling(prefix) as empty:
+    packages = [f"kubernetes-{part}={version}" for part in ("server", "node", "client")]
+    return await from_conda_forge(f"kubernetes-{version}", [*packages, "etcd", "runc", "kubernetes-helm"], progress)
+
+
+async def from_conda_forge(name: str, packages: list[str], progress: Progress) -> Path:
+    """The folder that has the programs of `packages`, which are cached together under `name`."""
+    prefix = cache() / name
+    with filling(prefix) as empty:
         if empty:
-            packages = [f"kubernetes-{part}={version}" for part in ("server", "node", "client")]
             try:
-                progress(f"Looking up Kubernetes {version}, etcd, runc and helm on conda-forge")
-                records = await rattler.solve(
-                    ["conda-forge"],
-                    [*packages, "etcd", "runc", "kubernetes-helm"],
-                    virtual_packages=rattler.VirtualPackage.detect(),
-                )
+                progress(f"Looking up {', '.join(packages)} on conda-forge")
+                machine = rattler.VirtualPackage.detect()
+                records = await rattler.solve(["conda-forge"], list(packages), virtual_packages=machine)
                 megabytes = sum(record.size or 0 for record in records) // 10**6
                 progress(f"Downloading {len(records)} packages, {megabytes} MB, into {prefix} (first time only)")
                 await rattler.install(records, prefix, cache_dir=cache() / "packages", show_progress=False)
             except Exception as error:  # rattler's errors share no base class.
-                raise SandboxError(f"cannot get Kubernetes {version} from conda-forge: {error}") from error
+                raise SandboxError(f"cannot get {name} from conda-forge: {error}") from error
     return prefix / "bin"
 
 
@@ -68,10 +70,10 @@ def containerd(progress: Progress) -> Path:
     if installed and _does_cdi(Path(installed)):
         return Path(installed).parent
     prefix = cache() / "containerd"
-    with _filling(prefix) as empty:
+    with filling(prefix) as empty:
         if empty:
             progress(f"Downloading containerd into {prefix} (first time only)")
-            _unpack_debian_package("containerd", prefix)
+            unpack_debian_package("containerd", prefix)
             if not _does_cdi(prefix / "usr/bin/containerd"):
                 raise SandboxError("this system's containerd has no CDI; put containerd 1.7.2 or later on PATH")
     return prefix / "usr/bin"
@@ -82,7 +84,7 @@ def _does_cdi(program: Path) -> bool:
     return version is not None and tuple(map(int, version.groups())) >= _FIRST_CONTAINERD_WITH_CDI
 
 
-def _unpack_debian_package(package: str, prefix: Path) -> None:
+def unpack_debian_package(package: str, prefix: Path) -> None:
     """Uses the machine's own mirror with private lists, and installs nothing."""
     if not shutil.which("apt-get"):
         raise SandboxError("there is no containerd 1.7.2 or later on PATH, and no apt-get to fetch one with")
@@ -105,10 +107,16 @@ def _unpack_debian_package(package: str, prefix: Path) -> None:
         run("dpkg", "-x", next(work.glob("*.deb")), prefix)
 
 
-def _apt_source() -> str:
+def debian_source() -> tuple[str, str]:
+    """This machine's mirror and suite."""
     suite = platform.freedesktop_os_release().get("VERSION_CODENAME", "")
     mirror = re.search(rf"'(\S+)/dists/{suite}/InRelease'", run("apt-get", "update", "--print-uris"))
     if mirror is None:
         raise SandboxError(f"apt has no source for {suite!r}; put containerd 1.7.2 or later on PATH")
+    return mirror[1], suite
+
+
+def _apt_source() -> str:
+    mirror, suite = debian_source()
     # Debian 12's containerd has no CDI. Debian 13's needs only glibc 2.34, so it runs there too.
-    return f"deb {mirror[1]} {'trixie' if suite == 'bookworm' else suite} main\n"
+    return f"deb {mirror} {'trixie' if suite == 'bookworm' else suite} main\n"
