@@ -1,8 +1,9 @@
 """`gpuslice operator`."""
 
 import asyncio
+import ssl
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 import typer
 
@@ -10,16 +11,25 @@ from gpuslice_cli.options import ALL_VENDORS, Vendors, Verbose, vendors_in
 from gpuslice_cli.output import explaining, start_logging
 
 
+def _file(text: str) -> Any:
+    return typer.Option(exists=True, dir_okay=False, help=text)
+
+
 def operator(
-    tls_cert: Annotated[Path, typer.Option(exists=True, dir_okay=False, help="The webhooks' certificate.")],
-    tls_key: Annotated[Path, typer.Option(exists=True, dir_okay=False, help="Its private key.")],
+    namespace: Annotated[str, typer.Option(help="Where its Secret and the scheduler's Lease are.")] = "gpuslice-system",
+    leader_election: Annotated[
+        bool, typer.Option(help="Lead only while a scheduler of the same host name holds the Lease.")
+    ] = False,
+    tls_cert: Annotated[Path | None, _file("The webhooks' certificate. Without it the operator makes one.")] = None,
+    tls_key: Annotated[Path | None, _file("Its private key.")] = None,
     webhook_address: Annotated[str, typer.Option(help="Where the webhooks listen.")] = "0.0.0.0",
     webhook_port: Annotated[int, typer.Option(min=1, max=65535, help="The webhooks' port.")] = 9443,
     extender_port: Annotated[int, typer.Option(min=1, max=65535, help="The extender's port, on loopback.")] = 8888,
-    extender_client_ca: Annotated[
-        Path | None,
-        typer.Option(exists=True, dir_okay=False, help="Serve the extender over TLS, to clients of this CA only."),
-    ] = None,
+    extender_client_ca: Annotated[Path | None, _file("Serve the extender over TLS, to this CA's clients only.")] = None,
+    extender_cert: Annotated[Path | None, _file("The extender's certificate, if it is not --tls-cert.")] = None,
+    extender_key: Annotated[Path | None, _file("Its private key.")] = None,
+    metrics_address: Annotated[str, typer.Option(help="Where /metrics, /healthz and /readyz listen.")] = "0.0.0.0",
+    metrics_port: Annotated[int, typer.Option(min=0, max=65535, help="Their port; 0 is off.")] = 0,
     take_over: Annotated[
         str, typer.Option(help="Scheduler names, comma-separated, whose GPU pods move to gpuslice-scheduler.")
     ] = "default-scheduler,hami-scheduler",
@@ -42,25 +52,44 @@ def operator(
     from gpuslice_kube.client import CredentialsError
     from gpuslice_operator.dialects.request import Options
     from gpuslice_operator.ledger.rules import Rules
+    from gpuslice_operator.service.leadership import LeadershipLost
     from gpuslice_operator.service.main import Settings, run
 
     start_logging(verbose)
     taken_over = tuple(name.strip() for name in take_over.split(","))
     dialects = Options(vendors_in(vendors), gpushare_unit, hami_memory_factor, volcano_memory_factor)
+    webhook_tls = _key_pair(tls_cert, tls_key, "--tls")
+    extender_pair = _key_pair(extender_cert, extender_key, "--extender") or webhook_tls
+    if extender_client_ca and not extender_pair:
+        raise typer.BadParameter("give --extender-cert and --extender-key too", param_hint="--extender-client-ca")
     settings = Settings(
         webhook_address,
         webhook_port,
         extender_port,
-        tls_cert,
-        tls_key,
-        extender_client_ca,
         taken_over,
+        webhook_tls=webhook_tls,
+        extender_tls=(*extender_pair, extender_client_ca) if extender_pair and extender_client_ca else None,
+        namespace=namespace,
+        leader_election=leader_election,
+        metrics_address=metrics_address,
+        metrics_port=metrics_port,
         rules=Rules(dialects, max_slices_per_device),
         policy=policy,
         runtime_classes=_runtime_classes(runtime_class or []),
     )
-    with explaining(CredentialsError, OSError):
+    with explaining(CredentialsError, LeadershipLost, OSError):
         asyncio.run(run(settings))
+
+
+def _key_pair(certificate: Path | None, key: Path | None, prefix: str) -> tuple[Path, Path] | None:
+    if certificate is None and key is None:
+        return None
+    try:
+        ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(certificate or "", key or "")
+    except OSError as error:
+        hint = f"{prefix}-cert and {prefix}-key"
+        raise typer.BadParameter("give both: a PEM certificate and its own key", param_hint=hint) from error
+    return Path(certificate or ""), Path(key or "")
 
 
 def _runtime_classes(pairs: list[str]) -> dict[str, str]:

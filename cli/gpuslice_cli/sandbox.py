@@ -45,6 +45,12 @@ def up(
         Path | None, typer.Option(help="A YAML file of nodes and devices.", show_default="one node, two GPUs")
     ] = None,
     kubelet: Kubelet = True,
+    settings: Annotated[
+        list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A value of the chart. Repeatable.")
+    ] = None,
+    empty: Annotated[
+        bool, typer.Option("--empty", help="Install no gpuslice, and give pods a network. Run it under unshare --net.")
+    ] = False,
 ) -> None:
     """Start a cluster, and return when it can schedule GPU pods."""
     with _sandbox(folder) as sandbox:
@@ -52,7 +58,7 @@ def up(
 
         clean_up_when_terminated()
         report = progress()
-        sandbox.up(load(fleet) if fleet else DEFAULT, report, kubelets=kubelet)
+        sandbox.up(load(fleet) if fleet else DEFAULT, report, kubelets=kubelet, settings=settings or (), empty=empty)
         report("The sandbox is up. To use it:")
         kubeconfig, programs = (shlex.quote(str(path)) for path in (sandbox.layout.kubeconfig, sandbox.layout.bin))
         print(f'export KUBECONFIG={kubeconfig} PATH={programs}:"$PATH"')
@@ -77,6 +83,13 @@ def start(folder: Folder, part: PartName) -> None:
     """Start a killed part again. For a node, that is a reboot."""
     with _sandbox(folder) as sandbox:
         sandbox.start(part)
+
+
+@app.command()
+def load(folder: Folder, archive: Annotated[Path, typer.Argument(help="A docker or OCI archive.")]) -> None:
+    """Give the nodes an image."""
+    with _sandbox(folder) as sandbox:
+        sandbox.load_image(archive)
 
 
 @app.command()

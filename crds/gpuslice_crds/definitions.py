@@ -11,6 +11,12 @@ from gpuslice_crds.base import READY, Json, Model
 from gpuslice_crds.node import GPUNode
 
 _READY = f'.status.conditions[?(@.type=="{READY}")]'
+# Deleting a CRD deletes its objects, and with them the record of who holds which slice.
+_NEVER_PRUNED = {
+    "helm.sh/resource-policy": "keep",
+    "argocd.argoproj.io/sync-options": "Prune=false,Delete=false",
+    "kustomize.toolkit.fluxcd.io/prune": "disabled",
+}
 
 
 def definitions() -> list[Json]:
@@ -61,7 +67,7 @@ def _definition(
     return {
         "apiVersion": "apiextensions.k8s.io/v1",
         "kind": "CustomResourceDefinition",
-        "metadata": {"name": f"{plural}.{names.GROUP}"},
+        "metadata": {"name": f"{plural}.{names.GROUP}", "annotations": _NEVER_PRUNED},
         "spec": {
             "group": names.GROUP,
             "scope": scope,

@@ -1,11 +1,18 @@
 #!/bin/sh
-# PID 1 of a sandbox node, in namespaces of its own. Usage: boot.sh NODE_FOLDER NODE_NAME
+# PID 1 of a sandbox node, in namespaces of its own. Usage: boot.sh NODE_FOLDER NODE_NAME KUBELET_ROOT
 set -eu
 folder=$1
 
 echo "$2" > /proc/sys/kernel/hostname
 mount --make-rshared /
 mount -t tmpfs -o mode=755 tmpfs /run
+case $3 in
+/var/snap/*) # A /var of its own, since the host's has no place for a snap. MicroK8s links the usual folder to it.
+    mkdir -p "$folder/var/lib" "$folder/var/log" "$folder$3"
+    ln -sfn /run "$folder/var/run"
+    ln -sfn "$3" "$folder/lib/kubelet"
+    mount --bind "$folder/var" /var ;;
+esac
 mount --bind "$folder/lib" /var/lib
 mount --bind "$folder/log" /var/log
 

@@ -1,12 +1,13 @@
 """etcd, the API server, the controller manager and the stock schedulers."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import yaml
 
 from gpuslice_crds.base import Json
 from gpuslice_kube.client import Client
-from gpuslice_sandbox import pki
+from gpuslice_sandbox import pki, pod_network
 from gpuslice_sandbox.layout import Layout
 from gpuslice_sandbox.parts import Part
 from gpuslice_sandbox.shell import LOOPBACK, free_port, run, until
@@ -15,26 +16,27 @@ _ADMINISTRATORS = "system:masters"
 
 
 class ControlPlane:
-    def __init__(self, layout: Layout, programs: Path) -> None:
+    def __init__(self, layout: Layout, programs: Path, *, has_pod_network: bool = False) -> None:
         self.layout = layout
         self.programs = programs
         self.authority = pki.Authority(layout.config)
-        self._port = free_port()
+        self.has_pod_network = has_pod_network
+        self._port = 443 if has_pod_network else free_port()
         self._server = f"https://{LOOPBACK}:{self._port}"
         self._signing_key = self.authority.issue("service-accounts")
-        pki.write_kubeconfig(
-            layout.kubeconfig, self._server, self.authority, self.authority.issue("admin", _ADMINISTRATORS)
-        )
+        self.administrator = self.authority.issue("admin", _ADMINISTRATORS)
+        pki.write_kubeconfig(layout.kubeconfig, self._server, self.authority, self.administrator, {})
 
-    def kubeconfig(self, name: str, login: pki.KeyPair | str) -> Path:
-        return pki.write_kubeconfig(self.layout.config / f"{name}.kubeconfig", self._server, self.authority, login)
+    def kubeconfig(self, name: str, login: pki.KeyPair | str, acting_as: Json | None = None) -> Path:
+        path = self.layout.config / f"{name}.kubeconfig"
+        return pki.write_kubeconfig(path, self._server, self.authority, login, acting_as or {})
 
     def kubectl(self, *arguments: str, stdin: str = "") -> str:
         return run(*self.layout.kubectl, *arguments, stdin=stdin)
 
     def start_api_server(self) -> None:
         authority = self.authority.cert
-        own = self.authority.issue("apiserver", _ADMINISTRATORS)
+        own = self.authority.issue("apiserver", _ADMINISTRATORS, also_at=[pod_network.API_SERVER])
         options = {
             "bind-address": LOOPBACK,
             "advertise-address": LOOPBACK,
@@ -59,6 +61,12 @@ class ControlPlane:
             "kubelet-certificate-authority": authority,
             "kubelet-preferred-address-types": "InternalIP",
         }
+        if self.has_pod_network:
+            options |= {
+                "bind-address": "0.0.0.0",  # Of a network namespace that has only pods in it.
+                "service-cluster-ip-range": pod_network.SERVICE_RANGE,
+                "enable-aggregator-routing": "true",  # It then calls a webhook's pods, not its Service's address.
+            }
         self._start("apiserver", "kube-apiserver", options)
 
     def _start_etcd(self) -> str:
@@ -96,20 +104,19 @@ class ControlPlane:
         for part, name in (("default-scheduler", "default-scheduler"), ("foreign-scheduler", "foreign")):
             self.start_scheduler(part, {"profiles": [{"schedulerName": name}]}, kubeconfig)
 
-    def start_scheduler(self, part: str, configuration: Json, kubeconfig: Path) -> None:
+    def start_scheduler(self, part: str, configuration: Json, kubeconfig: Path, wrapper: Sequence[str] = ()) -> None:
         path = self.layout.config / f"{part}.yaml"
         local = {
             "apiVersion": "kubescheduler.config.k8s.io/v1",
             "kind": "KubeSchedulerConfiguration",
-            "leaderElection": {"leaderElect": False},
             "clientConnection": {"kubeconfig": str(kubeconfig), "qps": 1000, "burst": 2000},
         }
-        path.write_text(yaml.safe_dump(configuration | local))
-        self._start(part, "kube-scheduler", {"config": path, "secure-port": 0})
+        path.write_text(yaml.safe_dump({"leaderElection": {"leaderElect": False}} | configuration | local))
+        self._start(part, "kube-scheduler", {"config": path, "secure-port": 0}, wrapper)
 
-    def _start(self, part: str, program: str, options: Json) -> None:
+    def _start(self, part: str, program: str, options: Json, wrapper: Sequence[str] = ()) -> None:
         flags = [f"--{name}={value}" for name, value in options.items()]
-        Part(self.layout, part).define([self.programs / program, *flags]).start()
+        Part(self.layout, part).define([*wrapper, self.programs / program, *flags]).start()
 
 
 async def api_server_ready(client: Client) -> None:

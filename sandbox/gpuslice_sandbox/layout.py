@@ -22,6 +22,11 @@ class Layout:
         return [f"{self.bin}/kubectl", f"--kubeconfig={self.kubeconfig}", f"--cache-dir={self.state}/kubectl"]
 
     @property
+    def values(self) -> Path:
+        """The chart values that the sandbox was installed with, less its --set."""
+        return self.config / "values.yaml"
+
+    @property
     def marker(self) -> Path:
         """Shows that the folder is a sandbox's, and so may be emptied for the next one."""
         return self.root / ".gpuslice-sandbox"

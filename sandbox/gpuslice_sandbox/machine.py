@@ -7,7 +7,7 @@ from pathlib import Path
 
 from gpuslice_kube import kinds
 from gpuslice_kube.client import Client
-from gpuslice_sandbox import cgroups, node_config
+from gpuslice_sandbox import cgroups, node_config, pod_network
 from gpuslice_sandbox.control_plane import ControlPlane
 from gpuslice_sandbox.errors import SandboxError
 from gpuslice_sandbox.fleet import FleetNode
@@ -18,6 +18,15 @@ from gpuslice_sandbox.shell import LOOPBACK, run, until
 
 HIDDEN_FOLDERS = (Path("/run"), Path("/var/lib"), Path("/var/log"))
 """A node has its own of these, so nothing that it needs from the host may lie in them."""
+
+DISTRIBUTION = "sandbox.gpuslice.dev/distribution"
+"""A label in the fleet file that gives a node's kubelet the folders of a Kubernetes distribution."""
+_KUBELET_ROOTS = {
+    "kubeadm": "/var/lib/kubelet",
+    "k3s": "/var/lib/kubelet",
+    "k0s": "/var/lib/k0s/kubelet",
+    "microk8s": "/var/snap/microk8s/common/var/lib/kubelet",
+}
 
 _UNSHARE = ["unshare", "--mount", "--pid", "--uts", "--ipc", "--fork", "--kill-child", "--mount-proc"]
 _UNINITIALIZED = "node.cloudprovider.kubernetes.io/uninitialized"
@@ -47,11 +56,17 @@ class Machine:
         for name in ("lib", "log"):
             (self._folder / name).mkdir(parents=True)
         Hardware(self._folder).install_drivers(self._layout.drivers)
-        self._init.define([*_UNSHARE, "sh", Path(__file__).with_name("boot.sh"), self._folder, self._name])
+        root = _KUBELET_ROOTS.get(node.labels.get(DISTRIBUTION, "kubeadm"))
+        if root is None:
+            raise SandboxError(
+                f"node {self._name}: the label {DISTRIBUTION} must be one of {', '.join(_KUBELET_ROOTS)}"
+            )
+        self._init.define([*_UNSHARE, "sh", Path(__file__).with_name("boot.sh"), self._folder, self._name, root])
 
         (self._folder / "ctr").symlink_to(containerd / "ctr")
         path = {"PATH": f"{containerd}:{cluster.programs}:/usr/sbin:/usr/bin:/sbin:/bin"}
-        configuration = node_config.write_containerd(self._folder)
+        cni_plugin = pod_network.cni_plugin(self._layout.state / "pod-addresses") if cluster.has_pod_network else None
+        configuration = node_config.write_containerd(self._folder, cni_plugin)
         self._containerd.define([self.enter, containerd / "containerd", f"--config={configuration}"], path)
 
         login = cluster.authority.issue(f"system:node:{self._name}", "system:nodes")
@@ -60,6 +75,7 @@ class Machine:
             cluster.programs / "kubelet",
             f"--config={node_config.write_kubelet(self._folder, cluster.authority, login)}",
             f"--kubeconfig={cluster.kubeconfig(f'kubelet-{self._name}', login)}",
+            f"--root-dir={root}",
             "--cloud-provider=external",  # It refuses a loopback address, except from a cloud provider.
         ]
         self._kubelet.define(kubelet, path)
@@ -72,18 +88,15 @@ class Machine:
         await until(f"node {self._name} to boot", self._has_booted)
         self._write_enter_script()
         self._containerd.start()
-        ctr: list[str | Path] = [self.enter, self._folder / "ctr", "--namespace=k8s.io"]
         await until(f"containerd on {self._name}", lambda: self._has_file(node_config.CONTAINERD_SOCKET))
-        run(
-            *ctr,
-            "images",
-            "import",
-            f"--snapshotter={node_config.snapshotter(self._folder)}",
-            self._layout.images,
-        )
+        self.import_images(self._layout.images)
         self._kubelet.start()
         if self._agent.defined:
             self._agent.start()
+
+    def import_images(self, archive: Path) -> None:
+        snapshotter = f"--snapshotter={node_config.snapshotter(self._folder)}"
+        run(self.enter, self._folder / "ctr", "--namespace=k8s.io", "images", "import", snapshotter, archive)
 
     def power_off(self) -> None:
         # Kubelet first, so that it reacts to nothing. The end of PID 1 then takes containers and mounts with it,

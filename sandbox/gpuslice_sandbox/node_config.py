@@ -26,11 +26,11 @@ def snapshotter(folder: Path) -> str:
     return "native" if run("stat", "--file-system", "--format=%T", folder).strip() == "overlayfs" else "overlayfs"
 
 
-def write_containerd(folder: Path) -> Path:
+def write_containerd(folder: Path, cni_plugin: str | None) -> Path:
     cni = folder / "cni"
     cni.mkdir()
     for name in ("sandbox", "loopback"):
-        (cni / name).write_text(_CNI_PLUGIN)
+        (cni / name).write_text(cni_plugin or _CNI_PLUGIN)
         (cni / name).chmod(0o755)
     network = {"cniVersion": "0.3.1", "name": "sandbox", "plugins": [{"type": "sandbox"}]}
     (cni / "sandbox.conflist").write_text(json.dumps(network))

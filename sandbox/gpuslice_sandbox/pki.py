@@ -2,6 +2,7 @@
 
 import base64
 import ipaddress
+from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import NamedTuple
@@ -12,6 +13,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from cryptography.x509.oid import ExtendedKeyUsageOID, NameOID
 
+from gpuslice_crds.base import Json
 from gpuslice_sandbox.shell import LOOPBACK
 
 
@@ -30,7 +32,7 @@ class Authority:
         builder = self._builder(self._name, self._key, is_authority=True)
         self._sign(builder.add_extension(signs_certificates, critical=True), self.cert)
 
-    def issue(self, user: str, group: str = "gpuslice-sandbox") -> KeyPair:
+    def issue(self, user: str, group: str = "gpuslice-sandbox", also_at: Sequence[str] = ()) -> KeyPair:
         """A certificate that both serves on loopback and logs in as `user`."""
         key = ec.generate_private_key(ec.SECP256R1())
         subject = x509.Name(
@@ -39,11 +41,11 @@ class Authority:
                 x509.NameAttribute(NameOID.ORGANIZATION_NAME, group),
             ]
         )
-        addresses = [x509.IPAddress(ipaddress.ip_address(LOOPBACK)), x509.DNSName("localhost")]
+        addresses = [x509.IPAddress(ipaddress.ip_address(each)) for each in (LOOPBACK, *also_at)]
         uses = [ExtendedKeyUsageOID.SERVER_AUTH, ExtendedKeyUsageOID.CLIENT_AUTH]
         builder = (
             self._builder(subject, key, is_authority=False)
-            .add_extension(x509.SubjectAlternativeName(addresses), critical=False)
+            .add_extension(x509.SubjectAlternativeName([*addresses, x509.DNSName("localhost")]), critical=False)
             .add_extension(x509.ExtendedKeyUsage(uses), critical=False)
         )
         stem = user.replace(":", "-")
@@ -82,8 +84,8 @@ def encoded(path: Path) -> str:
     return base64.b64encode(path.read_bytes()).decode()
 
 
-def write_kubeconfig(path: Path, server: str, authority: Authority, login: KeyPair | str) -> Path:
-    """`login` is a client certificate or a token."""
+def write_kubeconfig(path: Path, server: str, authority: Authority, login: KeyPair | str, acting_as: Json) -> Path:
+    """`login` is a client certificate or a token, and `acting_as` a kubeconfig's fields for impersonation."""
     if isinstance(login, str):
         user = {"token": login}
     else:
@@ -93,7 +95,7 @@ def write_kubeconfig(path: Path, server: str, authority: Authority, login: KeyPa
         "apiVersion": "v1",
         "kind": "Config",
         "clusters": [{"name": "sandbox", "cluster": cluster}],
-        "users": [{"name": "sandbox", "user": user}],
+        "users": [{"name": "sandbox", "user": user | acting_as}],
         "contexts": [{"name": "sandbox", "context": {"cluster": "sandbox", "user": "sandbox"}}],
         "current-context": "sandbox",
     }

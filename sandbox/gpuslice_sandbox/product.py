@@ -1,72 +1,108 @@
-"""Installs gpuslice from the shipped manifests, and runs its processes under the shipped service accounts."""
+"""Installs the shipped chart, and runs as processes what it would run as pods: with its flags, under its accounts."""
 
+import os
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 import yaml
 
 from gpuslice_crds import names
 from gpuslice_crds.base import Json
-from gpuslice_crds.definitions import definitions
-from gpuslice_sandbox import pki
+from gpuslice_sandbox import chart
 from gpuslice_sandbox.control_plane import ControlPlane
-from gpuslice_sandbox.layout import MANIFESTS
 from gpuslice_sandbox.parts import Part
 from gpuslice_sandbox.shell import LOOPBACK, free_port
 
 GPUSLICE = [sys.executable, "-m", "gpuslice_cli"]
 
-
-def install(cluster: ControlPlane) -> None:
-    webhook_port, extender_port = free_port(), free_port()
-    objects = [*definitions(), *_shipped("rbac.yaml"), *_local_webhooks(cluster.authority, webhook_port)]
-    cluster.kubectl("apply", "--server-side", "--filename=-", stdin=yaml.safe_dump_all(objects))
-    cluster.kubectl("wait", "--for=condition=Established", "--timeout=120s", "crd", "--all")
-
-    serving = cluster.authority.issue("gpuslice-operator")
-    operator = [
-        *GPUSLICE,
-        "operator",
-        f"--webhook-address={LOOPBACK}",
-        f"--webhook-port={webhook_port}",
-        f"--extender-port={extender_port}",
-        f"--tls-cert={serving.cert}",
-        f"--tls-key={serving.key}",
-        # Here loopback is shared with the machine's other users, not with one pod.
-        f"--extender-client-ca={cluster.authority.cert}",
-    ]
-    Part(cluster.layout, "operator").define(operator, {"KUBECONFIG": login(cluster, "gpuslice-operator")}).start()
-
-    (scheduler,) = _shipped("scheduler-config.yaml")
-    client = cluster.authority.issue("gpuslice-scheduler")
-    scheduler["extenders"][0] |= {
-        "urlPrefix": f"https://{LOOPBACK}:{extender_port}",
-        "enableHTTPS": True,
-        "tlsConfig": {
-            "caFile": str(cluster.authority.cert),
-            "certFile": str(client.cert),
-            "keyFile": str(client.key),
-        },
-    }
-    cluster.start_scheduler("scheduler", scheduler, login(cluster, "gpuslice-scheduler"))
+_ONLY_IN_A_POD = (
+    "--leader-election",
+    "--metrics-port",
+    "--standby",
+    "--host-root",
+    "--device-plugin-dir",
+    "--state-dir",
+    "--cdi-dir",
+)
 
 
-def login(cluster: ControlPlane, service_account: str) -> Path:
-    token = cluster.kubectl("create", "token", service_account, f"--namespace={names.NAMESPACE}", "--duration=8760h")
-    return cluster.kubeconfig(service_account, token.strip())
+class Product:
+    def __init__(self, cluster: ControlPlane, values: Json, settings: Sequence[str]) -> None:
+        """`values` and `settings` are as for Helm's --values and --set."""
+        self._cluster = cluster
+        self._webhook_port = free_port()
+        own = {"operator": {"replicas": 1}, "webhook": {"servicePort": self._webhook_port}}
+        values = values | {section: fields | values.get(section, {}) for section, fields in own.items()}
+        cluster.layout.values.write_text(yaml.safe_dump(values))
+        self._objects = chart.objects(chart.render(cluster.programs / "helm", values, settings))
+        self._operator = chart.find(self._objects, "Deployment", "gpuslice-operator")
 
+    def install(self) -> None:
+        cluster = self._cluster
+        namespace = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": names.NAMESPACE}}
+        objects = [namespace, *(each for each in self._objects if each["kind"] not in ("Deployment", "DaemonSet"))]
+        cluster.kubectl("apply", "--server-side", "--filename=-", stdin=yaml.safe_dump_all(objects))
+        cluster.kubectl("wait", "--for=condition=Established", "--timeout=120s", "crd", "--all")
 
-def _shipped(name: str) -> list[Json]:
-    return list(yaml.safe_load_all((MANIFESTS / name).read_text()))
+        token = cluster.kubectl("create", "token", "gpuslice-operator", "-n", names.NAMESPACE, "--duration=8760h")
+        login = cluster.kubeconfig("gpuslice-operator", token.strip())
+        # Services have loopback addresses here, so the operator can listen on the webhook's own.
+        address = cluster.kubectl("get", "service/gpuslice-webhook", "-n", names.NAMESPACE, "-ojsonpath={..clusterIP}")
+        for replica in range(1, self._operator["spec"]["replicas"] + 1):
+            self._start_replica("" if replica == 1 else f"-{replica}", address, login)
 
+    def agent_flags(self) -> list[str]:
+        return _flags(chart.find(self._objects, "DaemonSet", "gpuslice-agent"))
 
-def _local_webhooks(authority: pki.Authority, port: int) -> list[Json]:
-    """The sandbox has no Service network, so each webhook is reached by URL."""
-    configurations = _shipped("webhooks.yaml")
-    for webhook in (webhook for configuration in configurations for webhook in configuration["webhooks"]):
-        path = webhook["clientConfig"]["service"]["path"]
-        webhook["clientConfig"] = {
-            "url": f"https://{LOOPBACK}:{port}{path}",
-            "caBundle": pki.encoded(authority.cert),
+    def agent_login(self, node: str) -> Path:
+        """As a pod's token would, it names the agent's node. A token bound to the Node would not outlive that."""
+        identity = {
+            "as": f"system:serviceaccount:{names.NAMESPACE}:gpuslice-agent",
+            "as-user-extra": {"authentication.kubernetes.io/node-name": [node]},
         }
-    return configurations
+        return self._cluster.kubeconfig(f"agent-{node}", self._cluster.administrator, identity)
+
+    def _start_replica(self, suffix: str, webhook_address: str, login: Path) -> None:
+        cluster, extender_port = self._cluster, free_port()
+        elected = self._operator["spec"]["replicas"] > 1
+        host = _with_host_name(f"operator{suffix}") if elected else []
+        own = cluster.authority.issue(f"gpuslice-operator{suffix}")
+        operator = [
+            *host,
+            *GPUSLICE,
+            "operator",
+            *_flags(self._operator),
+            *(["--leader-election"] if elected else []),
+            f"--webhook-address={webhook_address}",
+            f"--webhook-port={self._webhook_port}",
+            f"--metrics-address={LOOPBACK}",
+            f"--metrics-port={free_port()}",
+            f"--extender-port={extender_port}",
+            # Here loopback is shared with the machine's other users, not with one pod.
+            f"--extender-cert={own.cert}",
+            f"--extender-key={own.key}",
+            f"--extender-client-ca={cluster.authority.cert}",
+        ]
+        Part(cluster.layout, f"operator{suffix}").define(operator, {"KUBECONFIG": login}).start()
+
+        scheduler = yaml.safe_load(chart.find(self._objects, "ConfigMap", names.SCHEDULER)["data"]["config.yaml"])
+        # Nothing here would restart a lone scheduler that lost its Lease while the API server was down.
+        scheduler["leaderElection"]["leaderElect"] = elected
+        scheduler["extenders"][0] |= {
+            "urlPrefix": f"https://{LOOPBACK}:{extender_port}",
+            "enableHTTPS": True,
+            "tlsConfig": {"caFile": str(cluster.authority.cert), "certFile": str(own.cert), "keyFile": str(own.key)},
+        }
+        cluster.start_scheduler(f"scheduler{suffix}", scheduler, login, host)
+
+
+def _flags(workload: Json) -> list[str]:
+    _, *flags = workload["spec"]["template"]["spec"]["containers"][0]["args"]
+    return [flag for flag in flags if flag.partition("=")[0] not in _ONLY_IN_A_POD]
+
+
+def _with_host_name(name: str) -> list[str]:
+    """An operator knows its own scheduler by their pod's host name."""
+    unshare = ["unshare", "--uts", *(["--map-root-user"] if os.geteuid() else [])]
+    return [*unshare, "sh", "-ec", 'hostname "$0"; exec "$@"', name]

@@ -35,18 +35,21 @@ async def nodes_ready(client: Client, nodes: list[FleetNode]) -> None:
     async def untainted_and_ready() -> bool:
         ready = {
             node["metadata"]["name"]
-            for node in await _items(client, kinds.NODES)
+            for node in await client.items(kinds.NODES)
             if not node["spec"].get("taints")
             and any(each["type"] == READY and each["status"] == "True" for each in node["status"]["conditions"])
         }
         return ready >= {node.name for node in nodes}
 
-    async def published() -> bool:
-        settled = {node["metadata"]["name"] for node in await _items(client, kinds.GPU_NODES) if _settled(node)}
+    await until("every Node to be Ready", untainted_and_ready)
+
+
+async def published(client: Client, nodes: list[FleetNode]) -> None:
+    async def all_are_settled() -> bool:
+        settled = {node["metadata"]["name"] for node in await client.items(kinds.GPU_NODES) if _settled(node)}
         return settled >= {node.name for node in nodes if node.managed}
 
-    await until("every Node to be Ready", untainted_and_ready)
-    await until("every GPUNode to be published", published)
+    await until("every GPUNode to be published", all_are_settled)
 
 
 def _settled(body: Json) -> bool:
@@ -57,18 +60,11 @@ def _settled(body: Json) -> bool:
 
 async def admits_pods(client: Client) -> None:
     """A dry run passes once the default service account exists and the webhook answers."""
-    container = {"name": "probe", "image": image.IMAGE, "resources": {"limits": {names.NVIDIA_GPU: 1}}}
-    pod = {
-        "metadata": {"generateName": "probe-", "labels": {names.MANAGED: "true"}},
-        "spec": {"containers": [container]},
-    }
+    metadata = {"generateName": "probe-", "labels": {names.MANAGED: "true"}, "annotations": {names.ALLOCATION: "none"}}
+    pod = {"metadata": metadata, "spec": {"containers": [{"name": "probe", "image": image.IMAGE}]}}
 
-    async def is_taken_over() -> bool:
+    async def is_changed() -> bool:
         admitted = await client.create(f"{kinds.PODS.path('default')}?dryRun=All", pod)
-        return bool(admitted["spec"]["schedulerName"] == names.SCHEDULER)
+        return names.CONTAINERS in admitted["metadata"]["annotations"]
 
-    await until("the webhook", is_taken_over)
-
-
-async def _items(client: Client, kind: kinds.Kind) -> list[Json]:
-    return [item async for page in client.pages(kind.path()) for item in page["items"]]
+    await until("the webhook", is_changed)

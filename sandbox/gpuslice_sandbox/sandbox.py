@@ -2,8 +2,10 @@
 
 import asyncio
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
+from gpuslice_crds.base import Json
 from gpuslice_kube.client import ApiError, connect
 from gpuslice_sandbox import bare_nodes, control_plane, readiness, startup
 from gpuslice_sandbox.errors import SandboxError
@@ -21,8 +23,21 @@ class Sandbox:
             raise SandboxError(f"the sandbox runs on Linux only, and this is {sys.platform}; use a Linux VM")
         self.layout = Layout(folder.resolve())
 
-    def up(self, fleet: Fleet, progress: Progress, *, kubelets: bool = True) -> bool:
-        """Returns, once pods can be scheduled, whether nodes have kubelets. A failed start leaves only logs."""
+    def up(
+        self,
+        fleet: Fleet,
+        progress: Progress,
+        *,
+        kubelets: bool = True,
+        values: Json | None = None,
+        settings: Sequence[str] = (),
+        empty: bool = False,
+    ) -> bool:
+        """Returns, once pods can be scheduled, whether nodes have kubelets. A failed start leaves only logs.
+
+        `values` and `settings` are for the chart, as Helm's --values and --set. An `empty` sandbox has no gpuslice.
+        """
+        options = startup.Options(kubelets, values or {}, settings, empty)
         if self.layout.marker.exists() and not any(part.pid for part in Part.all(self.layout)):
             self.down()  # One that died by itself has left its cgroups.
         startup.prepare_folder(self.layout)
@@ -30,7 +45,7 @@ class Sandbox:
 
         async def start() -> None:
             nonlocal has_kubelets
-            has_kubelets = await startup.start(self.layout, fleet, progress, kubelets=kubelets)
+            has_kubelets = await startup.start(self.layout, fleet, progress, options)
 
         try:
             asyncio.run(readiness.unless_one_crashes(lambda: Part.all(self.layout), start()))
@@ -72,7 +87,7 @@ class Sandbox:
             async with connect("gpuslice-sandbox", self.layout.kubeconfig) as client:
                 if kind == "apiserver":
                     await control_plane.api_server_ready(client)
-                elif kind == "operator" and self.part("apiserver").pid:
+                elif kind.startswith("operator") and self.part("apiserver").pid:
                     await readiness.admits_pods(client)
 
         if part.crashed:
@@ -94,8 +109,14 @@ class Sandbox:
             async with connect("gpuslice-sandbox", self.layout.kubeconfig) as client:
                 await bare_nodes.republish(client, node, hardware.cards())
 
-        if not Part(self.layout, f"agent/{node}").defined:
+        if not any(Part(self.layout, f"{part}/{node}").defined for part in ("agent", "kubelet")):
             asyncio.run(publish())
+
+    def load_image(self, archive: Path) -> None:
+        """Gives every node that has a kubelet the images in a docker or OCI archive."""
+        for kind, _, node in (part.name.partition("/") for part in self._parts()):
+            if kind == "node":
+                Machine(self.layout, node).import_images(archive.resolve())
 
     def part(self, name: str) -> Part:
         parts = {part.name: part for part in self._parts()}

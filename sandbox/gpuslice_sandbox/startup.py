@@ -3,11 +3,24 @@
 import asyncio
 import shutil
 import sys
+from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
+from gpuslice_crds.base import Json
 from gpuslice_kube.client import Client, connect
-from gpuslice_sandbox import bare_nodes, binaries, control_plane, hardware, image, machine, product, readiness
+from gpuslice_sandbox import (
+    bare_nodes,
+    binaries,
+    control_plane,
+    hardware,
+    image,
+    machine,
+    pod_network,
+    product,
+    readiness,
+)
 from gpuslice_sandbox.control_plane import ControlPlane
 from gpuslice_sandbox.errors import SandboxError
 from gpuslice_sandbox.fleet import Fleet, FleetNode
@@ -15,7 +28,15 @@ from gpuslice_sandbox.hardware import Hardware
 from gpuslice_sandbox.layout import Layout
 from gpuslice_sandbox.machine import Machine
 from gpuslice_sandbox.parts import Part
+from gpuslice_sandbox.product import Product
 from gpuslice_sandbox.shell import Progress, until
+
+
+class Options(NamedTuple):
+    kubelets: bool
+    values: Json
+    settings: Sequence[str]
+    empty: bool
 
 
 def prepare_folder(layout: Layout) -> None:
@@ -36,29 +57,35 @@ def prepare_folder(layout: Layout) -> None:
         folder.mkdir()
 
 
-async def start(layout: Layout, fleet: Fleet, progress: Progress, *, kubelets: bool) -> bool:
+async def start(layout: Layout, fleet: Fleet, progress: Progress, options: Options) -> bool:
     """Returns whether pods can really run."""
     nodes = fleet.each_node()
     programs = await binaries.kubernetes(progress)
     for program in ("kubectl", "helm"):
         (layout.bin / program).symlink_to(programs / program)
-    containerd = _containerd(layout, progress) if kubelets and any(node.kubelet for node in nodes) else None
+    containerd = _containerd(layout, progress) if options.kubelets and any(node.kubelet for node in nodes) else None
 
     progress("Starting etcd and the API server")
-    cluster = ControlPlane(layout, programs)
+    if options.empty:
+        pod_network.prepare()
+    cluster = ControlPlane(layout, programs, has_pod_network=options.empty)
+    ours = None if options.empty else Product(cluster, options.values, options.settings)
     cluster.start_api_server()
     hardware.build_drivers(layout.drivers)
     if containerd:
         image.write_archive(layout.images)
     async with connect("gpuslice-sandbox", layout.kubeconfig) as client:
         await control_plane.api_server_ready(client)
-        progress("Installing gpuslice; starting its operator, the schedulers and the controllers")
-        product.install(cluster)
+        if ours:
+            progress("Installing gpuslice; starting its operator, the schedulers and the controllers")
+            ours.install()
         cluster.start_controllers()
         progress(f"Starting {len(nodes)} node{'s' * (len(nodes) > 1)}")
-        await _start_nodes(client, cluster, nodes, containerd)
+        await _start_nodes(client, cluster, nodes, containerd, ours)
         await readiness.nodes_ready(client, nodes)
-        await readiness.admits_pods(client)
+        if ours:
+            await readiness.published(client, nodes)
+            await readiness.admits_pods(client)
     return containerd is not None
 
 
@@ -74,9 +101,10 @@ def _containerd(layout: Layout, progress: Progress) -> Path | None:
         return None
 
 
-async def _start_nodes(client: Client, cluster: ControlPlane, nodes: list[FleetNode], containerd: Path | None) -> None:
+async def _start_nodes(
+    client: Client, cluster: ControlPlane, nodes: list[FleetNode], containerd: Path | None, ours: Product | None
+) -> None:
     layout = cluster.layout
-    agent_login = product.login(cluster, "gpuslice-agent")
     at_once = asyncio.Semaphore(16)
 
     async def start_node(node: FleetNode) -> None:
@@ -85,16 +113,16 @@ async def _start_nodes(client: Client, cluster: ControlPlane, nodes: list[FleetN
         if node.kubelet and containerd:
             box = Machine(layout, node.name)
             box.define(node, cluster, containerd)
-            if node.managed:
-                _define_agent(layout, node, agent_login, box)
+            if ours and node.managed:
+                _define_agent(layout, node, ours, box)
             await box.boot()
             await until(f"kubelet on {node.name} to register", partial(box.join, client, node.all_labels))
             return
         async with at_once:
             await bare_nodes.create(client, node)
-            if node.managed and node.kubelet:
-                _define_agent(layout, node, agent_login, None).start()
-            elif node.managed:
+            if ours and node.managed and node.kubelet:
+                _define_agent(layout, node, ours, None).start()
+            elif ours and node.managed:
                 await bare_nodes.publish(client, node.name, cards)
 
     if bare := [node.name for node in nodes if not (node.kubelet and containerd)]:
@@ -103,10 +131,10 @@ async def _start_nodes(client: Client, cluster: ControlPlane, nodes: list[FleetN
     await asyncio.gather(*map(start_node, nodes))
 
 
-def _define_agent(layout: Layout, node: FleetNode, login: Path, box: Machine | None) -> Part:
+def _define_agent(layout: Layout, node: FleetNode, ours: Product, box: Machine | None) -> Part:
     folder = layout.node(node.name)
     cards = Hardware(folder)
-    argv = [*product.GPUSLICE, "agent", f"--node-name={node.name}", f"--sysfs={cards.sysfs}"]
+    argv = [*product.GPUSLICE, "agent", *ours.agent_flags(), f"--node-name={node.name}", f"--sysfs={cards.sysfs}"]
     argv.append(f"--ascend-root={cards.ascend_root}")
     if box:
         argv.insert(0, str(box.enter))
@@ -114,5 +142,9 @@ def _define_agent(layout: Layout, node: FleetNode, login: Path, box: Machine | N
         for option in ("device-plugin-dir", "state-dir", "cdi-dir"):
             (folder / option).mkdir()
             argv.append(f"--{option}={folder / option}")
-    env = {"KUBECONFIG": login, "LD_LIBRARY_PATH": layout.drivers, "SIMULATED_DRIVER": cards.driver_state}
+    env = {
+        "KUBECONFIG": ours.agent_login(node.name),
+        "LD_LIBRARY_PATH": layout.drivers,
+        "SIMULATED_DRIVER": cards.driver_state,
+    }
     return Part(layout, f"agent/{node.name}").define(argv, env)

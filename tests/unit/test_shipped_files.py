@@ -1,12 +1,8 @@
 from pathlib import Path
 
 import pytest
-import yaml
 
-from gpuslice_crds import names
 from gpuslice_crds.definitions import definitions
-from gpuslice_operator.dialects.pod import AMOUNTS
-from gpuslice_sandbox.layout import MANIFESTS
 from tests.support import sandboxes
 
 
@@ -22,13 +18,6 @@ def test_every_field_has_a_description(definition):
 
     assert ".status.conditions.reason" in found
     assert [path for path, field in found.items() if not field.get("description")] == []
-
-
-def test_the_scheduler_counts_the_handles_and_leaves_the_rest_to_the_extender():
-    (extender,) = yaml.safe_load((MANIFESTS / "scheduler-config.yaml").read_text())["extenders"]
-
-    ignored = {each["name"]: each.get("ignoredByScheduler", False) for each in extender["managedResources"]}
-    assert ignored == dict.fromkeys(names.HANDLES, False) | dict.fromkeys([*names.TOTALS, *AMOUNTS], True)
 
 
 def test_the_operator_folder_does_not_shadow_the_standard_library():

@@ -3,27 +3,36 @@
 import asyncio
 import itertools
 import logging
+import socket
 import ssl
 import time
 from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
+from typing import Any
 
 import kopf
+import prometheus_client
 from aiohttp import web
 
-from gpuslice_kube.client import ApiError, connect
+from gpuslice_crds import names
+from gpuslice_kube.client import ApiError, Client, connect
+from gpuslice_kube.events import Recorder
 from gpuslice_operator.claims.broker import Broker
 from gpuslice_operator.ledger.ledger import Ledger
 from gpuslice_operator.ledger.rules import DEFAULT_RULES, Rules
 from gpuslice_operator.placement.policies import NAMED
+from gpuslice_operator.service import metrics
 from gpuslice_operator.service.controller import Controller
 from gpuslice_operator.service.extender import Extender
+from gpuslice_operator.service.leader_writer import LeaderWriter
+from gpuslice_operator.service.leadership import Leadership, LeadershipLost
+from gpuslice_operator.service.registration import Registration
 from gpuslice_operator.service.watches import Watches
+from gpuslice_operator.service.webhook_server import WebhookServer
 from gpuslice_operator.service.webhooks import Webhooks
-from gpuslice_operator.service.writer import FIELD_MANAGER, Writer
+from gpuslice_operator.service.writer import FIELD_MANAGER
 
 log = logging.getLogger(__name__)
 
@@ -33,10 +42,15 @@ class Settings:
     webhook_address: str
     webhook_port: int
     extender_port: int
-    tls_cert: Path
-    tls_key: Path
-    extender_client_ca: Path | None
     taken_over: tuple[str, ...]
+    webhook_tls: tuple[Path, Path] | None = None
+    """A certificate and its key. Without them the operator makes its own."""
+    extender_tls: tuple[Path, Path, Path] | None = None
+    """A certificate, its key, and the clients' CA."""
+    namespace: str = names.NAMESPACE
+    leader_election: bool = False
+    metrics_address: str = "0.0.0.0"
+    metrics_port: int = 0
     rules: Rules = DEFAULT_RULES
     policy: str = "binpack"
     runtime_classes: Mapping[str, str] = field(default_factory=dict)
@@ -44,60 +58,115 @@ class Settings:
 
 async def run(settings: Settings) -> None:
     async with connect(FIELD_MANAGER) as client:
-        ledger = Ledger(settings.rules)
-        broker = Broker(ledger, NAMED[settings.policy])
-        controller = Controller(broker, Writer(client, ledger, pause=partial(asyncio.sleep, 1)))
-        watches = Watches(client, ledger, controller.poke)
-        await _load(watches)
-        # Pods that are already on nodes get their room before the scheduler is answered.
-        broker.settle(time.time())
-        broker.recall_unscheduled(time.time())
-
-        registry = kopf.OperatorRegistry()
-        kopf.on.login(registry=registry)(kopf.login_via_client)
-        watches.register(registry)
-        Webhooks(ledger, settings.taken_over, settings.runtime_classes).register(registry)
-
-        extender = Extender(client, broker, controller.poke)
-        async with _serving(extender.application(), settings), asyncio.TaskGroup() as tasks:
-            background = [tasks.create_task(controller.run()), tasks.create_task(watches.sweep_for_ever())]
-            log.info("serving, with %d nodes and %d allocations", len(ledger.gpu_nodes), len(ledger.allocations))
-            await kopf.operator(registry=registry, settings=_kopf_settings(settings), standalone=True, clusterwide=True)
-            for task in background:
-                task.cancel()
-
-
-async def _load(watches: Watches) -> None:
-    while True:
         try:
-            return await watches.load()
-        except ApiError as error:
-            log.warning("cannot read the cluster yet; are the CRDs and RBAC installed? %s", error)
-            await asyncio.sleep(2)
+            await Operator(client, settings).run()
+        except* (LeadershipLost, OSError) as expected:
+            first: BaseException = expected
+            while isinstance(first, BaseExceptionGroup):
+                first = first.exceptions[0]
+            raise first from None
+
+
+class Operator:
+    """Every replica watches the cluster and serves the webhooks. Only the leader places and writes."""
+
+    def __init__(self, client: Client, settings: Settings) -> None:
+        self._client = client
+        self._settings = settings
+        self._ledger = Ledger(settings.rules)
+        self._broker = Broker(self._ledger, NAMED[settings.policy])
+        self._leadership = Leadership(settings.namespace, socket.gethostname() if settings.leader_election else None)
+        self._recorder = Recorder(FIELD_MANAGER)
+        self._controller = Controller(
+            self._broker, LeaderWriter(client, self._ledger, self._leadership, self._recorder)
+        )
+        self._watches = Watches(client, self._ledger, self._controller.poke)
+        self._webhook_server = WebhookServer(settings.webhook_address, settings.webhook_port)
+
+    async def run(self) -> None:
+        client, settings = self._client, self._settings
+        registration = Registration(client, settings.namespace, self._webhook_server.use, settings.webhook_tls)
+        async with AsyncExitStack() as stack:
+            if settings.metrics_port:
+                probes = metrics.application(self._why_unready)
+                await stack.enter_async_context(_serving(probes, settings.metrics_address, settings.metrics_port))
+            tasks = await stack.enter_async_context(asyncio.TaskGroup())
+            background = [tasks.create_task(registration.run())]
+            await self._load()
+            loops = self._leadership.run(client), self._watches.sweep_for_ever(), self._stand_by_then_lead()
+            background += map(tasks.create_task, loops)
+
+            async def stop(**_: Any) -> None:
+                for task in background:
+                    task.cancel()
+
+            registry = kopf.OperatorRegistry()
+            kopf.on.login(registry=registry)(kopf.login_via_client)
+            kopf.on.cleanup(registry=registry)(stop)  # Or kopf would wait for the tasks that these have started.
+            self._watches.register(registry)
+            Webhooks(self._ledger, settings.taken_over, settings.runtime_classes).register(registry)
+            ours = _kopf_settings(self._webhook_server)
+            await kopf.operator(registry=registry, settings=ours, standalone=True, clusterwide=True)
+            await stop()
+
+    async def _stand_by_then_lead(self) -> None:
+        if self._settings.leader_election:
+            log.info("standing by until this pod's scheduler holds the Lease")
+            while not await self._leadership.assured(seconds=1):
+                self._ledger.take_changes()  # Nobody acts on them here, and they would pile up.
+            await self._load()  # A watch may lag behind the last leader's writes.
+            self._ledger.touch_everything()
+        # Pods that are already on nodes get their room before the scheduler is answered.
+        self._broker.settle(time.time())
+        self._broker.recall_unscheduled(time.time())
+
+        extender = Extender(self._client, self._broker, self._controller.poke).application()
+        extender.middlewares.append(metrics.timed("extender"))
+        # Whoever reaches the extender can bind pods, so its address is not a setting.
+        async with _serving(extender, "127.0.0.1", self._settings.extender_port, self._settings.extender_tls):
+            metrics.LEADER.set(1)
+            prometheus_client.REGISTRY.register(metrics.FleetCollector(self._broker))
+            log.info(
+                "leading, with %d nodes and %d allocations", len(self._ledger.gpu_nodes), len(self._ledger.allocations)
+            )
+            async with asyncio.TaskGroup() as tasks:
+                tasks.create_task(self._controller.run())
+                tasks.create_task(self._recorder.run(self._client))
+                await self._leadership.raise_when_lost()
+
+    async def _load(self) -> None:
+        while True:
+            try:
+                return await self._watches.load()
+            except ApiError as error:
+                log.warning("cannot read the cluster yet; are the CRDs and RBAC installed? %s", error)
+                await asyncio.sleep(2)
+
+    def _why_unready(self) -> str | None:
+        return None if self._webhook_server.serving else "the webhooks wait for the cluster's state and a certificate"
 
 
 @asynccontextmanager
-async def _serving(extender: web.Application, settings: Settings) -> AsyncIterator[None]:
+async def _serving(
+    application: web.Application, address: str, port: int, tls_files: tuple[Path, Path, Path] | None = None
+) -> AsyncIterator[None]:
     tls = None
-    if settings.extender_client_ca:
-        tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=settings.extender_client_ca)
-        tls.load_cert_chain(settings.tls_cert, settings.tls_key)
+    if tls_files:
+        tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH, cafile=tls_files[2])
+        tls.load_cert_chain(*tls_files[:2])
         tls.verify_mode = ssl.CERT_REQUIRED
-    runner = web.AppRunner(extender, access_log=None)
+    runner = web.AppRunner(application, access_log=None, shutdown_timeout=2)
     await runner.setup()
     try:
-        # Whoever reaches the extender can bind pods, so its address is not a setting.
-        await web.TCPSite(runner, "127.0.0.1", settings.extender_port, ssl_context=tls).start()
+        await web.TCPSite(runner, address, port, ssl_context=tls).start()
         yield
     finally:
         await runner.cleanup()
 
 
-def _kopf_settings(ours: Settings) -> kopf.OperatorSettings:
+def _kopf_settings(webhook_server: WebhookServer) -> kopf.OperatorSettings:
     settings = kopf.OperatorSettings()
-    settings.admission.server = kopf.WebhookServer(
-        addr=ours.webhook_address, port=ours.webhook_port, certfile=ours.tls_cert, pkeyfile=ours.tls_key
-    )
+    settings.admission.server = webhook_server
     settings.posting.enabled = False
     settings.scanning.disabled = True  # It would need the right to watch every CRD and namespace.
     settings.watching.chunk_size = 500

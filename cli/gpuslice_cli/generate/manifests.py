@@ -1,0 +1,74 @@
+"""What the chart must know of the code, and the plain YAML that is rendered from the chart."""
+
+import asyncio
+import shutil
+import tempfile
+from dataclasses import asdict
+from pathlib import Path
+
+from gpuslice_cli.output import progress
+from gpuslice_crds import names
+from gpuslice_crds.base import VENDORS, Json
+from gpuslice_crds.definitions import definitions, dump
+from gpuslice_operator.dialects.pod import amounts_read
+from gpuslice_operator.dialects.unsupported import RESOURCE_PREFIXES
+from gpuslice_operator.service.webhooks import WORKLOADS
+from gpuslice_sandbox import binaries, chart
+
+_NAMESPACE = {
+    "apiVersion": "v1",
+    "kind": "Namespace",
+    # The agent needs the host's devices and folders.
+    "metadata": {"name": names.NAMESPACE, "labels": {"pod-security.kubernetes.io/enforce": "privileged"}},
+}
+
+
+def files() -> dict[str, str]:
+    inputs = {"generated/crds.yaml": dump(definitions()), "generated/vocabulary.yaml": dump([_vocabulary()])}
+    helm = asyncio.run(binaries.kubernetes(progress())) / "helm"
+    with tempfile.TemporaryDirectory() as temporary:
+        copy = Path(shutil.copytree(chart.CHART, f"{temporary}/chart"))
+        for name, text in inputs.items():
+            (copy / name).write_text(text)
+        objects = chart.objects(chart.render(helm, chart=copy))
+    return {f"manifests/chart/{name}": text for name, text in inputs.items()} | {
+        "manifests/plain/install.yaml": dump([_NAMESPACE, *objects]),
+        "manifests/plain/kustomization.yaml": dump([_kustomization(objects)]),
+    }
+
+
+def _vocabulary() -> Json:
+    paths = {"workloads": ("spec", "template"), "cronjobs": ("spec", "jobTemplate", "spec", "template")}
+    return {
+        "handles": [names.SLOT],
+        "hamiOptOut": dict(zip(("label", "value"), names.HAMI_OPT_OUT, strict=True)),
+        "totals": list(names.TOTALS),
+        "vendors": {
+            vendor: {
+                "handles": list(names.VENDOR_HANDLES[vendor]),
+                "amounts": list(names.VENDOR_AMOUNTS[vendor]),
+                "read": amounts_read([vendor]),
+                "refusedPrefixes": list(RESOURCE_PREFIXES) if vendor == "nvidia" else [],
+            }
+            for vendor in VENDORS
+        },
+        "workloads": [
+            {
+                "name": name,
+                "pod": ".".join(["object", *path]),
+                "kinds": [asdict(kind) for kind in WORKLOADS if WORKLOADS[kind] == path],
+            }
+            for name, path in paths.items()
+        ],
+    }
+
+
+def _kustomization(objects: list[Json]) -> Json:
+    containers = chart.find(objects, "Deployment", "gpuslice-operator")["spec"]["template"]["spec"]["containers"]
+    images = (container["image"].rpartition(":") for container in containers)
+    return {
+        "apiVersion": "kustomize.config.k8s.io/v1beta1",
+        "kind": "Kustomization",
+        "resources": ["install.yaml"],
+        "images": [{"name": name, "newTag": tag} for name, _, tag in images],
+    }

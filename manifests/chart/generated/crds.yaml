@@ -1,0 +1,640 @@
+# Written by `make generate`; do not edit.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: gpuallocations.gpuslice.dev
+  annotations:
+    helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    kustomize.toolkit.fluxcd.io/prune: disabled
+spec:
+  group: gpuslice.dev
+  scope: Namespaced
+  names:
+    kind: GPUAllocation
+    plural: gpuallocations
+    singular: gpuallocation
+    shortNames:
+    - gpualloc
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Phase
+      type: string
+      jsonPath: .status.phase
+    - name: Node
+      type: string
+      jsonPath: .status.nodeName
+    - name: Devices
+      type: string
+      jsonPath: .status.summary.devices
+    - name: Memory
+      type: string
+      jsonPath: .status.summary.memory
+    - name: Compute
+      type: string
+      jsonPath: .status.summary.compute
+    - name: Sharing
+      type: string
+      jsonPath: .spec.sharing
+      priority: 1
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    - name: Reason
+      type: string
+      jsonPath: .status.summary.reason
+    schema:
+      openAPIV3Schema:
+        type: object
+        description: 'A slice of one or more devices: declared by a user, or made by the operator for one container
+          of a pod.'
+        properties:
+          spec:
+            properties:
+              vendor:
+                default: nvidia
+                description: Whose devices to use.
+                enum:
+                - nvidia
+                - ascend
+                type: string
+              count:
+                default: 1
+                description: 'How many distinct devices, all on one node: 1 to 64.'
+                type: integer
+                x-kubernetes-validations:
+                - message: 'must be from 1 to 64; write count: 2 for two devices'
+                  rule: self >= 1 && self <= 64
+              memory:
+                maxLength: 32
+                x-kubernetes-int-or-string: true
+                description: 'Memory on each device, with a unit, such as 20Gi or 3000Mi: 100Mi to 4Ti. With neither
+                  this nor memoryPercent, the devices are taken whole and shared with nobody. On an NPU it is rounded
+                  up to a vNPU template.'
+                x-kubernetes-validations:
+                - message: 'needs one of the units Mi, Gi, Ti, M, G or T: write 3000Mi, not 3000 or 3000m; and 8Gi,
+                    not 8GB'
+                  rule: string(self).matches('^-?[0-9]+([.][0-9]+)?[MGT]i?$')
+                - message: must be at least 100Mi; write 4Gi, say, or leave it out for whole devices
+                  rule: '!string(self).matches(''^-?[0-9]+([.][0-9]+)?[MGT]i?$'') || !quantity(string(self)).isLessThan(quantity(''100Mi''))'
+                - message: must be at most 4Ti; it is per device, so write 80Gi, say
+                  rule: '!string(self).matches(''^-?[0-9]+([.][0-9]+)?[MGT]i?$'') || !quantity(string(self)).isGreaterThan(quantity(''4194304Mi''))'
+              memoryPercent:
+                type: integer
+                description: 'Memory as a percentage of each device''s allocatable memory: 1 to 100, which takes
+                  it whole.'
+                x-kubernetes-validations:
+                - message: 'must be from 1 to 100; write memoryPercent: 50 for half a device'
+                  rule: self >= 1 && self <= 100
+              compute:
+                default: 0
+                description: 'Percent of each device''s compute to book: 0 books none, and 100 has the device to
+                  itself.'
+                type: integer
+                x-kubernetes-validations:
+                - message: 'must be from 0 to 100; write compute: 30 for 30 percent of each device'
+                  rule: self >= 0 && self <= 100
+              sharing:
+                enum:
+                - Exclusive
+                - Shared
+                - PerPod
+                type: string
+                default: Exclusive
+                description: 'Exclusive reserves a slice that one pod uses at a time. Shared reserves one that all
+                  its pods use together. PerPod reserves nothing: each pod gets its own slice of this shape.'
+              models:
+                description: 'Use only these models. Matches whole words in any case: A10 does not match an A100.'
+                items:
+                  maxLength: 128
+                  minLength: 1
+                  type: string
+                maxItems: 256
+                type: array
+              excludeModels:
+                description: Never use these models, matched as in models.
+                items:
+                  maxLength: 128
+                  minLength: 1
+                  type: string
+                maxItems: 256
+                type: array
+              modelMatch:
+                enum:
+                - Words
+                - Substring
+                - Exact
+                type: string
+                description: How models and excludeModels match, always in any case. Unset means Words. Substring
+                  is HAMi's rule, under which A10 does match an A100.
+              uuids:
+                description: Use only the devices with these UUIDs.
+                items:
+                  maxLength: 128
+                  minLength: 1
+                  type: string
+                maxItems: 256
+                type: array
+              excludeUUIDs:
+                description: Never use the devices with these UUIDs.
+                items:
+                  maxLength: 128
+                  minLength: 1
+                  type: string
+                maxItems: 256
+                type: array
+              sameNuma:
+                type: boolean
+                description: Take all the devices from one NUMA node.
+              nodePolicy:
+                enum:
+                - least-waste
+                - binpack
+                - spread
+                type: string
+                description: How to choose among the nodes that fit. Unset means the cluster's policy.
+              devicePolicy:
+                enum:
+                - least-waste
+                - binpack
+                - spread
+                type: string
+                description: How to choose among a node's devices. Unset means the cluster's policy.
+              variables:
+                enum:
+                - CUDA
+                - AliyunGiB
+                - AliyunMiB
+                type: string
+                description: 'What an NVIDIA container gets beside GPUSLICE_*: the CUDA_DEVICE_* variables, which
+                  unset means too, or ALIYUN_COM_GPU_MEM_* in either unit.'
+              nodeSelector:
+                additionalProperties:
+                  type: string
+                description: Use only nodes that have all these labels.
+                maxProperties: 64
+                type: object
+              tolerations:
+                description: The taints that a reservation's node may have.
+                items:
+                  properties:
+                    key:
+                      description: The taint's key. Empty, with operator Exists, matches any taint.
+                      type: string
+                    operator:
+                      default: Equal
+                      description: Whether the value must match.
+                      enum:
+                      - Equal
+                      - Exists
+                      type: string
+                    value:
+                      description: The taint's value, for operator Equal.
+                      type: string
+                    effect:
+                      description: The taint's effect. Empty matches any.
+                      enum:
+                      - ''
+                      - NoSchedule
+                      - PreferNoSchedule
+                      - NoExecute
+                      type: string
+                  type: object
+                maxItems: 64
+                type: array
+              priorityClassName:
+                maxLength: 253
+                type: string
+                description: The PriorityClass that orders a reservation while it waits.
+            type: object
+            x-kubernetes-validations:
+            - fieldPath: .memoryPercent
+              message: 'cannot be set beside memory; write either memory: 8Gi or memoryPercent: 50'
+              rule: '!(has(self.memory) && has(self.memoryPercent))'
+            - fieldPath: .count
+              message: 'several NPUs can only be given whole; write count: 1, or leave the memory out'
+              rule: '!(self.vendor == ''ascend'' && (has(self.memory) || (has(self.memoryPercent) && self.memoryPercent
+                < 100)) && self.count > 1)'
+            - fieldPath: .sharing
+              message: 'a vNPU has one user at a time; write sharing: Exclusive or PerPod'
+              rule: '!(self.vendor == ''ascend'' && (has(self.memory) || (has(self.memoryPercent) && self.memoryPercent
+                < 100)) && self.sharing == ''Shared'')'
+            description: What is asked for.
+            default: {}
+          status:
+            properties:
+              phase:
+                enum:
+                - Pending
+                - Bound
+                - Template
+                type: string
+                description: Pending waits for room, Bound holds a slice, and Template is a PerPod shape.
+              nodeName:
+                type: string
+                description: The node that has the slice.
+              devices:
+                description: The slice, one entry per device.
+                items:
+                  properties:
+                    uuid:
+                      description: The device's UUID.
+                      type: string
+                    index:
+                      description: The device's index on its node.
+                      type: integer
+                    memoryMiB:
+                      description: Memory held on the device, in MiB.
+                      minimum: 1
+                      type: integer
+                    compute:
+                      description: Percent of the device's compute that is booked.
+                      maximum: 100
+                      minimum: 0
+                      type: integer
+                    whole:
+                      default: false
+                      description: Whether the device is held whole, and so shared with nobody.
+                      type: boolean
+                    template:
+                      type: string
+                      description: The vNPU template, for part of an Ascend NPU.
+                    aiCores:
+                      type: integer
+                      description: The AI cores that the template takes.
+                    aiCPUs:
+                      type: integer
+                      description: The AI CPUs that the template takes.
+                  required:
+                  - uuid
+                  - index
+                  - memoryMiB
+                  - compute
+                  type: object
+                type: array
+              sharing:
+                enum:
+                - Exclusive
+                - Shared
+                - PerPod
+                type: string
+                description: A reservation's mode in force. It follows the spec once no pod uses it.
+              pods:
+                description: The pods that use this reservation.
+                items:
+                  properties:
+                    name:
+                      description: The pod's name.
+                      type: string
+                    uid:
+                      description: The pod's UID.
+                      type: string
+                  required:
+                  - name
+                  - uid
+                  type: object
+                type: array
+              summary:
+                properties:
+                  devices:
+                    description: The indexes of the devices held.
+                    type: string
+                  memory:
+                    description: 'Memory per device: held when Bound, otherwise asked for.'
+                    type: string
+                  compute:
+                    description: 'Compute per device: held when Bound, otherwise asked for.'
+                    type: string
+                  reason:
+                    description: Why the allocation is not Ready; empty when it is.
+                    type: string
+                required:
+                - devices
+                - memory
+                - compute
+                - reason
+                type: object
+                description: The text of kubectl's columns.
+              conditions:
+                description: Ready says whether the slice is reserved and usable. UpToDate appears while an edit
+                  waits.
+                items:
+                  properties:
+                    type:
+                      description: What the condition is about.
+                      type: string
+                    status:
+                      description: Whether it holds.
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                      type: string
+                    reason:
+                      description: Why, in one CamelCase word.
+                      type: string
+                    message:
+                      description: Why, in a sentence, with amounts.
+                      type: string
+                    lastTransitionTime:
+                      description: When the status last flipped.
+                      format: date-time
+                      type: string
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - message
+                  - lastTransitionTime
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              observedGeneration:
+                default: -1
+                description: The generation of the spec that this status is for.
+                type: integer
+            type: object
+            description: What is held, or why nothing is.
+            default:
+              observedGeneration: -1
+    selectableFields:
+    - jsonPath: .status.nodeName
+    - jsonPath: .status.phase
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: gpunodes.gpuslice.dev
+  annotations:
+    helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    kustomize.toolkit.fluxcd.io/prune: disabled
+spec:
+  group: gpuslice.dev
+  scope: Cluster
+  names:
+    kind: GPUNode
+    plural: gpunodes
+    singular: gpunode
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Ready
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].status
+    - name: Devices
+      type: integer
+      jsonPath: .status.deviceCount
+    - name: Models
+      type: string
+      jsonPath: .status.models
+    - name: Free-MiB
+      type: integer
+      jsonPath: .status.freeMiB
+    - name: Total-MiB
+      type: integer
+      jsonPath: .status.allocatableMiB
+    - name: Slices
+      type: integer
+      jsonPath: .status.slices
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    - name: Message
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].message
+      priority: 1
+    schema:
+      openAPIV3Schema:
+        type: object
+        description: The devices of the Node of the same name, and how much of them is held.
+        properties:
+          spec:
+            properties:
+              unschedulable:
+                type: boolean
+                description: Give out no new slices on this node. Running ones stay.
+              maxSlicesPerDevice:
+                type: integer
+                description: 'How many slices one device may carry. Unset means the operator''s default: 10 on a
+                  GPU unless changed, and on an NPU as many vNPUs as fit.'
+                x-kubernetes-validations:
+                - message: 'must be from 1 to 256; write maxSlicesPerDevice: 10, say'
+                  rule: self >= 1 && self <= 256
+              memoryOvercommit:
+                type: number
+                description: Slices may add up to this multiple of a device's allocatable memory. Unset means 1.
+                x-kubernetes-validations:
+                - message: 'must be from 1.0 to 10.0; write memoryOvercommit: 1.5 to book half as much again'
+                  rule: self >= 1.0 && self <= 10.0
+              devices:
+                description: Settings of single devices.
+                items:
+                  properties:
+                    uuid:
+                      description: The UUID of the device that these settings are for.
+                      maxLength: 128
+                      type: string
+                    unschedulable:
+                      default: false
+                      description: Give out no new slices of it. Running ones stay.
+                      type: boolean
+                    memoryMiB:
+                      type: integer
+                      description: 'The memory to share, in MiB: for a device that reports none, or to share less
+                        than it has.'
+                      x-kubernetes-validations:
+                      - message: 'must be from 1 to 4194304; write memoryMiB: 98304 for 96 GiB'
+                        rule: self >= 1 && self <= 4194304
+                  required:
+                  - uuid
+                  type: object
+                maxItems: 256
+                type: array
+                x-kubernetes-list-map-keys:
+                - uuid
+                x-kubernetes-list-type: map
+            type: object
+            description: The administrator's settings, all optional.
+            default: {}
+          status:
+            properties:
+              devices:
+                description: The inventory, written by the agent.
+                items:
+                  properties:
+                    uuid:
+                      description: The device's UUID, which identifies it everywhere.
+                      type: string
+                    index:
+                      description: Its position in the driver's list, which can change at a reboot.
+                      type: integer
+                    vendor:
+                      description: Who made it.
+                      enum:
+                      - nvidia
+                      - ascend
+                      type: string
+                    model:
+                      description: The model, as the driver names it.
+                      type: string
+                    minor:
+                      type: integer
+                      description: The number in the name of its device node.
+                    memoryMiB:
+                      description: All its memory, in MiB; 0 if the driver does not say.
+                      type: integer
+                    allocatableMiB:
+                      description: Its memory less the driver's own reserve, in MiB.
+                      type: integer
+                    unmanagedMiB:
+                      default: 0
+                      description: Memory used by processes that hold no slice, in MiB.
+                      type: integer
+                    numaNode:
+                      type: integer
+                      description: Its NUMA node; absent when unknown.
+                    links:
+                      items:
+                        type: integer
+                      type: array
+                      description: The indexes of the devices that it has a fast link to, such as NVLink.
+                    healthy:
+                      description: Whether it may be given out.
+                      type: boolean
+                    reason:
+                      type: string
+                      description: Why it is not healthy.
+                  required:
+                  - uuid
+                  - index
+                  - vendor
+                  - model
+                  - memoryMiB
+                  - allocatableMiB
+                  - healthy
+                  type: object
+                type: array
+              refused:
+                description: Allocations that the agent could not deliver. The operator places them anew.
+                items:
+                  properties:
+                    uid:
+                      description: The allocation's UID.
+                      type: string
+                    resourceVersion:
+                      description: The version of it that the agent will never deliver.
+                      type: string
+                    message:
+                      description: Why not.
+                      type: string
+                  required:
+                  - uid
+                  - resourceVersion
+                  - message
+                  type: object
+                type: array
+              usage:
+                description: What is held on each device.
+                items:
+                  properties:
+                    uuid:
+                      description: The device's UUID.
+                      type: string
+                    index:
+                      description: The device's index.
+                      type: integer
+                    allocatedMiB:
+                      description: Memory held by allocations, in MiB.
+                      type: integer
+                    freeMiB:
+                      description: Memory that new slices can have, in MiB.
+                      type: integer
+                    compute:
+                      description: Percent of its compute that is booked.
+                      type: integer
+                    slices:
+                      description: How many slices it carries.
+                      type: integer
+                  required:
+                  - uuid
+                  - index
+                  - allocatedMiB
+                  - freeMiB
+                  - compute
+                  - slices
+                  type: object
+                type: array
+              deviceCount:
+                type: integer
+                description: How many devices the node has.
+              models:
+                type: string
+                description: The models, with the number of each.
+              allocatableMiB:
+                type: integer
+                description: Allocatable memory of all devices, in MiB.
+              allocatedMiB:
+                type: integer
+                description: Memory held by allocations, in MiB.
+              freeMiB:
+                type: integer
+                description: Memory that new slices can have, in MiB, on healthy, uncordoned devices.
+              slices:
+                type: integer
+                description: How many slices the devices carry.
+              conditions:
+                description: Ready says whether the node takes new slices. AgentReady and DevicesHealthy are the
+                  agent's.
+                items:
+                  properties:
+                    type:
+                      description: What the condition is about.
+                      type: string
+                    status:
+                      description: Whether it holds.
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                      type: string
+                    reason:
+                      description: Why, in one CamelCase word.
+                      type: string
+                    message:
+                      description: Why, in a sentence, with amounts.
+                      type: string
+                    lastTransitionTime:
+                      description: When the status last flipped.
+                      format: date-time
+                      type: string
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - message
+                  - lastTransitionTime
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              observedGeneration:
+                default: -1
+                description: The generation of the spec that this status is for.
+                type: integer
+            type: object
+            description: The inventory and its use.
+            default:
+              observedGeneration: -1

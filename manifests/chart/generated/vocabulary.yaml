@@ -1,0 +1,100 @@
+# Written by `make generate`; do not edit.
+handles:
+- gpuslice.dev/slot
+hamiOptOut:
+  label: hami.io/webhook
+  value: ignore
+totals:
+- gpuslice.dev/memory
+- gpuslice.dev/share
+vendors:
+  nvidia:
+    handles:
+    - nvidia.com/gpu
+    - volcano.sh/vgpu-number
+    amounts:
+    - nvidia.com/gpumem
+    - nvidia.com/gpumem-percentage
+    - nvidia.com/gpucores
+    - volcano.sh/vgpu-memory
+    - volcano.sh/vgpu-memory-percentage
+    - volcano.sh/vgpu-cores
+    - aliyun.com/gpu-mem
+    - aliyun.com/gpu-count
+    read:
+    - nvidia.com/gpumem
+    - nvidia.com/gpumem-percentage
+    - nvidia.com/gpucores
+    - volcano.sh/vgpu-memory
+    - volcano.sh/vgpu-memory-percentage
+    - volcano.sh/vgpu-cores
+    - aliyun.com/gpu-mem
+    - aliyun.com/gpu-count
+    refusedPrefixes:
+    - nvidia.com/mig-
+    - volcano.sh/gpu-memory
+    - volcano.sh/gpu-number
+    - aliyun.com/gpu-core
+  ascend:
+    handles:
+    - huawei.com/Ascend910A
+    - huawei.com/Ascend910B2
+    - huawei.com/Ascend910B3
+    - huawei.com/Ascend910B4-1
+    - huawei.com/Ascend910B4
+    - huawei.com/Ascend310P
+    - huawei.com/Ascend910C
+    amounts:
+    - huawei.com/Ascend910A-memory
+    - huawei.com/Ascend910B2-memory
+    - huawei.com/Ascend910B3-memory
+    - huawei.com/Ascend910B4-1-memory
+    - huawei.com/Ascend910B4-memory
+    - huawei.com/Ascend310P-memory
+    - huawei.com/Ascend910C-memory
+    - huawei.com/Ascend910B-memory
+    - huawei.com/Ascend910B
+    read:
+    - huawei.com/Ascend910A-memory
+    - huawei.com/Ascend910A-core
+    - huawei.com/Ascend910B2-memory
+    - huawei.com/Ascend910B2-core
+    - huawei.com/Ascend910B3-memory
+    - huawei.com/Ascend910B3-core
+    - huawei.com/Ascend910B4-1-memory
+    - huawei.com/Ascend910B4-1-core
+    - huawei.com/Ascend910B4-memory
+    - huawei.com/Ascend910B4-core
+    - huawei.com/Ascend310P-memory
+    - huawei.com/Ascend310P-core
+    - huawei.com/Ascend910C-memory
+    - huawei.com/Ascend910C-core
+    - huawei.com/Ascend910B
+    - huawei.com/Ascend910B-memory
+    - huawei.com/Ascend910B-core
+    refusedPrefixes: []
+workloads:
+- name: workloads
+  pod: object.spec.template
+  kinds:
+  - group: apps
+    version: v1
+    plural: deployments
+  - group: apps
+    version: v1
+    plural: statefulsets
+  - group: apps
+    version: v1
+    plural: daemonsets
+  - group: apps
+    version: v1
+    plural: replicasets
+  - group: batch
+    version: v1
+    plural: jobs
+- name: cronjobs
+  pod: object.spec.jobTemplate.spec.template
+  kinds:
+  - group: batch
+    version: v1
+    plural: cronjobs

@@ -1,0 +1,50 @@
+{{- $resources := include "gpuslice.resources" . | fromYaml -}}
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: gpuslice-scheduler
+  namespace: {{ .Release.Namespace }}
+  labels: { {{- include "gpuslice.label" . -}} }
+data:
+  config.yaml: |
+    apiVersion: kubescheduler.config.k8s.io/v1
+    kind: KubeSchedulerConfiguration
+    # The operator leads while the scheduler in its pod holds this Lease.
+    leaderElection:
+      leaderElect: true
+      resourceName: gpuslice-scheduler
+      resourceNamespace: {{ .Release.Namespace }}
+    clientConnection: {qps: 1000, burst: 2000}
+    # With less, the extender sees only a sample, and a pod waits although a node has room.
+    percentageOfNodesToScore: 100
+    # A woken pod has room held for it, so it should not sit out a long back-off.
+    podMaxBackoffSeconds: 2
+    profiles:
+      - schedulerName: gpuslice-scheduler
+        # Only a user's explicit preferences may outweigh the extender's packing.
+        plugins:
+          score:
+            disabled:
+              - name: NodeResourcesFit
+              - name: NodeResourcesBalancedAllocation
+              - name: ImageLocality
+        pluginConfig:
+          - name: PodTopologySpread
+            args: {defaultingType: List, defaultConstraints: []}
+    extenders:
+      - urlPrefix: http://127.0.0.1:8888
+        filterVerb: filter
+        prioritizeVerb: prioritize
+        bindVerb: bind
+        weight: 1
+        nodeCacheCapable: true
+        httpTimeout: 30s
+        managedResources:
+          # Handles: kubelet fails a pod beyond the advertised slots, so the scheduler must count them.
+          {{- range $resources.handles }}
+          - {name: {{ . }}}
+          {{- end }}
+          # The extender checks the totals itself, since it can say what is lacking in numbers.
+          {{- range concat $resources.totals $resources.amounts }}
+          - {name: {{ . }}, ignoredByScheduler: true}
+          {{- end }}

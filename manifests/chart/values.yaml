@@ -1,0 +1,83 @@
+image:
+  # Build the Dockerfile, push it where your nodes can pull it, and name it here.
+  repository: localhost/gpuslice
+  tag: "" # Empty is the chart's appVersion.
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+crds:
+  install: true # False if another application owns them.
+
+scope:
+  # Whether pods are ours (in) or not (out), unless they or their namespace have the label gpuslice.dev/managed.
+  default: in
+  # GPU pods of these schedulers move to gpuslice-scheduler.
+  takeOver: [default-scheduler, hami-scheduler]
+
+vendors:
+  nvidia:
+    enabled: true
+    # Set on the vendor's pods. Needed where its runtime is not the default one and there is no vendor CDI spec.
+    runtimeClass: ""
+  ascend:
+    enabled: true
+    runtimeClass: ""
+
+placement:
+  policy: null # least-waste, binpack or spread. Null is the operator's default.
+  preemption: null # true or false. Null is the operator's default.
+  maxSlicesPerDevice: 10 # For nodes whose GPUNode does not say.
+
+# What other projects' manifests do not say, because those projects had it as a setting.
+formats:
+  gpushareUnit: GiB # Or MiB: the unit of aliyun.com/gpu-mem.
+  hamiMemoryFactor: 1 # MiB per unit of nvidia.com/gpumem.
+  volcanoMemoryFactor: 1 # MiB per unit of volcano.sh/vgpu-memory.
+
+webhook:
+  enabled: true
+  # Ignore lets GPU pods in unchecked while no operator answers.
+  failurePolicy: Fail
+  servicePort: 443
+
+operator:
+  replicas: 2
+  priorityClassName: system-cluster-critical
+  resources:
+    requests: {cpu: 100m, memory: 256Mi}
+  nodeSelector: {}
+  tolerations: []
+  extraArgs: []
+
+scheduler:
+  image:
+    repository: registry.k8s.io/kube-scheduler
+    tag: "" # Empty follows the cluster's version.
+  resources:
+    requests: {cpu: 100m, memory: 128Mi}
+
+agent:
+  kubelet:
+    distribution: kubeadm # Or k3s, k0s or microk8s.
+    devicePluginDir: "" # Overrides the distribution's.
+  # The host's folder under which NVIDIA's driver is. Empty finds the GPU Operator's /run/nvidia/driver, or else /.
+  driverRoot: ""
+  # Set it if any node has Ascend NPUs. It mounts /usr/local/dcmi and /usr/local/Ascend/driver, and makes them if missing.
+  mountAscendDriver: false
+  cdiDir: /var/run/cdi
+  stateDir: /var/lib/gpuslice
+  priorityClassName: system-node-critical
+  resources:
+    requests: {cpu: 50m, memory: 128Mi}
+  # Beside gpuslice.dev/managed=true, which is always required.
+  nodeSelector: {}
+  tolerations:
+    - operator: Exists
+  extraArgs: []
+  extraEnv: []
+
+monitoring:
+  podMonitor: false # These two need the Prometheus Operator's CRDs.
+  alerts: false
+  dashboard: false # A ConfigMap for Grafana's sidecar.
+  labels: {} # Added to all three, for their selectors.

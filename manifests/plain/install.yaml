@@ -1,0 +1,1872 @@
+# Written by `make generate`; do not edit.
+apiVersion: v1
+kind: Namespace
+metadata:
+  name: gpuslice-system
+  labels:
+    pod-security.kubernetes.io/enforce: privileged
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: gpuslice-operator
+  namespace: gpuslice-system
+  labels:
+    app.kubernetes.io/name: gpuslice
+    app.kubernetes.io/component: operator
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: gpuslice
+      app.kubernetes.io/component: operator
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: gpuslice-operator
+  namespace: gpuslice-system
+  labels:
+    app.kubernetes.io/name: gpuslice
+---
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: gpuslice-agent
+  namespace: gpuslice-system
+  labels:
+    app.kubernetes.io/name: gpuslice
+---
+apiVersion: v1
+kind: ConfigMap
+metadata:
+  name: gpuslice-scheduler
+  namespace: gpuslice-system
+  labels:
+    app.kubernetes.io/name: gpuslice
+data:
+  config.yaml: "apiVersion: kubescheduler.config.k8s.io/v1\nkind: KubeSchedulerConfiguration\n# The operator leads\
+    \ while the scheduler in its pod holds this Lease.\nleaderElection:\n  leaderElect: true\n  resourceName: gpuslice-scheduler\n\
+    \  resourceNamespace: gpuslice-system\nclientConnection: {qps: 1000, burst: 2000}\n# With less, the extender\
+    \ sees only a sample, and a pod waits although a node has room.\npercentageOfNodesToScore: 100\n# A woken pod\
+    \ has room held for it, so it should not sit out a long back-off.\npodMaxBackoffSeconds: 2\nprofiles:\n  - schedulerName:\
+    \ gpuslice-scheduler\n    # Only a user's explicit preferences may outweigh the extender's packing.\n    plugins:\n\
+    \      score:\n        disabled:\n          - name: NodeResourcesFit\n          - name: NodeResourcesBalancedAllocation\n\
+    \          - name: ImageLocality\n    pluginConfig:\n      - name: PodTopologySpread\n        args: {defaultingType:\
+    \ List, defaultConstraints: []}\nextenders:\n  - urlPrefix: http://127.0.0.1:8888\n    filterVerb: filter\n\
+    \    prioritizeVerb: prioritize\n    bindVerb: bind\n    weight: 1\n    nodeCacheCapable: true\n    httpTimeout:\
+    \ 30s\n    managedResources:\n      # Handles: kubelet fails a pod beyond the advertised slots, so the scheduler\
+    \ must count them.\n      - {name: gpuslice.dev/slot}\n      - {name: huawei.com/Ascend910A}\n      - {name:\
+    \ huawei.com/Ascend910B2}\n      - {name: huawei.com/Ascend910B3}\n      - {name: huawei.com/Ascend910B4-1}\n\
+    \      - {name: huawei.com/Ascend910B4}\n      - {name: huawei.com/Ascend310P}\n      - {name: huawei.com/Ascend910C}\n\
+    \      - {name: nvidia.com/gpu}\n      - {name: volcano.sh/vgpu-number}\n      # The extender checks the totals\
+    \ itself, since it can say what is lacking in numbers.\n      - {name: gpuslice.dev/memory, ignoredByScheduler:\
+    \ true}\n      - {name: gpuslice.dev/share, ignoredByScheduler: true}\n      - {name: huawei.com/Ascend910A-memory,\
+    \ ignoredByScheduler: true}\n      - {name: huawei.com/Ascend910B2-memory, ignoredByScheduler: true}\n     \
+    \ - {name: huawei.com/Ascend910B3-memory, ignoredByScheduler: true}\n      - {name: huawei.com/Ascend910B4-1-memory,\
+    \ ignoredByScheduler: true}\n      - {name: huawei.com/Ascend910B4-memory, ignoredByScheduler: true}\n     \
+    \ - {name: huawei.com/Ascend310P-memory, ignoredByScheduler: true}\n      - {name: huawei.com/Ascend910C-memory,\
+    \ ignoredByScheduler: true}\n      - {name: huawei.com/Ascend910B-memory, ignoredByScheduler: true}\n      -\
+    \ {name: huawei.com/Ascend910B, ignoredByScheduler: true}\n      - {name: nvidia.com/gpumem, ignoredByScheduler:\
+    \ true}\n      - {name: nvidia.com/gpumem-percentage, ignoredByScheduler: true}\n      - {name: nvidia.com/gpucores,\
+    \ ignoredByScheduler: true}\n      - {name: volcano.sh/vgpu-memory, ignoredByScheduler: true}\n      - {name:\
+    \ volcano.sh/vgpu-memory-percentage, ignoredByScheduler: true}\n      - {name: volcano.sh/vgpu-cores, ignoredByScheduler:\
+    \ true}\n      - {name: aliyun.com/gpu-mem, ignoredByScheduler: true}\n      - {name: aliyun.com/gpu-count,\
+    \ ignoredByScheduler: true}\n"
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: gpuallocations.gpuslice.dev
+  annotations:
+    helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    kustomize.toolkit.fluxcd.io/prune: disabled
+spec:
+  group: gpuslice.dev
+  scope: Namespaced
+  names:
+    kind: GPUAllocation
+    plural: gpuallocations
+    singular: gpuallocation
+    shortNames:
+    - gpualloc
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Phase
+      type: string
+      jsonPath: .status.phase
+    - name: Node
+      type: string
+      jsonPath: .status.nodeName
+    - name: Devices
+      type: string
+      jsonPath: .status.summary.devices
+    - name: Memory
+      type: string
+      jsonPath: .status.summary.memory
+    - name: Compute
+      type: string
+      jsonPath: .status.summary.compute
+    - name: Sharing
+      type: string
+      jsonPath: .spec.sharing
+      priority: 1
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    - name: Reason
+      type: string
+      jsonPath: .status.summary.reason
+    schema:
+      openAPIV3Schema:
+        type: object
+        description: 'A slice of one or more devices: declared by a user, or made by the operator for one container
+          of a pod.'
+        properties:
+          spec:
+            properties:
+              vendor:
+                default: nvidia
+                description: Whose devices to use.
+                enum:
+                - nvidia
+                - ascend
+                type: string
+              count:
+                default: 1
+                description: 'How many distinct devices, all on one node: 1 to 64.'
+                type: integer
+                x-kubernetes-validations:
+                - message: 'must be from 1 to 64; write count: 2 for two devices'
+                  rule: self >= 1 && self <= 64
+              memory:
+                maxLength: 32
+                x-kubernetes-int-or-string: true
+                description: 'Memory on each device, with a unit, such as 20Gi or 3000Mi: 100Mi to 4Ti. With neither
+                  this nor memoryPercent, the devices are taken whole and shared with nobody. On an NPU it is rounded
+                  up to a vNPU template.'
+                x-kubernetes-validations:
+                - message: 'needs one of the units Mi, Gi, Ti, M, G or T: write 3000Mi, not 3000 or 3000m; and 8Gi,
+                    not 8GB'
+                  rule: string(self).matches('^-?[0-9]+([.][0-9]+)?[MGT]i?$')
+                - message: must be at least 100Mi; write 4Gi, say, or leave it out for whole devices
+                  rule: '!string(self).matches(''^-?[0-9]+([.][0-9]+)?[MGT]i?$'') || !quantity(string(self)).isLessThan(quantity(''100Mi''))'
+                - message: must be at most 4Ti; it is per device, so write 80Gi, say
+                  rule: '!string(self).matches(''^-?[0-9]+([.][0-9]+)?[MGT]i?$'') || !quantity(string(self)).isGreaterThan(quantity(''4194304Mi''))'
+              memoryPercent:
+                type: integer
+                description: 'Memory as a percentage of each device''s allocatable memory: 1 to 100, which takes
+                  it whole.'
+                x-kubernetes-validations:
+                - message: 'must be from 1 to 100; write memoryPercent: 50 for half a device'
+                  rule: self >= 1 && self <= 100
+              compute:
+                default: 0
+                description: 'Percent of each device''s compute to book: 0 books none, and 100 has the device to
+                  itself.'
+                type: integer
+                x-kubernetes-validations:
+                - message: 'must be from 0 to 100; write compute: 30 for 30 percent of each device'
+                  rule: self >= 0 && self <= 100
+              sharing:
+                enum:
+                - Exclusive
+                - Shared
+                - PerPod
+                type: string
+                default: Exclusive
+                description: 'Exclusive reserves a slice that one pod uses at a time. Shared reserves one that all
+                  its pods use together. PerPod reserves nothing: each pod gets its own slice of this shape.'
+              models:
+                description: 'Use only these models. Matches whole words in any case: A10 does not match an A100.'
+                items:
+                  maxLength: 128
+                  minLength: 1
+                  type: string
+                maxItems: 256
+                type: array
+              excludeModels:
+                description: Never use these models, matched as in models.
+                items:
+                  maxLength: 128
+                  minLength: 1
+                  type: string
+                maxItems: 256
+                type: array
+              modelMatch:
+                enum:
+                - Words
+                - Substring
+                - Exact
+                type: string
+                description: How models and excludeModels match, always in any case. Unset means Words. Substring
+                  is HAMi's rule, under which A10 does match an A100.
+              uuids:
+                description: Use only the devices with these UUIDs.
+                items:
+                  maxLength: 128
+                  minLength: 1
+                  type: string
+                maxItems: 256
+                type: array
+              excludeUUIDs:
+                description: Never use the devices with these UUIDs.
+                items:
+                  maxLength: 128
+                  minLength: 1
+                  type: string
+                maxItems: 256
+                type: array
+              sameNuma:
+                type: boolean
+                description: Take all the devices from one NUMA node.
+              nodePolicy:
+                enum:
+                - least-waste
+                - binpack
+                - spread
+                type: string
+                description: How to choose among the nodes that fit. Unset means the cluster's policy.
+              devicePolicy:
+                enum:
+                - least-waste
+                - binpack
+                - spread
+                type: string
+                description: How to choose among a node's devices. Unset means the cluster's policy.
+              variables:
+                enum:
+                - CUDA
+                - AliyunGiB
+                - AliyunMiB
+                type: string
+                description: 'What an NVIDIA container gets beside GPUSLICE_*: the CUDA_DEVICE_* variables, which
+                  unset means too, or ALIYUN_COM_GPU_MEM_* in either unit.'
+              nodeSelector:
+                additionalProperties:
+                  type: string
+                description: Use only nodes that have all these labels.
+                maxProperties: 64
+                type: object
+              tolerations:
+                description: The taints that a reservation's node may have.
+                items:
+                  properties:
+                    key:
+                      description: The taint's key. Empty, with operator Exists, matches any taint.
+                      type: string
+                    operator:
+                      default: Equal
+                      description: Whether the value must match.
+                      enum:
+                      - Equal
+                      - Exists
+                      type: string
+                    value:
+                      description: The taint's value, for operator Equal.
+                      type: string
+                    effect:
+                      description: The taint's effect. Empty matches any.
+                      enum:
+                      - ''
+                      - NoSchedule
+                      - PreferNoSchedule
+                      - NoExecute
+                      type: string
+                  type: object
+                maxItems: 64
+                type: array
+              priorityClassName:
+                maxLength: 253
+                type: string
+                description: The PriorityClass that orders a reservation while it waits.
+            type: object
+            x-kubernetes-validations:
+            - fieldPath: .memoryPercent
+              message: 'cannot be set beside memory; write either memory: 8Gi or memoryPercent: 50'
+              rule: '!(has(self.memory) && has(self.memoryPercent))'
+            - fieldPath: .count
+              message: 'several NPUs can only be given whole; write count: 1, or leave the memory out'
+              rule: '!(self.vendor == ''ascend'' && (has(self.memory) || (has(self.memoryPercent) && self.memoryPercent
+                < 100)) && self.count > 1)'
+            - fieldPath: .sharing
+              message: 'a vNPU has one user at a time; write sharing: Exclusive or PerPod'
+              rule: '!(self.vendor == ''ascend'' && (has(self.memory) || (has(self.memoryPercent) && self.memoryPercent
+                < 100)) && self.sharing == ''Shared'')'
+            description: What is asked for.
+            default: {}
+          status:
+            properties:
+              phase:
+                enum:
+                - Pending
+                - Bound
+                - Template
+                type: string
+                description: Pending waits for room, Bound holds a slice, and Template is a PerPod shape.
+              nodeName:
+                type: string
+                description: The node that has the slice.
+              devices:
+                description: The slice, one entry per device.
+                items:
+                  properties:
+                    uuid:
+                      description: The device's UUID.
+                      type: string
+                    index:
+                      description: The device's index on its node.
+                      type: integer
+                    memoryMiB:
+                      description: Memory held on the device, in MiB.
+                      minimum: 1
+                      type: integer
+                    compute:
+                      description: Percent of the device's compute that is booked.
+                      maximum: 100
+                      minimum: 0
+                      type: integer
+                    whole:
+                      default: false
+                      description: Whether the device is held whole, and so shared with nobody.
+                      type: boolean
+                    template:
+                      type: string
+                      description: The vNPU template, for part of an Ascend NPU.
+                    aiCores:
+                      type: integer
+                      description: The AI cores that the template takes.
+                    aiCPUs:
+                      type: integer
+                      description: The AI CPUs that the template takes.
+                  required:
+                  - uuid
+                  - index
+                  - memoryMiB
+                  - compute
+                  type: object
+                type: array
+              sharing:
+                enum:
+                - Exclusive
+                - Shared
+                - PerPod
+                type: string
+                description: A reservation's mode in force. It follows the spec once no pod uses it.
+              pods:
+                description: The pods that use this reservation.
+                items:
+                  properties:
+                    name:
+                      description: The pod's name.
+                      type: string
+                    uid:
+                      description: The pod's UID.
+                      type: string
+                  required:
+                  - name
+                  - uid
+                  type: object
+                type: array
+              summary:
+                properties:
+                  devices:
+                    description: The indexes of the devices held.
+                    type: string
+                  memory:
+                    description: 'Memory per device: held when Bound, otherwise asked for.'
+                    type: string
+                  compute:
+                    description: 'Compute per device: held when Bound, otherwise asked for.'
+                    type: string
+                  reason:
+                    description: Why the allocation is not Ready; empty when it is.
+                    type: string
+                required:
+                - devices
+                - memory
+                - compute
+                - reason
+                type: object
+                description: The text of kubectl's columns.
+              conditions:
+                description: Ready says whether the slice is reserved and usable. UpToDate appears while an edit
+                  waits.
+                items:
+                  properties:
+                    type:
+                      description: What the condition is about.
+                      type: string
+                    status:
+                      description: Whether it holds.
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                      type: string
+                    reason:
+                      description: Why, in one CamelCase word.
+                      type: string
+                    message:
+                      description: Why, in a sentence, with amounts.
+                      type: string
+                    lastTransitionTime:
+                      description: When the status last flipped.
+                      format: date-time
+                      type: string
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - message
+                  - lastTransitionTime
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              observedGeneration:
+                default: -1
+                description: The generation of the spec that this status is for.
+                type: integer
+            type: object
+            description: What is held, or why nothing is.
+            default:
+              observedGeneration: -1
+    selectableFields:
+    - jsonPath: .status.nodeName
+    - jsonPath: .status.phase
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: gpunodes.gpuslice.dev
+  annotations:
+    helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
+    kustomize.toolkit.fluxcd.io/prune: disabled
+spec:
+  group: gpuslice.dev
+  scope: Cluster
+  names:
+    kind: GPUNode
+    plural: gpunodes
+    singular: gpunode
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Ready
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].status
+    - name: Devices
+      type: integer
+      jsonPath: .status.deviceCount
+    - name: Models
+      type: string
+      jsonPath: .status.models
+    - name: Free-MiB
+      type: integer
+      jsonPath: .status.freeMiB
+    - name: Total-MiB
+      type: integer
+      jsonPath: .status.allocatableMiB
+    - name: Slices
+      type: integer
+      jsonPath: .status.slices
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+    - name: Message
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].message
+      priority: 1
+    schema:
+      openAPIV3Schema:
+        type: object
+        description: The devices of the Node of the same name, and how much of them is held.
+        properties:
+          spec:
+            properties:
+              unschedulable:
+                type: boolean
+                description: Give out no new slices on this node. Running ones stay.
+              maxSlicesPerDevice:
+                type: integer
+                description: 'How many slices one device may carry. Unset means the operator''s default: 10 on a
+                  GPU unless changed, and on an NPU as many vNPUs as fit.'
+                x-kubernetes-validations:
+                - message: 'must be from 1 to 256; write maxSlicesPerDevice: 10, say'
+                  rule: self >= 1 && self <= 256
+              memoryOvercommit:
+                type: number
+                description: Slices may add up to this multiple of a device's allocatable memory. Unset means 1.
+                x-kubernetes-validations:
+                - message: 'must be from 1.0 to 10.0; write memoryOvercommit: 1.5 to book half as much again'
+                  rule: self >= 1.0 && self <= 10.0
+              devices:
+                description: Settings of single devices.
+                items:
+                  properties:
+                    uuid:
+                      description: The UUID of the device that these settings are for.
+                      maxLength: 128
+                      type: string
+                    unschedulable:
+                      default: false
+                      description: Give out no new slices of it. Running ones stay.
+                      type: boolean
+                    memoryMiB:
+                      type: integer
+                      description: 'The memory to share, in MiB: for a device that reports none, or to share less
+                        than it has.'
+                      x-kubernetes-validations:
+                      - message: 'must be from 1 to 4194304; write memoryMiB: 98304 for 96 GiB'
+                        rule: self >= 1 && self <= 4194304
+                  required:
+                  - uuid
+                  type: object
+                maxItems: 256
+                type: array
+                x-kubernetes-list-map-keys:
+                - uuid
+                x-kubernetes-list-type: map
+            type: object
+            description: The administrator's settings, all optional.
+            default: {}
+          status:
+            properties:
+              devices:
+                description: The inventory, written by the agent.
+                items:
+                  properties:
+                    uuid:
+                      description: The device's UUID, which identifies it everywhere.
+                      type: string
+                    index:
+                      description: Its position in the driver's list, which can change at a reboot.
+                      type: integer
+                    vendor:
+                      description: Who made it.
+                      enum:
+                      - nvidia
+                      - ascend
+                      type: string
+                    model:
+                      description: The model, as the driver names it.
+                      type: string
+                    minor:
+                      type: integer
+                      description: The number in the name of its device node.
+                    memoryMiB:
+                      description: All its memory, in MiB; 0 if the driver does not say.
+                      type: integer
+                    allocatableMiB:
+                      description: Its memory less the driver's own reserve, in MiB.
+                      type: integer
+                    unmanagedMiB:
+                      default: 0
+                      description: Memory used by processes that hold no slice, in MiB.
+                      type: integer
+                    numaNode:
+                      type: integer
+                      description: Its NUMA node; absent when unknown.
+                    links:
+                      items:
+                        type: integer
+                      type: array
+                      description: The indexes of the devices that it has a fast link to, such as NVLink.
+                    healthy:
+                      description: Whether it may be given out.
+                      type: boolean
+                    reason:
+                      type: string
+                      description: Why it is not healthy.
+                  required:
+                  - uuid
+                  - index
+                  - vendor
+                  - model
+                  - memoryMiB
+                  - allocatableMiB
+                  - healthy
+                  type: object
+                type: array
+              refused:
+                description: Allocations that the agent could not deliver. The operator places them anew.
+                items:
+                  properties:
+                    uid:
+                      description: The allocation's UID.
+                      type: string
+                    resourceVersion:
+                      description: The version of it that the agent will never deliver.
+                      type: string
+                    message:
+                      description: Why not.
+                      type: string
+                  required:
+                  - uid
+                  - resourceVersion
+                  - message
+                  type: object
+                type: array
+              usage:
+                description: What is held on each device.
+                items:
+                  properties:
+                    uuid:
+                      description: The device's UUID.
+                      type: string
+                    index:
+                      description: The device's index.
+                      type: integer
+                    allocatedMiB:
+                      description: Memory held by allocations, in MiB.
+                      type: integer
+                    freeMiB:
+                      description: Memory that new slices can have, in MiB.
+                      type: integer
+                    compute:
+                      description: Percent of its compute that is booked.
+                      type: integer
+                    slices:
+                      description: How many slices it carries.
+                      type: integer
+                  required:
+                  - uuid
+                  - index
+                  - allocatedMiB
+                  - freeMiB
+                  - compute
+                  - slices
+                  type: object
+                type: array
+              deviceCount:
+                type: integer
+                description: How many devices the node has.
+              models:
+                type: string
+                description: The models, with the number of each.
+              allocatableMiB:
+                type: integer
+                description: Allocatable memory of all devices, in MiB.
+              allocatedMiB:
+                type: integer
+                description: Memory held by allocations, in MiB.
+              freeMiB:
+                type: integer
+                description: Memory that new slices can have, in MiB, on healthy, uncordoned devices.
+              slices:
+                type: integer
+                description: How many slices the devices carry.
+              conditions:
+                description: Ready says whether the node takes new slices. AgentReady and DevicesHealthy are the
+                  agent's.
+                items:
+                  properties:
+                    type:
+                      description: What the condition is about.
+                      type: string
+                    status:
+                      description: Whether it holds.
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                      type: string
+                    reason:
+                      description: Why, in one CamelCase word.
+                      type: string
+                    message:
+                      description: Why, in a sentence, with amounts.
+                      type: string
+                    lastTransitionTime:
+                      description: When the status last flipped.
+                      format: date-time
+                      type: string
+                  required:
+                  - type
+                  - status
+                  - reason
+                  - message
+                  - lastTransitionTime
+                  type: object
+                type: array
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              observedGeneration:
+                default: -1
+                description: The generation of the spec that this status is for.
+                type: integer
+            type: object
+            description: The inventory and its use.
+            default:
+              observedGeneration: -1
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: gpuslice-operator
+  labels:
+    app.kubernetes.io/name: gpuslice
+rules:
+- apiGroups:
+  - ''
+  resources:
+  - pods
+  verbs:
+  - get
+  - list
+  - watch
+  - patch
+  - update
+- apiGroups:
+  - ''
+  resources:
+  - pods/binding
+  - pods/eviction
+  - events
+  verbs:
+  - create
+- apiGroups:
+  - ''
+  resources:
+  - resourcequotas
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - ''
+  resources:
+  - nodes
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - ''
+  resources:
+  - nodes/status
+  verbs:
+  - patch
+- apiGroups:
+  - scheduling.k8s.io
+  resources:
+  - priorityclasses
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - admissionregistration.k8s.io
+  resources:
+  - mutatingwebhookconfigurations
+  - validatingwebhookconfigurations
+  resourceNames:
+  - gpuslice
+  verbs:
+  - list
+  - watch
+  - update
+- apiGroups:
+  - gpuslice.dev
+  resources:
+  - gpuallocations
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+  - patch
+  - delete
+- apiGroups:
+  - gpuslice.dev
+  resources:
+  - gpuallocations/status
+  verbs:
+  - update
+- apiGroups:
+  - gpuslice.dev
+  resources:
+  - gpunodes
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - gpuslice.dev
+  resources:
+  - gpunodes/status
+  verbs:
+  - patch
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: gpuslice-agent
+  labels:
+    app.kubernetes.io/name: gpuslice
+rules:
+- apiGroups:
+  - ''
+  resources:
+  - pods
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - ''
+  resources:
+  - nodes
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - ''
+  resources:
+  - events
+  verbs:
+  - create
+- apiGroups:
+  - gpuslice.dev
+  resources:
+  - gpuallocations
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - gpuslice.dev
+  resources:
+  - gpunodes
+  verbs:
+  - list
+  - watch
+  - create
+- apiGroups:
+  - gpuslice.dev
+  resources:
+  - gpunodes/status
+  verbs:
+  - patch
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: gpuslice-view
+  labels:
+    app.kubernetes.io/name: gpuslice
+    rbac.authorization.k8s.io/aggregate-to-view: 'true'
+rules:
+- apiGroups:
+  - gpuslice.dev
+  resources:
+  - gpuallocations
+  - gpunodes
+  verbs:
+  - get
+  - list
+  - watch
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: gpuslice-edit
+  labels:
+    app.kubernetes.io/name: gpuslice
+    rbac.authorization.k8s.io/aggregate-to-edit: 'true'
+rules:
+- apiGroups:
+  - gpuslice.dev
+  resources:
+  - gpuallocations
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+  - update
+  - patch
+  - delete
+  - deletecollection
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: gpuslice-node-admin
+  labels:
+    app.kubernetes.io/name: gpuslice
+rules:
+- apiGroups:
+  - gpuslice.dev
+  resources:
+  - gpunodes
+  verbs:
+  - get
+  - list
+  - watch
+  - create
+  - update
+  - patch
+  - delete
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: gpuslice-operator
+  labels:
+    app.kubernetes.io/name: gpuslice
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: gpuslice-operator
+subjects:
+- kind: ServiceAccount
+  name: gpuslice-operator
+  namespace: gpuslice-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: gpuslice-agent
+  labels:
+    app.kubernetes.io/name: gpuslice
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: gpuslice-agent
+subjects:
+- kind: ServiceAccount
+  name: gpuslice-agent
+  namespace: gpuslice-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: gpuslice-scheduler
+  labels:
+    app.kubernetes.io/name: gpuslice
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: system:kube-scheduler
+subjects:
+- kind: ServiceAccount
+  name: gpuslice-operator
+  namespace: gpuslice-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: gpuslice-scheduler-volumes
+  labels:
+    app.kubernetes.io/name: gpuslice
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: system:volume-scheduler
+subjects:
+- kind: ServiceAccount
+  name: gpuslice-operator
+  namespace: gpuslice-system
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: gpuslice-operator
+  namespace: gpuslice-system
+  labels:
+    app.kubernetes.io/name: gpuslice
+rules:
+- apiGroups:
+  - ''
+  resources:
+  - secrets
+  verbs:
+  - create
+- apiGroups:
+  - ''
+  resources:
+  - secrets
+  resourceNames:
+  - gpuslice-webhook
+  verbs:
+  - list
+  - watch
+  - update
+- apiGroups:
+  - coordination.k8s.io
+  resources:
+  - leases
+  resourceNames:
+  - gpuslice-scheduler
+  verbs:
+  - get
+  - list
+  - watch
+  - update
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: gpuslice-operator
+  namespace: gpuslice-system
+  labels:
+    app.kubernetes.io/name: gpuslice
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: gpuslice-operator
+subjects:
+- kind: ServiceAccount
+  name: gpuslice-operator
+  namespace: gpuslice-system
+---
+apiVersion: v1
+kind: Service
+metadata:
+  name: gpuslice-webhook
+  namespace: gpuslice-system
+  labels:
+    app.kubernetes.io/name: gpuslice
+    app.kubernetes.io/component: operator
+spec:
+  selector:
+    app.kubernetes.io/name: gpuslice
+    app.kubernetes.io/component: operator
+  ports:
+  - name: webhook
+    port: 443
+    targetPort: webhook
+---
+apiVersion: apps/v1
+kind: DaemonSet
+metadata:
+  name: gpuslice-agent
+  namespace: gpuslice-system
+  labels:
+    app.kubernetes.io/name: gpuslice
+    app.kubernetes.io/component: agent
+spec:
+  updateStrategy:
+    rollingUpdate:
+      maxUnavailable: 0
+      maxSurge: 10%
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: gpuslice
+      app.kubernetes.io/component: agent
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: gpuslice
+        app.kubernetes.io/component: agent
+      annotations:
+        prometheus.io/scrape: 'true'
+        prometheus.io/port: '9400'
+    spec:
+      serviceAccountName: gpuslice-agent
+      priorityClassName: system-node-critical
+      nodeSelector:
+        gpuslice.dev/managed: 'true'
+      tolerations:
+      - operator: Exists
+      hostPID: true
+      containers:
+      - name: agent
+        image: localhost/gpuslice:0.1.0
+        imagePullPolicy: IfNotPresent
+        args:
+        - agent
+        - --device-plugin-dir=/var/lib/kubelet/device-plugins
+        - --state-dir=/var/lib/gpuslice
+        - --cdi-dir=/var/run/cdi
+        - --host-root=/host
+        - --vendors=ascend,nvidia
+        - --standby
+        - --metrics-port=9400
+        env:
+        - name: NODE_NAME
+          valueFrom:
+            fieldRef:
+              apiVersion: v1
+              fieldPath: spec.nodeName
+        ports:
+        - name: metrics
+          containerPort: 9400
+        startupProbe:
+          httpGet:
+            path: /healthz
+            port: 9400
+          periodSeconds: 2
+          failureThreshold: 90
+        livenessProbe:
+          httpGet:
+            path: /healthz
+            port: 9400
+          timeoutSeconds: 5
+          failureThreshold: 6
+        readinessProbe:
+          httpGet:
+            path: /readyz
+            port: 9400
+          periodSeconds: 5
+          timeoutSeconds: 5
+        resources:
+          requests:
+            cpu: 50m
+            memory: 128Mi
+        securityContext:
+          privileged: true
+          runAsUser: 0
+          runAsGroup: 0
+          readOnlyRootFilesystem: true
+        volumeMounts:
+        - name: device-plugins
+          mountPath: /var/lib/kubelet/device-plugins
+        - name: state
+          mountPath: /var/lib/gpuslice
+        - name: cdi
+          mountPath: /var/run/cdi
+        - name: host
+          mountPath: /host
+          readOnly: true
+          mountPropagation: HostToContainer
+      volumes:
+      - name: host
+        hostPath:
+          path: /
+          type: Directory
+      - name: device-plugins
+        hostPath:
+          path: /var/lib/kubelet/device-plugins
+          type: DirectoryOrCreate
+      - name: state
+        hostPath:
+          path: /var/lib/gpuslice
+          type: DirectoryOrCreate
+      - name: cdi
+        hostPath:
+          path: /var/run/cdi
+          type: DirectoryOrCreate
+---
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: gpuslice-operator
+  namespace: gpuslice-system
+  labels:
+    app.kubernetes.io/name: gpuslice
+    app.kubernetes.io/component: operator
+spec:
+  replicas: 2
+  strategy:
+    rollingUpdate:
+      maxUnavailable: 0
+      maxSurge: 1
+  selector:
+    matchLabels:
+      app.kubernetes.io/name: gpuslice
+      app.kubernetes.io/component: operator
+  template:
+    metadata:
+      labels:
+        app.kubernetes.io/name: gpuslice
+        app.kubernetes.io/component: operator
+      annotations:
+        checksum/scheduler-config: 8088fd2a1fb6b9df07bdc3323e8179e840bd29890b1f46a00729e9920a7c6181
+        kubectl.kubernetes.io/default-container: operator
+        prometheus.io/scrape: 'true'
+        prometheus.io/port: '9400'
+    spec:
+      serviceAccountName: gpuslice-operator
+      priorityClassName: system-cluster-critical
+      nodeSelector:
+        kubernetes.io/os: linux
+      topologySpreadConstraints:
+      - topologyKey: kubernetes.io/hostname
+        maxSkew: 1
+        whenUnsatisfiable: ScheduleAnyway
+        labelSelector:
+          matchLabels:
+            app.kubernetes.io/name: gpuslice
+            app.kubernetes.io/component: operator
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 65532
+        runAsGroup: 65532
+        seccompProfile:
+          type: RuntimeDefault
+      containers:
+      - name: operator
+        image: localhost/gpuslice:0.1.0
+        imagePullPolicy: IfNotPresent
+        args:
+        - operator
+        - --namespace=gpuslice-system
+        - --leader-election
+        - --metrics-port=9400
+        - --take-over=default-scheduler,hami-scheduler
+        - --vendors=ascend,nvidia
+        - --max-slices-per-device=10
+        - --gpushare-unit=GiB
+        - --hami-memory-factor=1
+        - --volcano-memory-factor=1
+        ports:
+        - name: webhook
+          containerPort: 9443
+        - name: metrics
+          containerPort: 9400
+        startupProbe:
+          httpGet:
+            path: /healthz
+            port: 9400
+          periodSeconds: 2
+          failureThreshold: 90
+        livenessProbe:
+          httpGet:
+            path: /healthz
+            port: 9400
+          timeoutSeconds: 5
+        readinessProbe:
+          httpGet:
+            path: /readyz
+            port: 9400
+          periodSeconds: 2
+          timeoutSeconds: 5
+        resources:
+          requests:
+            cpu: 100m
+            memory: 256Mi
+        securityContext:
+          allowPrivilegeEscalation: false
+          readOnlyRootFilesystem: true
+          capabilities:
+            drop:
+            - ALL
+        lifecycle:
+          preStop:
+            sleep:
+              seconds: 5
+      - name: scheduler
+        image: registry.k8s.io/kube-scheduler:v1.34.3
+        command:
+        - kube-scheduler
+        - --config=/etc/gpuslice/config.yaml
+        - --secure-port=0
+        startupProbe:
+          httpGet:
+            path: /healthz
+            port: 9400
+          periodSeconds: 2
+          failureThreshold: 90
+        livenessProbe:
+          httpGet:
+            path: /healthz
+            port: 9400
+          periodSeconds: 5
+          timeoutSeconds: 5
+        resources:
+          requests:
+            cpu: 100m
+            memory: 128Mi
+        securityContext:
+          allowPrivilegeEscalation: false
+          readOnlyRootFilesystem: true
+          capabilities:
+            drop:
+            - ALL
+        lifecycle:
+          preStop:
+            sleep:
+              seconds: 5
+        volumeMounts:
+        - name: scheduler-config
+          mountPath: /etc/gpuslice
+          readOnly: true
+      volumes:
+      - name: scheduler-config
+        configMap:
+          name: gpuslice-scheduler
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+metadata:
+  name: gpuslice
+  labels:
+    app.kubernetes.io/name: gpuslice
+webhooks:
+- name: opted-in-pods.gpuslice.dev
+  admissionReviewVersions:
+  - v1
+  sideEffects: None
+  timeoutSeconds: 15
+  failurePolicy: Fail
+  clientConfig:
+    service:
+      namespace: gpuslice-system
+      name: gpuslice-webhook
+      port: 443
+      path: /pods
+  rules:
+  - apiGroups:
+    - ''
+    apiVersions:
+    - v1
+    resources:
+    - pods
+    operations:
+    - CREATE
+    scope: Namespaced
+  reinvocationPolicy: IfNeeded
+  matchConditions:
+  - name: in-scope
+    expression: object.?metadata.?labels[?'gpuslice.dev/managed'].orValue('') == 'true'
+  - name: asks-for-a-device
+    expression: '''gpuslice.dev/allocation'' in object.?metadata.?annotations.orValue({}) || (object.?spec.?containers.orValue([])
+      + object.?spec.?initContainers.orValue([])).exists(c, [c.?resources.?limits.orValue({}), c.?resources.?requests.orValue({})].exists(r,
+      r.exists(name, name in ["huawei.com/Ascend910A-memory","huawei.com/Ascend910A-core","huawei.com/Ascend910B2-memory","huawei.com/Ascend910B2-core","huawei.com/Ascend910B3-memory","huawei.com/Ascend910B3-core","huawei.com/Ascend910B4-1-memory","huawei.com/Ascend910B4-1-core","huawei.com/Ascend910B4-memory","huawei.com/Ascend910B4-core","huawei.com/Ascend310P-memory","huawei.com/Ascend310P-core","huawei.com/Ascend910C-memory","huawei.com/Ascend910C-core","huawei.com/Ascend910B","huawei.com/Ascend910B-memory","huawei.com/Ascend910B-core","nvidia.com/gpumem","nvidia.com/gpumem-percentage","nvidia.com/gpucores","volcano.sh/vgpu-memory","volcano.sh/vgpu-memory-percentage","volcano.sh/vgpu-cores","aliyun.com/gpu-mem","aliyun.com/gpu-count"]
+      || ((name in ["gpuslice.dev/slot","huawei.com/Ascend910A","huawei.com/Ascend910B2","huawei.com/Ascend910B3","huawei.com/Ascend910B4-1","huawei.com/Ascend910B4","huawei.com/Ascend310P","huawei.com/Ascend910C","nvidia.com/gpu","volcano.sh/vgpu-number"]
+      || name.startsWith(''nvidia.com/mig-'') || name.startsWith(''volcano.sh/gpu-memory'') || name.startsWith(''volcano.sh/gpu-number'')
+      || name.startsWith(''aliyun.com/gpu-core'')) && r[name] != ''0''))))'
+- name: opted-in-namespace-pods.gpuslice.dev
+  admissionReviewVersions:
+  - v1
+  sideEffects: None
+  timeoutSeconds: 15
+  failurePolicy: Fail
+  clientConfig:
+    service:
+      namespace: gpuslice-system
+      name: gpuslice-webhook
+      port: 443
+      path: /pods
+  rules:
+  - apiGroups:
+    - ''
+    apiVersions:
+    - v1
+    resources:
+    - pods
+    operations:
+    - CREATE
+    scope: Namespaced
+  reinvocationPolicy: IfNeeded
+  matchConditions:
+  - name: in-scope
+    expression: '!(object.?metadata.?labels[?''gpuslice.dev/managed''].orValue('''') in [''true'', ''false'']) &&
+      object.?metadata.?labels[?''hami.io/webhook''].orValue('''') != ''ignore'''
+  - name: asks-for-a-device
+    expression: '''gpuslice.dev/allocation'' in object.?metadata.?annotations.orValue({}) || (object.?spec.?containers.orValue([])
+      + object.?spec.?initContainers.orValue([])).exists(c, [c.?resources.?limits.orValue({}), c.?resources.?requests.orValue({})].exists(r,
+      r.exists(name, name in ["huawei.com/Ascend910A-memory","huawei.com/Ascend910A-core","huawei.com/Ascend910B2-memory","huawei.com/Ascend910B2-core","huawei.com/Ascend910B3-memory","huawei.com/Ascend910B3-core","huawei.com/Ascend910B4-1-memory","huawei.com/Ascend910B4-1-core","huawei.com/Ascend910B4-memory","huawei.com/Ascend910B4-core","huawei.com/Ascend310P-memory","huawei.com/Ascend310P-core","huawei.com/Ascend910C-memory","huawei.com/Ascend910C-core","huawei.com/Ascend910B","huawei.com/Ascend910B-memory","huawei.com/Ascend910B-core","nvidia.com/gpumem","nvidia.com/gpumem-percentage","nvidia.com/gpucores","volcano.sh/vgpu-memory","volcano.sh/vgpu-memory-percentage","volcano.sh/vgpu-cores","aliyun.com/gpu-mem","aliyun.com/gpu-count"]
+      || ((name in ["gpuslice.dev/slot","huawei.com/Ascend910A","huawei.com/Ascend910B2","huawei.com/Ascend910B3","huawei.com/Ascend910B4-1","huawei.com/Ascend910B4","huawei.com/Ascend310P","huawei.com/Ascend910C","nvidia.com/gpu","volcano.sh/vgpu-number"]
+      || name.startsWith(''nvidia.com/mig-'') || name.startsWith(''volcano.sh/gpu-memory'') || name.startsWith(''volcano.sh/gpu-number'')
+      || name.startsWith(''aliyun.com/gpu-core'')) && r[name] != ''0''))))'
+- name: unlabelled-pods.gpuslice.dev
+  admissionReviewVersions:
+  - v1
+  sideEffects: None
+  timeoutSeconds: 15
+  failurePolicy: Fail
+  clientConfig:
+    service:
+      namespace: gpuslice-system
+      name: gpuslice-webhook
+      port: 443
+      path: /pods
+  rules:
+  - apiGroups:
+    - ''
+    apiVersions:
+    - v1
+    resources:
+    - pods
+    operations:
+    - CREATE
+    scope: Namespaced
+  reinvocationPolicy: IfNeeded
+  matchConditions:
+  - name: in-scope
+    expression: '!(object.?metadata.?labels[?''gpuslice.dev/managed''].orValue('''') in [''true'', ''false'']) &&
+      object.?metadata.?labels[?''hami.io/webhook''].orValue('''') != ''ignore'''
+  - name: asks-for-a-device
+    expression: '''gpuslice.dev/allocation'' in object.?metadata.?annotations.orValue({}) || (object.?spec.?containers.orValue([])
+      + object.?spec.?initContainers.orValue([])).exists(c, [c.?resources.?limits.orValue({}), c.?resources.?requests.orValue({})].exists(r,
+      r.exists(name, name in ["huawei.com/Ascend910A-memory","huawei.com/Ascend910A-core","huawei.com/Ascend910B2-memory","huawei.com/Ascend910B2-core","huawei.com/Ascend910B3-memory","huawei.com/Ascend910B3-core","huawei.com/Ascend910B4-1-memory","huawei.com/Ascend910B4-1-core","huawei.com/Ascend910B4-memory","huawei.com/Ascend910B4-core","huawei.com/Ascend310P-memory","huawei.com/Ascend310P-core","huawei.com/Ascend910C-memory","huawei.com/Ascend910C-core","huawei.com/Ascend910B","huawei.com/Ascend910B-memory","huawei.com/Ascend910B-core","nvidia.com/gpumem","nvidia.com/gpumem-percentage","nvidia.com/gpucores","volcano.sh/vgpu-memory","volcano.sh/vgpu-memory-percentage","volcano.sh/vgpu-cores","aliyun.com/gpu-mem","aliyun.com/gpu-count"]
+      || ((name in ["gpuslice.dev/slot","huawei.com/Ascend910A","huawei.com/Ascend910B2","huawei.com/Ascend910B3","huawei.com/Ascend910B4-1","huawei.com/Ascend910B4","huawei.com/Ascend310P","huawei.com/Ascend910C","nvidia.com/gpu","volcano.sh/vgpu-number"]
+      || name.startsWith(''nvidia.com/mig-'') || name.startsWith(''volcano.sh/gpu-memory'') || name.startsWith(''volcano.sh/gpu-number'')
+      || name.startsWith(''aliyun.com/gpu-core'')) && r[name] != ''0''))))'
+- name: opted-in-workloads.gpuslice.dev
+  admissionReviewVersions:
+  - v1
+  sideEffects: None
+  timeoutSeconds: 15
+  failurePolicy: Ignore
+  clientConfig:
+    service:
+      namespace: gpuslice-system
+      name: gpuslice-webhook
+      port: 443
+      path: /workloads
+  rules:
+  - apiGroups:
+    - apps
+    apiVersions:
+    - v1
+    resources:
+    - deployments
+    operations:
+    - CREATE
+    - UPDATE
+    scope: Namespaced
+  - apiGroups:
+    - apps
+    apiVersions:
+    - v1
+    resources:
+    - statefulsets
+    operations:
+    - CREATE
+    - UPDATE
+    scope: Namespaced
+  - apiGroups:
+    - apps
+    apiVersions:
+    - v1
+    resources:
+    - daemonsets
+    operations:
+    - CREATE
+    - UPDATE
+    scope: Namespaced
+  - apiGroups:
+    - apps
+    apiVersions:
+    - v1
+    resources:
+    - replicasets
+    operations:
+    - CREATE
+    - UPDATE
+    scope: Namespaced
+  - apiGroups:
+    - batch
+    apiVersions:
+    - v1
+    resources:
+    - jobs
+    operations:
+    - CREATE
+    - UPDATE
+    scope: Namespaced
+  reinvocationPolicy: Never
+  matchConditions:
+  - name: in-scope
+    expression: object.spec.template.?metadata.?labels[?'gpuslice.dev/managed'].orValue('') == 'true'
+  - name: asks-for-a-device
+    expression: '''gpuslice.dev/allocation'' in object.spec.template.?metadata.?annotations.orValue({}) || (object.spec.template.?spec.?containers.orValue([])
+      + object.spec.template.?spec.?initContainers.orValue([])).exists(c, [c.?resources.?limits.orValue({}), c.?resources.?requests.orValue({})].exists(r,
+      r.exists(name, name in ["huawei.com/Ascend910A-memory","huawei.com/Ascend910A-core","huawei.com/Ascend910B2-memory","huawei.com/Ascend910B2-core","huawei.com/Ascend910B3-memory","huawei.com/Ascend910B3-core","huawei.com/Ascend910B4-1-memory","huawei.com/Ascend910B4-1-core","huawei.com/Ascend910B4-memory","huawei.com/Ascend910B4-core","huawei.com/Ascend310P-memory","huawei.com/Ascend310P-core","huawei.com/Ascend910C-memory","huawei.com/Ascend910C-core","huawei.com/Ascend910B","huawei.com/Ascend910B-memory","huawei.com/Ascend910B-core","nvidia.com/gpumem","nvidia.com/gpumem-percentage","nvidia.com/gpucores","volcano.sh/vgpu-memory","volcano.sh/vgpu-memory-percentage","volcano.sh/vgpu-cores","aliyun.com/gpu-mem","aliyun.com/gpu-count"]
+      || ((name in ["gpuslice.dev/slot","huawei.com/Ascend910A","huawei.com/Ascend910B2","huawei.com/Ascend910B3","huawei.com/Ascend910B4-1","huawei.com/Ascend910B4","huawei.com/Ascend310P","huawei.com/Ascend910C","nvidia.com/gpu","volcano.sh/vgpu-number"]
+      || name.startsWith(''nvidia.com/mig-'') || name.startsWith(''volcano.sh/gpu-memory'') || name.startsWith(''volcano.sh/gpu-number'')
+      || name.startsWith(''aliyun.com/gpu-core'')) && r[name] != ''0''))))'
+- name: opted-in-namespace-workloads.gpuslice.dev
+  admissionReviewVersions:
+  - v1
+  sideEffects: None
+  timeoutSeconds: 15
+  failurePolicy: Ignore
+  clientConfig:
+    service:
+      namespace: gpuslice-system
+      name: gpuslice-webhook
+      port: 443
+      path: /workloads
+  rules:
+  - apiGroups:
+    - apps
+    apiVersions:
+    - v1
+    resources:
+    - deployments
+    operations:
+    - CREATE
+    - UPDATE
+    scope: Namespaced
+  - apiGroups:
+    - apps
+    apiVersions:
+    - v1
+    resources:
+    - statefulsets
+    operations:
+    - CREATE
+    - UPDATE
+    scope: Namespaced
+  - apiGroups:
+    - apps
+    apiVersions:
+    - v1
+    resources:
+    - daemonsets
+    operations:
+    - CREATE
+    - UPDATE
+    scope: Namespaced
+  - apiGroups:
+    - apps
+    apiVersions:
+    - v1
+    resources:
+    - replicasets
+    operations:
+    - CREATE
+    - UPDATE
+    scope: Namespaced
+  - apiGroups:
+    - batch
+    apiVersions:
+    - v1
+    resources:
+    - jobs
+    operations:
+    - CREATE
+    - UPDATE
+    scope: Namespaced
+  reinvocationPolicy: Never
+  matchConditions:
+  - name: in-scope
+    expression: '!(object.spec.template.?metadata.?labels[?''gpuslice.dev/managed''].orValue('''') in [''true'',
+      ''false'']) && object.spec.template.?metadata.?labels[?''hami.io/webhook''].orValue('''') != ''ignore'''
+  - name: asks-for-a-device
+    expression: '''gpuslice.dev/allocation'' in object.spec.template.?metadata.?annotations.orValue({}) || (object.spec.template.?spec.?containers.orValue([])
+      + object.spec.template.?spec.?initContainers.orValue([])).exists(c, [c.?resources.?limits.orValue({}), c.?resources.?requests.orValue({})].exists(r,
+      r.exists(name, name in ["huawei.com/Ascend910A-memory","huawei.com/Ascend910A-core","huawei.com/Ascend910B2-memory","huawei.com/Ascend910B2-core","huawei.com/Ascend910B3-memory","huawei.com/Ascend910B3-core","huawei.com/Ascend910B4-1-memory","huawei.com/Ascend910B4-1-core","huawei.com/Ascend910B4-memory","huawei.com/Ascend910B4-core","huawei.com/Ascend310P-memory","huawei.com/Ascend310P-core","huawei.com/Ascend910C-memory","huawei.com/Ascend910C-core","huawei.com/Ascend910B","huawei.com/Ascend910B-memory","huawei.com/Ascend910B-core","nvidia.com/gpumem","nvidia.com/gpumem-percentage","nvidia.com/gpucores","volcano.sh/vgpu-memory","volcano.sh/vgpu-memory-percentage","volcano.sh/vgpu-cores","aliyun.com/gpu-mem","aliyun.com/gpu-count"]
+      || ((name in ["gpuslice.dev/slot","huawei.com/Ascend910A","huawei.com/Ascend910B2","huawei.com/Ascend910B3","huawei.com/Ascend910B4-1","huawei.com/Ascend910B4","huawei.com/Ascend310P","huawei.com/Ascend910C","nvidia.com/gpu","volcano.sh/vgpu-number"]
+      || name.startsWith(''nvidia.com/mig-'') || name.startsWith(''volcano.sh/gpu-memory'') || name.startsWith(''volcano.sh/gpu-number'')
+      || name.startsWith(''aliyun.com/gpu-core'')) && r[name] != ''0''))))'
+- name: unlabelled-workloads.gpuslice.dev
+  admissionReviewVersions:
+  - v1
+  sideEffects: None
+  timeoutSeconds: 15
+  failurePolicy: Ignore
+  clientConfig:
+    service:
+      namespace: gpuslice-system
+      name: gpuslice-webhook
+      port: 443
+      path: /workloads
+  rules:
+  - apiGroups:
+    - apps
+    apiVersions:
+    - v1
+    resources:
+    - deployments
+    operations:
+    - CREATE
+    - UPDATE
+    scope: Namespaced
+  - apiGroups:
+    - apps
+    apiVersions:
+    - v1
+    resources:
+    - statefulsets
+    operations:
+    - CREATE
+    - UPDATE
+    scope: Namespaced
+  - apiGroups:
+    - apps
+    apiVersions:
+    - v1
+    resources:
+    - daemonsets
+    operations:
+    - CREATE
+    - UPDATE
+    scope: Namespaced
+  - apiGroups:
+    - apps
+    apiVersions:
+    - v1
+    resources:
+    - replicasets
+    operations:
+    - CREATE
+    - UPDATE
+    scope: Namespaced
+  - apiGroups:
+    - batch
+    apiVersions:
+    - v1
+    resources:
+    - jobs
+    operations:
+    - CREATE
+    - UPDATE
+    scope: Namespaced
+  reinvocationPolicy: Never
+  matchConditions:
+  - name: in-scope
+    expression: '!(object.spec.template.?metadata.?labels[?''gpuslice.dev/managed''].orValue('''') in [''true'',
+      ''false'']) && object.spec.template.?metadata.?labels[?''hami.io/webhook''].orValue('''') != ''ignore'''
+  - name: asks-for-a-device
+    expression: '''gpuslice.dev/allocation'' in object.spec.template.?metadata.?annotations.orValue({}) || (object.spec.template.?spec.?containers.orValue([])
+      + object.spec.template.?spec.?initContainers.orValue([])).exists(c, [c.?resources.?limits.orValue({}), c.?resources.?requests.orValue({})].exists(r,
+      r.exists(name, name in ["huawei.com/Ascend910A-memory","huawei.com/Ascend910A-core","huawei.com/Ascend910B2-memory","huawei.com/Ascend910B2-core","huawei.com/Ascend910B3-memory","huawei.com/Ascend910B3-core","huawei.com/Ascend910B4-1-memory","huawei.com/Ascend910B4-1-core","huawei.com/Ascend910B4-memory","huawei.com/Ascend910B4-core","huawei.com/Ascend310P-memory","huawei.com/Ascend310P-core","huawei.com/Ascend910C-memory","huawei.com/Ascend910C-core","huawei.com/Ascend910B","huawei.com/Ascend910B-memory","huawei.com/Ascend910B-core","nvidia.com/gpumem","nvidia.com/gpumem-percentage","nvidia.com/gpucores","volcano.sh/vgpu-memory","volcano.sh/vgpu-memory-percentage","volcano.sh/vgpu-cores","aliyun.com/gpu-mem","aliyun.com/gpu-count"]
+      || ((name in ["gpuslice.dev/slot","huawei.com/Ascend910A","huawei.com/Ascend910B2","huawei.com/Ascend910B3","huawei.com/Ascend910B4-1","huawei.com/Ascend910B4","huawei.com/Ascend310P","huawei.com/Ascend910C","nvidia.com/gpu","volcano.sh/vgpu-number"]
+      || name.startsWith(''nvidia.com/mig-'') || name.startsWith(''volcano.sh/gpu-memory'') || name.startsWith(''volcano.sh/gpu-number'')
+      || name.startsWith(''aliyun.com/gpu-core'')) && r[name] != ''0''))))'
+- name: opted-in-cronjobs.gpuslice.dev
+  admissionReviewVersions:
+  - v1
+  sideEffects: None
+  timeoutSeconds: 15
+  failurePolicy: Ignore
+  clientConfig:
+    service:
+      namespace: gpuslice-system
+      name: gpuslice-webhook
+      port: 443
+      path: /workloads
+  rules:
+  - apiGroups:
+    - batch
+    apiVersions:
+    - v1
+    resources:
+    - cronjobs
+    operations:
+    - CREATE
+    - UPDATE
+    scope: Namespaced
+  reinvocationPolicy: Never
+  matchConditions:
+  - name: in-scope
+    expression: object.spec.jobTemplate.spec.template.?metadata.?labels[?'gpuslice.dev/managed'].orValue('') ==
+      'true'
+  - name: asks-for-a-device
+    expression: '''gpuslice.dev/allocation'' in object.spec.jobTemplate.spec.template.?metadata.?annotations.orValue({})
+      || (object.spec.jobTemplate.spec.template.?spec.?containers.orValue([]) + object.spec.jobTemplate.spec.template.?spec.?initContainers.orValue([])).exists(c,
+      [c.?resources.?limits.orValue({}), c.?resources.?requests.orValue({})].exists(r, r.exists(name, name in ["huawei.com/Ascend910A-memory","huawei.com/Ascend910A-core","huawei.com/Ascend910B2-memory","huawei.com/Ascend910B2-core","huawei.com/Ascend910B3-memory","huawei.com/Ascend910B3-core","huawei.com/Ascend910B4-1-memory","huawei.com/Ascend910B4-1-core","huawei.com/Ascend910B4-memory","huawei.com/Ascend910B4-core","huawei.com/Ascend310P-memory","huawei.com/Ascend310P-core","huawei.com/Ascend910C-memory","huawei.com/Ascend910C-core","huawei.com/Ascend910B","huawei.com/Ascend910B-memory","huawei.com/Ascend910B-core","nvidia.com/gpumem","nvidia.com/gpumem-percentage","nvidia.com/gpucores","volcano.sh/vgpu-memory","volcano.sh/vgpu-memory-percentage","volcano.sh/vgpu-cores","aliyun.com/gpu-mem","aliyun.com/gpu-count"]
+      || ((name in ["gpuslice.dev/slot","huawei.com/Ascend910A","huawei.com/Ascend910B2","huawei.com/Ascend910B3","huawei.com/Ascend910B4-1","huawei.com/Ascend910B4","huawei.com/Ascend310P","huawei.com/Ascend910C","nvidia.com/gpu","volcano.sh/vgpu-number"]
+      || name.startsWith(''nvidia.com/mig-'') || name.startsWith(''volcano.sh/gpu-memory'') || name.startsWith(''volcano.sh/gpu-number'')
+      || name.startsWith(''aliyun.com/gpu-core'')) && r[name] != ''0''))))'
+- name: opted-in-namespace-cronjobs.gpuslice.dev
+  admissionReviewVersions:
+  - v1
+  sideEffects: None
+  timeoutSeconds: 15
+  failurePolicy: Ignore
+  clientConfig:
+    service:
+      namespace: gpuslice-system
+      name: gpuslice-webhook
+      port: 443
+      path: /workloads
+  rules:
+  - apiGroups:
+    - batch
+    apiVersions:
+    - v1
+    resources:
+    - cronjobs
+    operations:
+    - CREATE
+    - UPDATE
+    scope: Namespaced
+  reinvocationPolicy: Never
+  matchConditions:
+  - name: in-scope
+    expression: '!(object.spec.jobTemplate.spec.template.?metadata.?labels[?''gpuslice.dev/managed''].orValue('''')
+      in [''true'', ''false'']) && object.spec.jobTemplate.spec.template.?metadata.?labels[?''hami.io/webhook''].orValue('''')
+      != ''ignore'''
+  - name: asks-for-a-device
+    expression: '''gpuslice.dev/allocation'' in object.spec.jobTemplate.spec.template.?metadata.?annotations.orValue({})
+      || (object.spec.jobTemplate.spec.template.?spec.?containers.orValue([]) + object.spec.jobTemplate.spec.template.?spec.?initContainers.orValue([])).exists(c,
+      [c.?resources.?limits.orValue({}), c.?resources.?requests.orValue({})].exists(r, r.exists(name, name in ["huawei.com/Ascend910A-memory","huawei.com/Ascend910A-core","huawei.com/Ascend910B2-memory","huawei.com/Ascend910B2-core","huawei.com/Ascend910B3-memory","huawei.com/Ascend910B3-core","huawei.com/Ascend910B4-1-memory","huawei.com/Ascend910B4-1-core","huawei.com/Ascend910B4-memory","huawei.com/Ascend910B4-core","huawei.com/Ascend310P-memory","huawei.com/Ascend310P-core","huawei.com/Ascend910C-memory","huawei.com/Ascend910C-core","huawei.com/Ascend910B","huawei.com/Ascend910B-memory","huawei.com/Ascend910B-core","nvidia.com/gpumem","nvidia.com/gpumem-percentage","nvidia.com/gpucores","volcano.sh/vgpu-memory","volcano.sh/vgpu-memory-percentage","volcano.sh/vgpu-cores","aliyun.com/gpu-mem","aliyun.com/gpu-count"]
+      || ((name in ["gpuslice.dev/slot","huawei.com/Ascend910A","huawei.com/Ascend910B2","huawei.com/Ascend910B3","huawei.com/Ascend910B4-1","huawei.com/Ascend910B4","huawei.com/Ascend310P","huawei.com/Ascend910C","nvidia.com/gpu","volcano.sh/vgpu-number"]
+      || name.startsWith(''nvidia.com/mig-'') || name.startsWith(''volcano.sh/gpu-memory'') || name.startsWith(''volcano.sh/gpu-number'')
+      || name.startsWith(''aliyun.com/gpu-core'')) && r[name] != ''0''))))'
+- name: unlabelled-cronjobs.gpuslice.dev
+  admissionReviewVersions:
+  - v1
+  sideEffects: None
+  timeoutSeconds: 15
+  failurePolicy: Ignore
+  clientConfig:
+    service:
+      namespace: gpuslice-system
+      name: gpuslice-webhook
+      port: 443
+      path: /workloads
+  rules:
+  - apiGroups:
+    - batch
+    apiVersions:
+    - v1
+    resources:
+    - cronjobs
+    operations:
+    - CREATE
+    - UPDATE
+    scope: Namespaced
+  reinvocationPolicy: Never
+  matchConditions:
+  - name: in-scope
+    expression: '!(object.spec.jobTemplate.spec.template.?metadata.?labels[?''gpuslice.dev/managed''].orValue('''')
+      in [''true'', ''false'']) && object.spec.jobTemplate.spec.template.?metadata.?labels[?''hami.io/webhook''].orValue('''')
+      != ''ignore'''
+  - name: asks-for-a-device
+    expression: '''gpuslice.dev/allocation'' in object.spec.jobTemplate.spec.template.?metadata.?annotations.orValue({})
+      || (object.spec.jobTemplate.spec.template.?spec.?containers.orValue([]) + object.spec.jobTemplate.spec.template.?spec.?initContainers.orValue([])).exists(c,
+      [c.?resources.?limits.orValue({}), c.?resources.?requests.orValue({})].exists(r, r.exists(name, name in ["huawei.com/Ascend910A-memory","huawei.com/Ascend910A-core","huawei.com/Ascend910B2-memory","huawei.com/Ascend910B2-core","huawei.com/Ascend910B3-memory","huawei.com/Ascend910B3-core","huawei.com/Ascend910B4-1-memory","huawei.com/Ascend910B4-1-core","huawei.com/Ascend910B4-memory","huawei.com/Ascend910B4-core","huawei.com/Ascend310P-memory","huawei.com/Ascend310P-core","huawei.com/Ascend910C-memory","huawei.com/Ascend910C-core","huawei.com/Ascend910B","huawei.com/Ascend910B-memory","huawei.com/Ascend910B-core","nvidia.com/gpumem","nvidia.com/gpumem-percentage","nvidia.com/gpucores","volcano.sh/vgpu-memory","volcano.sh/vgpu-memory-percentage","volcano.sh/vgpu-cores","aliyun.com/gpu-mem","aliyun.com/gpu-count"]
+      || ((name in ["gpuslice.dev/slot","huawei.com/Ascend910A","huawei.com/Ascend910B2","huawei.com/Ascend910B3","huawei.com/Ascend910B4-1","huawei.com/Ascend910B4","huawei.com/Ascend310P","huawei.com/Ascend910C","nvidia.com/gpu","volcano.sh/vgpu-number"]
+      || name.startsWith(''nvidia.com/mig-'') || name.startsWith(''volcano.sh/gpu-memory'') || name.startsWith(''volcano.sh/gpu-number'')
+      || name.startsWith(''aliyun.com/gpu-core'')) && r[name] != ''0''))))'
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata:
+  name: gpuslice
+  labels:
+    app.kubernetes.io/name: gpuslice
+webhooks:
+- name: allocations.gpuslice.dev
+  admissionReviewVersions:
+  - v1
+  sideEffects: None
+  timeoutSeconds: 15
+  failurePolicy: Ignore
+  clientConfig:
+    service:
+      namespace: gpuslice-system
+      name: gpuslice-webhook
+      port: 443
+      path: /allocations
+  rules:
+  - apiGroups:
+    - gpuslice.dev
+    apiVersions:
+    - v1alpha1
+    resources:
+    - gpuallocations
+    operations:
+    - CREATE
+    - UPDATE
+    scope: Namespaced
+  objectSelector:
+    matchExpressions:
+    - key: gpuslice.dev/pod-uid
+      operator: DoesNotExist
+  matchConditions:
+  - name: spec-changed
+    expression: oldObject == null || oldObject.spec != object.spec
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: gpuslice-agent-own-node
+  labels:
+    app.kubernetes.io/name: gpuslice
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector: {}
+    resourceRules:
+    - apiGroups:
+      - gpuslice.dev
+      apiVersions:
+      - '*'
+      resources:
+      - gpunodes
+      - gpunodes/status
+      operations:
+      - CREATE
+      - UPDATE
+      scope: Cluster
+  matchConditions:
+  - name: by-an-agent
+    expression: request.userInfo.username == 'system:serviceaccount:gpuslice-system:gpuslice-agent'
+  validations:
+  - expression: object.metadata.name in request.userInfo.?extra[?'authentication.kubernetes.io/node-name'].orValue([])
+    message: an agent may write only the GPUNode of the node that its pod runs on
+    reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  name: gpuslice-allocation-records
+  labels:
+    app.kubernetes.io/name: gpuslice
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector: {}
+    resourceRules:
+    - apiGroups:
+      - gpuslice.dev
+      apiVersions:
+      - '*'
+      resources:
+      - gpuallocations
+      operations:
+      - CREATE
+      - UPDATE
+      scope: Namespaced
+  matchConditions:
+  - name: by-one-who-may-not-write-a-status
+    expression: '!authorizer.requestResource.subresource(''status'').check(''update'').allowed()'
+  variables:
+  - name: versions
+    expression: 'oldObject == null ? [object] : [object, oldObject]'
+  validations:
+  - expression: variables.versions.all(v, !v.metadata.?labels[?'gpuslice.dev/pod-uid'].hasValue())
+    message: 'metadata.labels[gpuslice.dev/pod-uid]: an allocation with this label belongs to a pod, and only the
+      operator writes it; change the pod, or declare an allocation without the label'
+    reason: Forbidden
+  - expression: oldObject == null || !('gpuslice.dev/in-use' in oldObject.metadata.?finalizers.orValue([])) || 'gpuslice.dev/in-use'
+      in object.metadata.?finalizers.orValue([])
+    message: 'metadata.finalizers: gpuslice.dev/in-use stays while pods use the allocation; delete those pods'
+    reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: gpuslice-agent-own-node
+  labels:
+    app.kubernetes.io/name: gpuslice
+spec:
+  policyName: gpuslice-agent-own-node
+  validationActions:
+  - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  name: gpuslice-allocation-records
+  labels:
+    app.kubernetes.io/name: gpuslice
+spec:
+  policyName: gpuslice-allocation-records
+  validationActions:
+  - Deny

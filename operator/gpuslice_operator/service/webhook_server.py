@@ -1,0 +1,65 @@
+"""The HTTPS server in front of kopf's admission handlers. Unlike kopf's own, it changes certificate while it serves."""
+
+import asyncio
+import logging
+import os
+import ssl
+from collections.abc import AsyncIterator
+from functools import partial
+
+import kopf
+from aiohttp import web
+
+from gpuslice_operator.service import metrics
+from gpuslice_operator.service.certificates import KeyPair
+
+log = logging.getLogger(__name__)
+
+
+class WebhookServer:
+    def __init__(self, address: str, port: int) -> None:
+        self.serving = False
+        self._address = address
+        self._port = port
+        self._tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+        self._pair: KeyPair | None = None
+        self._has_certificate = asyncio.Event()
+
+    def use(self, pair: KeyPair) -> None:
+        """Open connections stay; new ones get this certificate."""
+        if pair == self._pair:
+            return
+        # Python loads keys only from a path, and the root is read-only.
+        with os.fdopen(os.memfd_create("webhook-key"), "wb") as file:
+            file.write(b"\n".join(pair))
+            file.flush()
+            self._tls.load_cert_chain(f"/proc/self/fd/{file.fileno()}")
+        self._pair = pair
+        self._has_certificate.set()
+        metrics.CERTIFICATE_EXPIRY.set(pair.expires.timestamp())
+
+    async def __call__(self, fn: kopf.WebhookFn) -> AsyncIterator[kopf.WebhookClientConfig]:
+        await self._has_certificate.wait()
+        application = web.Application(middlewares=[metrics.timed("webhook")], client_max_size=2**23)
+        application.add_routes(
+            web.post(f"/{path}", partial(_review, fn)) for path in ("pods", "workloads", "allocations")
+        )
+        runner = web.AppRunner(application, access_log=None, shutdown_timeout=2)
+        await runner.setup()
+        try:
+            # Replicas on one machine share the port, which is how the sandbox does without a Service.
+            await web.TCPSite(runner, self._address, self._port, ssl_context=self._tls, reuse_port=True).start()
+            self.serving = True
+            yield kopf.WebhookClientConfig(url=f"https://{self._address}:{self._port}")
+            await asyncio.Event().wait()
+        finally:
+            self.serving = False
+            await runner.cleanup()
+
+
+async def _review(fn: kopf.WebhookFn, request: web.Request) -> web.Response:
+    try:
+        return web.json_response(await fn(await request.json(), webhook=request.path.lstrip("/")))
+    except Exception as error:  # kopf's errors for a malformed review are not public. A handler's own never get here.
+        log.warning("cannot read a call to %s: %r", request.path, error)
+        raise web.HTTPBadRequest(text=f"{error!r}: send an admission.k8s.io/v1 AdmissionReview") from error
