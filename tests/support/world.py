@@ -97,12 +97,18 @@ class World:
             body
             for body in self.pods.values()
             if not body["spec"].get("nodeName")
+            and not body["spec"].get("schedulingGates")
             and body["metadata"]["uid"] not in binding
             and self.tried.get(body["metadata"]["uid"]) != body["metadata"]["annotations"]
         ]
 
     def filter(self, body, choose=lambda nodes: nodes[0]):
         self.now += 0.001
+        if body["spec"]["schedulerName"] == "foreign":  # It asks nobody.
+            pinned = body["metadata"]["annotations"].get("gpuslice.dev/sent-to")
+            node = pinned or choose(list(self.gpu_nodes))
+            self.api.edit(kinds.PODS, body["metadata"]["name"], {"spec": {"nodeName": node}})
+            return
         self.ledger.versions[kinds.PODS].observe(body)
         selected = body["spec"]["nodeSelector"].get("kubernetes.io/hostname")
         answer = self.broker.consider(_key(body), [selected] if selected else list(self.gpu_nodes), self.now)

@@ -12,7 +12,7 @@ import pytest
 from gpuslice_crds.charging import IDLE
 from gpuslice_kube import kinds
 from tests.support import audit
-from tests.support.manifests import allocation, container, init, pod, sidecar
+from tests.support.manifests import FOREIGN, allocation, container, init, pod, sidecar
 from tests.support.world import World
 
 NODES = {"small": [8000], "mixed": [8000, 16000], "large": [16000, 16000, 16000]}
@@ -56,6 +56,7 @@ class Game:
         if name in self.world.pods:
             return
         where = choice([{}, {}, {"on": choice(list(NODES))}, {"spec": {"nodeName": choice(list(NODES))}}])
+        where = {"spec": FOREIGN} if self.random.random() < 0.15 else where
         if self.random.random() < 0.3:
             self.world.create(pod(name, uses=choice(RESERVATIONS), **where))
             return

@@ -145,6 +145,73 @@ def test_kubelets_sum_over_the_totals_is_repeated():
     assert "has 500 of gpuslice.dev/memory left" in best(nodes, ask(1000), totals={"gpuslice.dev/memory": 1000}).message
 
 
+@pytest.mark.parametrize(
+    ("filters", "indexes"),
+    [
+        ({"models": ("a10",), "model_match": "Substring"}, {0, 1}),
+        ({"models": ("NVIDIA-Tesla",), "model_match": "Substring"}, {2}),
+        ({"uuids": ("N1-2",)}, {2}),
+    ],
+)
+def test_hamis_lists_match_substrings_in_any_case(filters, indexes):
+    nodes = [node(card(8000), card(8000, model="NVIDIA A100"), card(8000, model="Tesla T4"))]
+    assert best(nodes, ask(1000, count=len(indexes), **filters))[1]["main"].keys() == indexes
+    assert isinstance(best(nodes, ask(1000, count=len(indexes) + 1, **filters)), Why)
+
+
+def test_a_gpushare_pod_goes_on_one_card_or_waits():
+    asks = [replace(ask(3000, name), pods_device=True) for name in "ab"]
+    assert best([node(card(3000), card(8000))], *asks)[1] == {"a": {1: 3000}, "b": {1: 3000}}
+    assert "together on one GPU" in best([node(card(4000), card(4000))], *asks).message
+
+
+def test_several_devices_come_from_linked_ones_and_then_from_one_numa_node():
+    numa = [card(8000, numa_node=at) for at in (0, 1, 0, 1)]
+    assert best([node(*numa)], ask(count=2))[1]["main"].keys() == {0, 2}
+    linked = [replace(each, links={1: (2,), 2: (1,)}.get(at, ())) for at, each in enumerate(numa)]
+    assert best([node(*numa, name="a"), node(*linked, name="b")], ask(count=2)) == ("b", {"main": {1: 8000, 2: 8000}})
+    assert len(best([node(*numa)], ask(count=3))[1]["main"]) == 3
+    assert "3 whole GPUs of one NUMA node, but" in best([node(*numa)], ask(count=3, same_numa=True)).message
+
+
+@pytest.mark.parametrize(
+    ("policies", "where"),
+    [
+        ({"node_policy": "binpack", "device_policy": "spread"}, ("full", 1)),
+        ({"node_policy": "binpack", "device_policy": "binpack"}, ("full", 0)),
+        ({"node_policy": "spread", "device_policy": "binpack"}, ("empty", 1)),
+    ],
+)
+def test_a_request_chooses_its_policies_for_nodes_and_devices(policies, where):
+    nodes = [node(card(8000, 6000), card(8000, 3000), name="full"), node(card(8000), card(8000, 7000), name="empty")]
+    assert best(nodes, ask(1000, **policies)) == (where[0], {"main": {where[1]: 1000}})
+
+
+def npu(model="910B4", size=32768, **load):
+    return DeviceView("", 0, "ascend", model, size, size, load=Load(**load))
+
+
+def test_ai_cores_and_ai_cpus_run_out_like_memory():
+    vnpu = ask(9000, vendor="ascend")
+    assert best([node(npu())], vnpu)[1] == {"main": {0: 16384}}
+    assert "has 5 AI cores free" in best([node(npu(slices=1, ai_cores=15))], vnpu).message
+    assert "has 2 AI CPUs free" in best([node(npu(slices=1, ai_cpus=5))], vnpu).message
+    assert "AI CPUs free" in best([node(npu("310P3", 24576, slices=2, ai_cpus=4))], ask(7000, vendor="ascend")).message
+
+
+def test_an_npu_is_given_whole_above_its_largest_template_and_by_its_exact_name():
+    nodes = [node(npu("910B4-1", 65536), npu("310P3", 21527), npu())]
+    assert best(nodes, ask(24000, vendor="ascend", models=("310p3",)))[1] == {"main": {1: 21527}}
+    exact = {"vendor": "ascend", "models": ("Ascend910B4",), "model_match": "Exact"}
+    assert best(nodes, ask(count=2, **exact)).reason == "TooFewDevices"
+
+
+def test_several_910cs_come_in_complete_modules():
+    nodes = [node(npu("Ascend910", slices=1), *[npu("Ascend910")] * 4)]
+    assert best(nodes, ask(vendor="ascend", count=2))[1]["main"].keys() == {2, 3}
+    assert "complete modules" in best(nodes, ask(vendor="ascend", count=4)).message
+
+
 @given(
     st.lists(st.integers(1, 12), min_size=1, max_size=4),
     st.lists(st.tuples(st.integers(1, 8), st.integers(1, 2)), min_size=1, max_size=3),
