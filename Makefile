@@ -5,13 +5,17 @@ INSTALLED := $(VENV)/.installed
 # Test files run side by side, each on its own sandbox. They mostly wait, so two cores carry three.
 JOBS ?= 3
 
-.PHONY: demo test lint unit generate check-generated format constraints clean
+.PHONY: demo test test-install lint unit generate check-generated format constraints clean
 
 demo: $(INSTALLED)
 	@$(BIN)/gpuslice demo
 
 test: lint check-generated
 	$(BIN)/pytest --numprocesses=$(JOBS) --dist=loadfile --no-loadscope-reorder
+
+# Builds the image and installs the chart, as pods. It needs root and Debian, and takes about a quarter of an hour.
+test-install: $(INSTALLED)
+	$(BIN)/pytest tests/install
 
 unit: $(INSTALLED)
 	$(BIN)/pytest tests/unit
@@ -28,9 +32,9 @@ format: $(INSTALLED)
 
 # Writes every generated file under the folder $(1).
 define generate
-mkdir -p $(1)/crds $(1)/manifests $(1)/nodeagent && \
+mkdir -p $(1)/crds $(1)/nodeagent && \
 $(BIN)/python -m gpuslice_crds.definitions $(1)/crds && \
-$(BIN)/python -m gpuslice_operator.service.webhook_manifest $(1)/manifests/webhooks.yaml && \
+$(BIN)/python -m gpuslice_cli.generate $(1) && \
 $(BIN)/python -m grpc_tools.protoc -Inodeagent --python_out=$(1)/nodeagent --pyi_out=$(1)/nodeagent \
 	gpuslice_agent/kubelet/deviceplugin.proto
 endef

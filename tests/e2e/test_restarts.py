@@ -18,11 +18,15 @@ def broken_pod_watch(cluster):
     blind = copy.deepcopy(rules)
     next(rule for rule in blind if rule["resources"] == ["pods"])["verbs"] = ["get", "patch"]
     cluster.patch("ClusterRole", "gpuslice-operator", {"rules": blind})
+    # The scheduler in its pod has the same account.
+    subjects = cluster.get("ClusterRoleBinding", "gpuslice-scheduler")["subjects"]
+    cluster.patch("ClusterRoleBinding", "gpuslice-scheduler", {"subjects": []})
     try:
         restart(cluster, "apiserver")
         yield
     finally:
         cluster.patch("ClusterRole", "gpuslice-operator", {"rules": rules})
+        cluster.patch("ClusterRoleBinding", "gpuslice-scheduler", {"subjects": subjects})
 
 
 def restart(cluster, part):

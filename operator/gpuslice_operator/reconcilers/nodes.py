@@ -9,7 +9,7 @@ from gpuslice_operator.ledger.ledger import Ledger
 from gpuslice_operator.placement.fleet import NodeView, Why
 from gpuslice_operator.reconcilers.steps import Advertise, SetNodeStatus, Step
 
-_NEVER_LIMITS = 10**12
+NEVER_LIMITS = 10**12
 
 
 def next_step(ledger: Ledger, name: str, now: float) -> Step | None:
@@ -35,9 +35,7 @@ def _advertise(ledger: Ledger, view: NodeView) -> Step | None:
         total: max(amount, min(requested[total], node.capacity.get(total, 0))) for total, amount in physical.items()
     }
     wanted |= {
-        name: _NEVER_LIMITS
-        for vendor in {each.vendor for each in view.devices}
-        for name in names.VENDOR_AMOUNTS[vendor]
+        name: NEVER_LIMITS for vendor in {each.vendor for each in view.devices} for name in names.VENDOR_AMOUNTS[vendor]
     }
     if all(node.capacity.get(name) == node.allocatable.get(name) == amount for name, amount in wanted.items()):
         return None

@@ -1,4 +1,4 @@
-"""The admission webhooks, served by kopf behind the static configuration in manifests/webhooks.yaml."""
+"""The admission webhooks, served by kopf behind the static configuration in the chart."""
 
 from collections.abc import Collection, Mapping
 from typing import Any
