@@ -7,6 +7,10 @@ from gpuslice_crds.base import Condition, Metadata, Model, Vendor, between, keye
 
 AGENT_READY = "AgentReady"
 DEVICES_HEALTHY = "DevicesHealthy"
+# Warnings about the node's set-up. Each is absent where the agent cannot tell, and none closes the node.
+RUNTIME_HARDENED = "RuntimeHardened"
+RUNTIME_HAS_CDI = "RuntimeHasCDI"
+DRIVER_INJECTED = "DriverInjected"
 
 RIVAL_PLUGIN = "RivalPlugin"
 """The reason of AgentReady while another device plugin has one of our resource names."""
@@ -70,7 +74,12 @@ class Device(Model):
     minor: int | None = Field(default=None, description="The number in the name of its device node.")
     memory_mib: int = Field(description="All its memory, in MiB; 0 if the driver does not say.")
     allocatable_mib: int = Field(description="Its memory less the driver's own reserve, in MiB.")
-    unmanaged_mib: int = Field(default=0, description="Memory used by processes that hold no slice, in MiB.")
+    unmanaged_mib: int = Field(
+        default=0, description="Memory used by processes that hold no slice, or beyond a slice's limit, in MiB."
+    )
+    used_mib: int = Field(
+        default=0, description="Memory used by all its processes, in MiB. Small and brief changes are not written."
+    )
     numa_node: int | None = Field(default=None, description="Its NUMA node; absent when unknown.")
     links: tuple[int, ...] | None = Field(
         default=None, description="The indexes of the devices that it has a fast link to, such as NVLink."
@@ -93,6 +102,23 @@ class Refusal(Model):
     message: str = Field(description="Why not.")
 
 
+class Overuse(Model):
+    uid: str = Field(description="The allocation's UID.")
+    namespace: str = Field(description="Its namespace.")
+    name: str = Field(description="Its name.")
+    uuid: str = Field(description="The device on which it is above its limit.")
+    used_mib: int = Field(description="What its containers use there, in MiB.")
+    limit_mib: int = Field(description="What they may use, in MiB.")
+
+
+class Unenforced(Model):
+    uid: str = Field(description="The allocation's UID.")
+    namespace: str = Field(description="Its namespace.")
+    name: str = Field(description="Its name.")
+    pod: str = Field(description="The pod that runs without the limiter.")
+    container: str = Field(description="The container that does.")
+
+
 class DeviceUsage(Model):
     uuid: str = Field(description="The device's UUID.")
     index: int = Field(description="The device's index.")
@@ -107,6 +133,12 @@ class NodeStatus(Model):
     refused: tuple[Refusal, ...] = Field(
         default=(), description="Allocations that the agent could not deliver. The operator places them anew."
     )
+    overuse: tuple[Overuse, ...] = Field(
+        default=(), description="Allocations that stay above their memory limit, as the agent measures it."
+    )
+    unenforced: tuple[Unenforced, ...] = Field(
+        default=(), description="Containers with part of a GPU that have not loaded the limiter."
+    )
     usage: tuple[DeviceUsage, ...] = Field(default=(), description="What is held on each device.")
     device_count: int | None = Field(default=None, description="How many devices the node has.")
     models: str | None = Field(default=None, description="The models, with the number of each.")
@@ -118,7 +150,8 @@ class NodeStatus(Model):
     slices: int | None = Field(default=None, description="How many slices the devices carry.")
     conditions: tuple[Condition, ...] = Field(
         default=(),
-        description="Ready says whether the node takes new slices. AgentReady and DevicesHealthy are the agent's.",
+        description="Ready says whether the node takes new slices. The others are the agent's: AgentReady, "
+        "DevicesHealthy, and the warnings RuntimeHardened, RuntimeHasCDI and DriverInjected.",
         json_schema_extra=keyed_by("type"),
     )
     observed_generation: int = Field(default=-1, description="The generation of the spec that this status is for.")

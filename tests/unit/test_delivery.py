@@ -127,3 +127,12 @@ def test_the_checkpoint_yields_our_tickets_and_no_other_plugins():
 def test_a_checkpoint_of_unknown_form_is_never_guessed_at(content):
     with pytest.raises(checkpoint.UnknownCheckpoint):
         checkpoint.parse(content.encode())
+
+
+def test_a_reservation_that_has_moved_does_not_wait_for_the_user_of_its_old_device():
+    old = ask("p1", state(bound("r", 8000, sharing="Exclusive", pods=[{"name": "p1", "uid": "p1"}]))).deliveries
+    elsewhere = [{"uuid": "GPU-b", "index": 1, "memoryMiB": 8000, "compute": 0}]
+    moved = bound("r", 8000, sharing="Exclusive", pods=[{"name": "p2", "uid": "p2"}], devices=elsewhere)
+
+    (new,) = ask("p2", state(moved, delivered=old, card=CARD.changed(uuid="GPU-b", index=1))).deliveries
+    assert new.budget != old[0].budget

@@ -500,7 +500,11 @@ spec:
                       type: integer
                     unmanagedMiB:
                       default: 0
-                      description: Memory used by processes that hold no slice, in MiB.
+                      description: Memory used by processes that hold no slice, or beyond a slice's limit, in MiB.
+                      type: integer
+                    usedMiB:
+                      default: 0
+                      description: Memory used by all its processes, in MiB. Small and brief changes are not written.
                       type: integer
                     numaNode:
                       type: integer
@@ -543,6 +547,64 @@ spec:
                   - uid
                   - resourceVersion
                   - message
+                  type: object
+                type: array
+              overuse:
+                description: Allocations that stay above their memory limit, as the agent measures it.
+                items:
+                  properties:
+                    uid:
+                      description: The allocation's UID.
+                      type: string
+                    namespace:
+                      description: Its namespace.
+                      type: string
+                    name:
+                      description: Its name.
+                      type: string
+                    uuid:
+                      description: The device on which it is above its limit.
+                      type: string
+                    usedMiB:
+                      description: What its containers use there, in MiB.
+                      type: integer
+                    limitMiB:
+                      description: What they may use, in MiB.
+                      type: integer
+                  required:
+                  - uid
+                  - namespace
+                  - name
+                  - uuid
+                  - usedMiB
+                  - limitMiB
+                  type: object
+                type: array
+              unenforced:
+                description: Containers with part of a GPU that have not loaded the limiter.
+                items:
+                  properties:
+                    uid:
+                      description: The allocation's UID.
+                      type: string
+                    namespace:
+                      description: Its namespace.
+                      type: string
+                    name:
+                      description: Its name.
+                      type: string
+                    pod:
+                      description: The pod that runs without the limiter.
+                      type: string
+                    container:
+                      description: The container that does.
+                      type: string
+                  required:
+                  - uid
+                  - namespace
+                  - name
+                  - pod
+                  - container
                   type: object
                 type: array
               usage:
@@ -595,8 +657,8 @@ spec:
                 type: integer
                 description: How many slices the devices carry.
               conditions:
-                description: Ready says whether the node takes new slices. AgentReady and DevicesHealthy are the
-                  agent's.
+                description: 'Ready says whether the node takes new slices. The others are the agent''s: AgentReady,
+                  DevicesHealthy, and the warnings RuntimeHardened, RuntimeHasCDI and DriverInjected.'
                 items:
                   properties:
                     type:

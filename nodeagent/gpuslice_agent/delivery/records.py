@@ -1,5 +1,6 @@
 """What the agent has delivered. It stays charged until its container has really exited."""
 
+import hashlib
 from typing import Literal
 
 from pydantic import Field
@@ -28,8 +29,14 @@ class Delivery(Model):
     """Those that its allocation asks for, beside our own and the vendor's."""
 
     @property
+    def budget(self) -> str:
+        """Names the limit that it shares. A reservation that has moved is a new one, while its old pods run on."""
+        devices = hashlib.sha256(" ".join(sorted(held.uuid for held in self.devices)).encode())
+        return f"{self.allocation_uid}.{devices.hexdigest()[:8]}"
+
+    @property
     def holder(self) -> str:
-        return self.allocation_uid if self.reserved else self.pod_uid
+        return self.budget if self.reserved else self.pod_uid
 
     @property
     def grant(self) -> Grant:
