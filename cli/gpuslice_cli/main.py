@@ -3,6 +3,7 @@
 import typer
 
 from gpuslice_cli import sandbox
+from gpuslice_cli.admin import commands
 from gpuslice_cli.agent import agent
 from gpuslice_cli.operator import operator
 from gpuslice_cli.output import explaining
@@ -27,5 +28,7 @@ def demo(kubelet: Kubelet = True) -> None:
         run(kubelets=kubelet)
 
 
+for command in (commands.top, commands.why, commands.doctor, commands.uninstall):
+    app.command()(command)
 app.command()(operator)
 app.command()(agent)

@@ -63,8 +63,13 @@ class FleetCollector(Collector):
         yield _family("allocations", "GPUAllocations.", "phase", phases)
 
         statuses = {name: ledger.gpu_nodes[name].status for name in ledger.our_nodes()}
-        ready = {name: int(not ledger.view(name).closed) for name in statuses}
-        yield _family("node_open", "1 while the node takes new slices.", "node", ready)
+        closed = GaugeMetricFamily(
+            "gpuslice_node_trouble", "1 while a node takes no slices.", labels=["node", "reason"]
+        )
+        for name in statuses:
+            if why := ledger.view(name).closed:
+                closed.add_metric([name, why.reason], 1)
+        yield closed
         for amount, meaning in {
             "allocatable": "Memory of the node's devices.",
             "allocated": "Memory that allocations hold.",

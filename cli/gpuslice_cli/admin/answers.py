@@ -1,0 +1,160 @@
+"""What `why` answers, for a pod or an allocation. No I/O."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+
+from gpuslice_cli.admin import node_rules, shortfall
+from gpuslice_crds import charging, names, pods
+from gpuslice_crds.allocation import GPUAllocation
+from gpuslice_crds.base import READY, Json, Model, find_condition
+from gpuslice_crds.charging import Loads
+from gpuslice_crds.node import noun
+from gpuslice_operator.claims import pods as pod_claims
+from gpuslice_operator.claims import reservations
+from gpuslice_operator.claims.outcomes import Need
+from gpuslice_operator.ledger.keys import Holder, PodKey, holder_of
+from gpuslice_operator.ledger.ledger import Ledger
+from gpuslice_operator.placement.demand import Ask
+from gpuslice_operator.placement.fleet import Why
+from gpuslice_operator.placement.room import plural
+
+
+class NodeAnswer(Model):
+    name: str
+    lacks: tuple[str, ...]
+    """Empty if the node has room."""
+
+
+class Answer(Model):
+    kind: str
+    namespace: str
+    name: str
+    waiting: bool
+    summary: str
+    asked: tuple[str, ...] = ()
+    recorded: str | None = None
+    """What the scheduler or the operator last said."""
+    nodes: tuple[NodeAnswer, ...] = ()
+    changes: tuple[str, ...] = ()
+    """Each would do alone. The smallest comes first."""
+
+
+def as_recorded(kind: str, body: Json) -> Answer:
+    """All that the object itself says."""
+    metadata = body["metadata"]
+    unmet = [
+        each.get("message") or each.get("reason", "")
+        for each in body.get("status", {}).get("conditions") or ()
+        if each["status"] == "False" and (kind != "Pod" or each["type"] == "PodScheduled")
+    ]
+    recorded = pods.annotations(body).get(names.WAITING) or "; ".join(unmet) or None
+    summary = "waits" if recorded else "records no reason to wait"
+    identity = {"kind": kind, "namespace": metadata["namespace"], "name": metadata["name"]}
+    return Answer(**identity, waiting=bool(recorded), summary=summary, recorded=recorded)
+
+
+def about_pod(ledger: Ledger, body: Json) -> Answer:
+    answer, spec = as_recorded("Pod", body), body["spec"]
+    pod = ledger.pods.get(PodKey(answer.namespace, body["metadata"]["uid"]))
+    if pod is None or pod.ended or pod.deleting:
+        return answer.changed(waiting=False, summary="has ended, or is being deleted")
+    if not pod.wants_devices:
+        return answer.changed(summary="asks gpuslice for no device")
+
+    asks, named = pod_claims.own_asks(ledger, pod), pod_claims.declared(ledger, pod)
+    by_name = (
+        [f"GPUAllocation {pod.names.name}" + (f": {describe(Ask(named.spec))}" if named else "")] if pod.names else []
+    )
+    answer = answer.changed(asked=tuple(by_name or (f"container {ask.container}: {describe(ask)}" for ask in asks)))
+    if pod_claims.is_served(ledger, pod):
+        held = "; ".join(_ready_message(each) for each in (*ledger.held_by[pod.key], *ledger.used_by[pod.key]))
+        rest = f", but has not started: {_container_waits(body)}" if body["status"]["phase"] == "Pending" else ""
+        return answer.changed(waiting=False, summary=f"has its slice ({held}){rest}")
+    answer = answer.changed(waiting=True)
+    if pod.node and not ledger.is_ours(pod.node):
+        return answer.changed(summary=f"is on node {pod.node}, which lacks the label {names.MANAGED}=true")
+    if gates := [gate for gate in pod.gates if gate != names.GATE]:
+        return answer.changed(summary=f"waits for whoever set its scheduling gate {gates[0]}")
+
+    ours = [] if pod.node else ledger.our_nodes()
+    excluded = {name: why for name in ours if (why := node_rules.exclusion(spec, ledger.view(name)))}
+    claim = pod_claims.claim(ledger, pod, [name for name in ours if name not in excluded])
+    if isinstance(claim, Why) and named and claim.reason == "AllocationPending":
+        claim = reservations.claim(ledger, named) or claim
+    if isinstance(claim, Need):
+        return _with_shortfall(answer, ledger, claim, excluded)
+    return answer.changed(summary=f"waits: {claim.message}" if isinstance(claim, Why) else _has_room(answer))
+
+
+def about_allocation(ledger: Ledger, body: Json) -> Answer:
+    allocation = GPUAllocation.model_validate(body)
+    answer = as_recorded("GPUAllocation", body).changed(asked=(describe(Ask(allocation.spec)),))
+    holder = holder_of(allocation)
+    if isinstance(holder, PodKey):
+        claim = pod_claims.claim(ledger, ledger.pods[holder]) if holder in ledger.pods else None
+    else:
+        claim = reservations.claim(ledger, allocation)
+    if isinstance(claim, Need):
+        return _with_shortfall(answer.changed(waiting=True), ledger, claim, {})
+    return answer if answer.waiting else answer.changed(summary=f"does not wait: {_ready_message(allocation)}")
+
+
+def describe(ask: Ask) -> str:
+    spec, device = ask.spec, noun(ask.spec.vendor)
+    memory = f"{ask.fixed_mib} MiB" if ask.fixed_mib else f"{spec.memory_percent}% of the memory"
+    compute = f" and {spec.compute}% compute" if spec.compute else ""
+    sliced = f"{plural(spec.count, device)} with {memory}{compute}{' each' * (spec.count > 1)}"
+    filters = spec.model_dump(by_alias=True, include={"models", "exclude_models", "uuids", "exclude_uuids"})
+    only = "".join(f", {name} [{', '.join(values)}]" for name, values in filters.items() if values)
+    return (plural(spec.count, f"whole {device}") if spec.whole else sliced) + only
+
+
+def _with_shortfall(answer: Answer, ledger: Ledger, need: Need, excluded: Mapping[str, str]) -> Answer:
+    views = [
+        ledger.view(name, without=need.holder) for name in (ledger.our_nodes() if need.nodes is None else need.nodes)
+    ]
+    views.sort(key=lambda node: (-max((device.free_mib for device in node.devices), default=0), node.name))
+    nodes = [NodeAnswer(name=node.name, lacks=tuple(shortfall.lacks(need.demand, node))) for node in views]
+    has_room = any(not node.lacks for node in nodes)
+    nodes += [NodeAnswer(name=name, lacks=(why,)) for name, why in sorted(excluded.items())]
+    answer = answer.changed(nodes=tuple(sorted(nodes, key=lambda node: bool(node.lacks))))
+    if has_room:
+        return answer.changed(summary=_has_room(answer))
+
+    tenants = _tenants(ledger, need.holder)
+    changes = [change.text for change in shortfall.smallest_changes(need.demand, views, tenants.__getitem__)]
+    if barred := next((name for name in excluded if shortfall.fits(need.demand, ledger.view(name))), None):
+        changes.append(f"let it use node {barred}, which has room but {excluded[barred]}")
+    add = f"add a node that can hold it, with the label {names.MANAGED}=true"
+    return answer.changed(summary="waits for room", changes=tuple(changes or [add]))
+
+
+def _has_room(answer: Answer) -> str:
+    if answer.recorded:
+        return "waits although devices have room: for the reason last given, or only for a moment"
+    return "has room, but nothing has answered it yet; if that lasts, run: gpuslice doctor"
+
+
+def _tenants(ledger: Ledger, but: Holder) -> Mapping[str, dict[str, Loads]]:
+    """By node."""
+    found: dict[str, dict[str, Loads]] = defaultdict(dict)
+    for allocation in ledger.allocations.values():
+        holder, node, metadata = holder_of(allocation), allocation.status.node_name, allocation.metadata
+        if node and holder != but:
+            kind = "pod" if allocation.pod_uid else "the reservation"
+            name = metadata.annotations.get(names.POD_NAME) if allocation.pod_uid else metadata.name
+            grants = [charging.grant_of(each) for each in ledger.held_by[holder]]
+            found[node][f"{kind} {metadata.namespace}/{name}"] = charging.charge(grants)
+    return found
+
+
+def _ready_message(allocation: GPUAllocation) -> str:
+    ready = find_condition(allocation.status.conditions, READY)
+    return ready.message if ready else "the operator has not seen it yet"
+
+
+def _container_waits(pod: Json) -> str:
+    statuses = (*pod["status"].get("initContainerStatuses", ()), *pod["status"].get("containerStatuses", ()))
+    waits = [(each["name"], each["state"]["waiting"]) for each in statuses if "waiting" in each["state"]]
+    told = "; ".join(f"container {name}: {wait.get('message') or wait.get('reason')}" for name, wait in waits)
+    return told or "its kubelet has not reported on it"

@@ -1,0 +1,108 @@
+"""What `top` shows, from the two custom resources alone. No I/O."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from gpuslice_crds import names
+from gpuslice_crds.allocation import DeviceSlice, GPUAllocation
+from gpuslice_crds.base import READY, Model, find_condition
+from gpuslice_crds.node import Device, GPUNode
+
+
+class Tenant(Model):
+    namespace: str
+    allocation: str
+    pods: tuple[str, ...]
+    container: str | None
+    """None for a reservation."""
+    memory_mib: int
+    compute: int
+    trouble: str | None
+
+
+class Card(Model):
+    index: int
+    uuid: str
+    label: str
+    model: str
+    allocatable_mib: int
+    allocated_mib: int
+    used_mib: int
+    """By its tenants."""
+    unmanaged_mib: int
+    free_mib: int
+    compute: int
+    slices: int
+    trouble: str | None
+    tenants: tuple[Tenant, ...]
+
+
+class Node(Model):
+    name: str
+    trouble: str | None
+    cards: tuple[Card, ...]
+
+
+class Waiter(Model):
+    namespace: str
+    name: str
+    message: str
+
+
+class Overview(Model):
+    nodes: tuple[Node, ...]
+    pending: tuple[Waiter, ...]
+
+
+def overview(gpu_nodes: Iterable[GPUNode], allocations: Iterable[GPUAllocation]) -> Overview:
+    tenants: dict[tuple[str | None, str], list[Tenant]] = defaultdict(list)
+    pending = []
+    for allocation in sorted(allocations, key=lambda each: (each.metadata.namespace, each.metadata.name)):
+        for held in allocation.status.devices:
+            tenants[allocation.status.node_name, held.uuid].append(_tenant(allocation, held))
+        ready = find_condition(allocation.status.conditions, READY)
+        if ready and not ready.holds and not allocation.bound:
+            metadata = allocation.metadata
+            pending.append(Waiter(namespace=metadata.namespace, name=metadata.name, message=ready.message))
+
+    def node(gpu_node: GPUNode) -> Node:
+        name, ready = gpu_node.metadata.name, find_condition(gpu_node.status.conditions, READY)
+        trouble = "the operator has not seen it yet" if ready is None else None if ready.holds else ready.message
+        cards = tuple(_card(gpu_node, device, tenants[name, device.uuid]) for device in gpu_node.status.devices)
+        return Node(name=name, trouble=trouble, cards=cards)
+
+    return Overview(nodes=tuple(sorted(map(node, gpu_nodes), key=lambda each: each.name)), pending=tuple(pending))
+
+
+def _tenant(allocation: GPUAllocation, held: DeviceSlice) -> Tenant:
+    metadata, status = allocation.metadata, allocation.status
+    owner = [metadata.annotations.get(names.POD_NAME, metadata.name)] if allocation.pod_uid else []
+    return Tenant(
+        namespace=metadata.namespace,
+        allocation=metadata.name,
+        pods=(*owner, *(user.name for user in status.pods)),
+        container=allocation.container if allocation.pod_uid else None,
+        memory_mib=held.memory_mib,
+        compute=held.compute,
+        trouble="; ".join(each.message for each in status.conditions if not each.holds) or None,
+    )
+
+
+def _card(gpu_node: GPUNode, device: Device, tenants: list[Tenant]) -> Card:
+    usage = next((each for each in gpu_node.status.usage if each.uuid == device.uuid), None)
+    cordoned = "cordoned" if gpu_node.spec.settings_of(device.uuid).unschedulable else None
+    return Card(
+        index=device.index,
+        uuid=device.uuid,
+        label=device.label,
+        model=device.model,
+        allocatable_mib=gpu_node.spec.allocatable_mib(device),
+        allocated_mib=usage.allocated_mib if usage else 0,
+        used_mib=max(0, device.used_mib - device.unmanaged_mib),
+        unmanaged_mib=device.unmanaged_mib,
+        free_mib=usage.free_mib if usage else 0,
+        compute=usage.compute if usage else 0,
+        slices=usage.slices if usage else 0,
+        trouble=cordoned if device.healthy else f"unhealthy: {device.reason}",
+        tenants=tuple(tenants),
+    )

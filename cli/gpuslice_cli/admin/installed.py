@@ -1,0 +1,70 @@
+"""Finds the install in a cluster, and reads the cluster as its operator does."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from http import HTTPStatus
+
+from gpuslice_crds import names
+from gpuslice_crds.base import Json
+from gpuslice_kube import kinds
+from gpuslice_kube.client import ApiError, Client
+from gpuslice_operator.ledger.ledger import Ledger
+from gpuslice_operator.ledger.rules import DEFAULT_RULES, Rules
+
+LABEL = "app.kubernetes.io/name=gpuslice"
+"""Every object of the chart has it."""
+
+
+@dataclass(frozen=True)
+class Install:
+    namespace: str
+    operator: Json | None
+    """The Deployment and the DaemonSet. The sandbox has neither."""
+    agent: Json | None
+
+    @property
+    def rules(self) -> Rules:
+        arguments = self.operator["spec"]["template"]["spec"]["containers"][0]["args"] if self.operator else []
+        return rules_from(dict(word.partition("=")[::2] for word in arguments))
+
+
+async def find(client: Client, namespace: str | None = None) -> Install:
+    operator, agent, account = [
+        next(iter(await client.items(kind, namespace or "", labels=LABEL, fields=f"metadata.name={name}")), None)
+        for kind, name in (
+            (kinds.DEPLOYMENTS, "gpuslice-operator"),
+            (kinds.DAEMON_SETS, "gpuslice-agent"),
+            (kinds.SERVICE_ACCOUNTS, "gpuslice-operator"),
+        )
+    ]
+    found = operator or agent or account
+    return Install(found["metadata"]["namespace"] if found else namespace or names.NAMESPACE, operator, agent)
+
+
+def rules_from(flags: Mapping[str, str]) -> Rules:
+    """The operator's flags that change how a request is read, or what fits."""
+    usual = DEFAULT_RULES.dialects
+    dialects = replace(
+        usual,
+        vendors=tuple(flags["--vendors"].split(",")) if "--vendors" in flags else usual.vendors,
+        gpushare_unit="MiB" if flags.get("--gpushare-unit") == "MiB" else "GiB",
+        hami_memory_factor=int(flags.get("--hami-memory-factor") or 1),
+        volcano_memory_factor=int(flags.get("--volcano-memory-factor") or 1),
+    )
+    max_slices = int(flags.get("--max-slices-per-device") or DEFAULT_RULES.max_slices)
+    return replace(DEFAULT_RULES, dialects=dialects, max_slices=max_slices)
+
+
+async def read_ledger(client: Client) -> Ledger:
+    """It lacks only the operator's holds, which last for seconds."""
+    try:
+        ledger = Ledger((await find(client)).rules)
+    except ApiError as error:
+        if error.status != HTTPStatus.FORBIDDEN:
+            raise
+        ledger = Ledger()
+    for kind, versions in ledger.versions.items():
+        async for page in client.pages(kind.path()):
+            for item in page["items"]:
+                versions.observe(item)
+    return ledger

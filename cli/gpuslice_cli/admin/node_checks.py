@@ -1,0 +1,116 @@
+"""`doctor`'s checks of nodes. No I/O."""
+
+import re
+from collections.abc import Collection, Iterable, Iterator, Mapping
+
+from gpuslice_cli.admin.findings import Finding, fault, warning
+from gpuslice_crds import names, pods
+from gpuslice_crds.base import READY, Json, find_condition
+from gpuslice_crds.node import (
+    AGENT_READY,
+    DRIVER_INJECTED,
+    RIVAL_PLUGIN,
+    RUNTIME_HARDENED,
+    RUNTIME_HAS_CDI,
+    GPUNode,
+)
+
+OLDEST_KUBERNETES = (1, 31)
+_RIVALS = re.compile("nvidia|hami|gpushare|vgpu|ascend")
+_ENABLE_CDI = "set enable_cdi = true in the CRI section of containerd's configuration, and restart containerd"
+_STOP_RIVAL = (
+    "keep that plugin off the node (for the GPU Operator's: label it nvidia.com/gpu.deploy.device-plugin=false)"
+)
+_AGENT_REMEDIES = {
+    "KubeletNotFound": "set the chart's agent.kubelet.distribution, or agent.kubelet.devicePluginDir",
+    "DriverUnavailable": "load the driver; if it is there, set the chart's agent.driverRoot or agent.mountAscendDriver",
+    "Cordoned": "to open it again, set spec.unschedulable: false in its GPUNode",
+}
+
+
+def version_of(text: str) -> tuple[int, ...]:
+    found = re.search(r"(\d+)\.(\d+)", text)
+    return tuple(map(int, found.groups())) if found else ()
+
+
+def is_managed(node: Json) -> bool:
+    return bool(node["metadata"].get("labels", {}).get(names.MANAGED) == "true")
+
+
+def agents(nodes: Iterable[str], gpu_nodes: Mapping[str, GPUNode], namespace: str) -> Iterator[Finding]:
+    for name in nodes:
+        look = (
+            f"look at its agent: kubectl -n {namespace} describe pod -l app.kubernetes.io/component=agent "
+            f"--field-selector spec.nodeName={name}"
+        )
+        conditions = gpu_nodes[name].status.conditions if name in gpu_nodes else ()
+        agent, ready = (find_condition(conditions, each) for each in (AGENT_READY, READY))
+        if agent is None:
+            yield fault("agents", f"{name}: no agent has reported", look)
+        elif ready is None:
+            yield fault("agents", f"{name}: the operator has not seen it", f"kubectl -n {namespace} get pods")
+        elif not ready.holds and ready.reason != RIVAL_PLUGIN:
+            on_purpose = ready.reason in ("Cordoned", "DriverReleased")
+            remedy = _AGENT_REMEDIES.get(ready.reason, look)
+            yield (warning if on_purpose else fault)("agents", f"{name}: {ready.message}", remedy)
+        for device in gpu_nodes[name].status.devices if ready and ready.holds else ():
+            if not device.healthy:
+                message = f"{name}: {device.label} is unhealthy: {device.reason}"
+                yield warning("agents", message, "see docs/nodes.md; once it has recovered, it returns by itself")
+
+
+def cdi(nodes: Iterable[Json], gpu_nodes: Mapping[str, GPUNode]) -> Iterator[Finding]:
+    for node in nodes:
+        name = node["metadata"]["name"]
+        runtime = node["status"].get("nodeInfo", {}).get("containerRuntimeVersion", "")
+        conditions = gpu_nodes[name].status.conditions if name in gpu_nodes else ()
+        seen, injected = (find_condition(conditions, each) for each in (RUNTIME_HAS_CDI, DRIVER_INJECTED))
+        containerd = version_of(runtime) if runtime.startswith("containerd") else None
+        if runtime.startswith("docker") or (containerd and containerd < (1, 7)):
+            yield fault("cdi", f"{name}: {runtime} has no CDI", "use containerd 1.7 or later, or CRI-O")
+        elif seen and not seen.holds:
+            yield fault("cdi", f"{name}: {seen.message}", _ENABLE_CDI)
+        elif seen is None and containerd == (1, 7):
+            yield warning("cdi", f"{name}: {runtime} has CDI off by default, and its setting is unknown", _ENABLE_CDI)
+        if injected and not injected.holds:
+            remedy = (
+                "run nvidia-ctk cdi generate --output=/etc/cdi/nvidia.yaml there, or set vendors.nvidia.runtimeClass"
+            )
+            yield warning("cdi", f"{name}: {injected.message}", remedy)
+
+
+def rival_pods(all_pods: Iterable[Json], nodes: Collection[str]) -> Iterator[tuple[str, str]]:
+    """The node and name of each pod that looks like another GPU device plugin."""
+    for pod in all_pods:
+        metadata, spec = pod["metadata"], pod["spec"]
+        folders = (volume.get("hostPath", {}).get("path", "") for volume in spec.get("volumes") or ())
+        is_plugin = any(folder.rstrip("/").endswith("/device-plugins") for folder in folders)
+        words = " ".join([metadata["name"], *(container["image"] for container in spec["containers"])])
+        is_ours = metadata.get("labels", {}).get("app.kubernetes.io/name") == "gpuslice"
+        if (
+            is_plugin
+            and _RIVALS.search(words)
+            and not is_ours
+            and spec.get("nodeName") in nodes
+            and not pods.has_ended(pod)
+        ):
+            yield spec["nodeName"], f"{metadata['namespace']}/{metadata['name']}"
+
+
+def rivals(nodes: Collection[str], gpu_nodes: Mapping[str, GPUNode], all_pods: Iterable[Json]) -> Iterator[Finding]:
+    suspects = dict(rival_pods(all_pods, nodes))
+    for name in nodes:
+        agent = find_condition(gpu_nodes[name].status.conditions, AGENT_READY) if name in gpu_nodes else None
+        suspect = [f"the pod {suspects[name]} looks like another GPU device plugin"] if name in suspects else []
+        if agent and agent.reason == RIVAL_PLUGIN:
+            yield fault("rivals", f"{name}: {'; '.join([agent.message, *suspect])}", _STOP_RIVAL)
+        elif suspect:
+            yield warning("rivals", f"{name}: {suspect[0]}", _STOP_RIVAL)
+
+
+def isolation(gpu_nodes: Iterable[GPUNode]) -> Iterator[Finding]:
+    for gpu_node in gpu_nodes:
+        hardened = find_condition(gpu_node.status.conditions, RUNTIME_HARDENED)
+        if hardened and not hardened.holds:
+            remedy = "set accept-nvidia-visible-devices-envvar-when-unprivileged = false in the toolkit's config.toml"
+            yield warning("isolation", f"{gpu_node.metadata.name}: {hardened.message}", remedy)

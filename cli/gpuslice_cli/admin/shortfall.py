@@ -1,0 +1,152 @@
+"""What a node lacks for a demand, and the smallest changes that would make it fit. No I/O.
+
+Every change that is offered has been tried with the operator's own search.
+"""
+
+from bisect import bisect_left
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from gpuslice_crds import charging, names
+from gpuslice_crds.charging import IDLE, Loads
+from gpuslice_crds.node import noun
+from gpuslice_crds.quantity import MIN_MEMORY_MIB
+from gpuslice_operator.placement import matching, room, search
+from gpuslice_operator.placement.demand import Ask, Demand
+from gpuslice_operator.placement.fleet import DeviceView, NodeView
+from gpuslice_operator.placement.policies import BestFit
+
+Tenants = Mapping[str, Loads]
+"""What each holder on a node is charged, by a phrase such as "pod team/job"."""
+
+
+class Change(NamedTuple):
+    size: float
+    """The part of the request that is given up; 1 or more where others must give way."""
+    text: str
+
+
+def fits(demand: Demand, node: NodeView) -> bool:
+    return search.fit(demand, node, BestFit()) is not None
+
+
+def lacks(demand: Demand, node: NodeView) -> list[str]:
+    """Empty if it fits."""
+    if fits(demand, node):
+        return []
+    if not matching.selects(demand, node):
+        return ["lacks the labels of the allocation's nodeSelector"]
+    if obstacle := room.node_obstacle(replace(demand, totals={}), node):
+        return [obstacle]
+    found = []
+    for ask in demand.asks:
+        copies = {each.uuid: search.copies_that_fit(ask, each, demand.colocate) for each in node.devices}
+        if sum(copies.values()) >= ask.spec.count:
+            continue
+        who = f"for container {ask.container}, " if len(demand.asks) > 1 else ""
+        if ask.spec.count > 1 or not node.devices:
+            found.append(f"{who}has room on {sum(copies.values())} of the {ask.spec.count} devices asked for")
+        found += [f"{who}{each.label} {_device_lacks(ask, each)}" for each in node.devices if not copies[each.uuid]]
+    spare = ", ".join(f"{device.label} has {device.free_mib} MiB free" for device in node.devices)
+    return found or [room.node_obstacle(demand, node) or f"has room for each slice, but not for all together: {spare}"]
+
+
+def _device_lacks(ask: Ask, device: DeviceView) -> str:
+    if not matching.device_matches(ask.spec, device):
+        return f"({device.model}) is not of the kind asked for"
+    load = ask.load_on(device)
+    if load.memory_mib > device.allocatable_mib:
+        return f"lacks {load.memory_mib - device.allocatable_mib} MiB even when empty: it has {device.allocatable_mib}"
+    obstacle = room.device_obstacle(device, load) or "has no room"
+    if device.closed or load.whole or device.load.whole:
+        return obstacle
+    short = {" MiB": load.memory_mib - device.free_mib, "% compute": load.compute + device.load.compute - 100}
+    amounts = " and ".join(f"{amount}{unit}" for unit, amount in short.items() if amount > 0)
+    return f"lacks {amounts}: it {obstacle}" if amounts else obstacle
+
+
+def smallest_changes(demand: Demand, nodes: Sequence[NodeView], tenants: Callable[[str], Tenants]) -> list[Change]:
+    """The smallest of each sort, the smallest first."""
+    demand = replace(demand, totals={})  # They follow the amounts.
+    changes = [change for at in range(len(demand.asks)) for change in _to_request(demand, at, nodes)]
+    if not demand.colocate and demand.asks[0].container and (host := _first_fit(replace(demand, colocate=True), nodes)):
+        text = f'add the annotation {names.COLOCATE}: "true", so that its slices may share a GPU'
+        changes.append(Change(0, f"{text}: it then fits on {host}"))
+    for node in nodes:
+        devices = tuple(replace(device, closed=None) for device in node.devices)
+        closed = [node.closed.message] if node.closed else [f"{d.label} {d.closed}" for d in node.devices if d.closed]
+        if closed and fits(demand, replace(node, devices=devices, withdrawn=None, agent_trouble=None)):
+            changes.append(Change(1, f"bring node {node.name} back into service ({'; '.join(closed)})"))
+            break
+    if evictions := list(filter(None, (_eviction(demand, node, tenants(node.name)) for node in nodes))):
+        changes.append(min(evictions))
+    return sorted(changes)
+
+
+def _to_request(demand: Demand, at: int, nodes: Sequence[NodeView]) -> Iterator[Change]:
+    ask, spec = demand.asks[at], demand.asks[at].spec
+    who = f"in container {ask.container}, " if len(demand.asks) > 1 else ""
+    device = noun(spec.vendor)
+
+    def where(**fields: object) -> str | None:
+        asks = (*demand.asks[:at], replace(ask, spec=spec.changed(**fields)), *demand.asks[at + 1 :])
+        return _first_fit(replace(demand, asks=asks), nodes)
+
+    def most(low: int, high: int, fields: Callable[[int], Mapping[str, object]]) -> tuple[int, str] | None:
+        amounts = range(low, high + 1)
+        fitting = bisect_left(amounts, True, key=lambda amount: not where(**fields(amount)))
+        node = where(**fields(amounts[fitting - 1])) if fitting else None
+        return (amounts[fitting - 1], node) if node else None
+
+    largest = max((each.allocatable_mib for node in nodes for each in node.devices), default=0)
+    asked_mib = ask.fixed_mib or largest * (spec.memory_percent or 100) // 100
+    was = f"{ask.fixed_mib} MiB" if ask.fixed_mib else f"a whole {device}" if spec.whole else f"{spec.memory_percent}%"
+    compute = 0 if spec.whole else spec.compute
+
+    def memory(mib: int, compute: int = compute) -> Mapping[str, object]:
+        return {"memory": f"{mib}Mi", "memory_percent": None, "compute": compute}
+
+    less_memory = most(MIN_MEMORY_MIB, asked_mib, memory)
+    if less_memory:
+        mib, node = less_memory
+        yield Change(1 - mib / asked_mib, f"{who}ask for {mib} MiB instead of {was}: it then fits on {node}")
+    if less_compute := most(0, compute - 1, lambda percent: {"compute": percent}):
+        percent, node = less_compute
+        yield Change(
+            1 - percent / compute, f"{who}ask for {percent}% compute instead of {compute}%: it then fits on {node}"
+        )
+    elif not less_memory and (both := most(MIN_MEMORY_MIB, asked_mib, lambda mib: memory(mib, 0))):
+        percent, node = most(0, compute, lambda percent: memory(both[0], percent)) or (0, both[1])
+        yield Change(0.99, f"{who}ask for {both[0]} MiB and {percent}% compute: it then fits on {node}")
+    if fewer := most(1, spec.count - 1, lambda count: {"count": count}):
+        count, node = fewer
+        text = f"{who}ask for {room.plural(count, device)} instead of {spec.count}: it then fits on {node}"
+        yield Change(1 - count / spec.count, text)
+    filters = {"models": (), "exclude_models": (), "uuids": (), "exclude_uuids": (), "same_numa": None}
+    for dropped, text in ((filters, f"accept any {device}"), ({"node_selector": {}}, "drop the nodeSelector")):
+        if spec.changed(**dropped) != spec and (other := where(**dropped)):
+            yield Change(0.5, f"{who}{text}: it then fits on {other}")
+
+
+def _first_fit(demand: Demand, nodes: Sequence[NodeView]) -> str | None:
+    return next((node.name for node in nodes if fits(demand, node)), None)
+
+
+def _eviction(demand: Demand, node: NodeView, tenants: Tenants) -> Change | None:
+    def fits_without(leaving: Sequence[str]) -> bool:
+        loads = charging.total(charge for name, charge in tenants.items() if name not in leaving)
+        devices = tuple(replace(device, load=loads.get(device.uuid, IDLE)) for device in node.devices)
+        return fits(demand, replace(node, devices=devices))
+
+    sizes = {name: sum(load.memory_mib for load in charge.values()) for name, charge in tenants.items()}
+    smallest_first = sorted(sizes, key=lambda name: (sizes[name], name))
+    if not tenants or not fits_without(smallest_first):
+        return None
+    leaving = next(([name] for name in smallest_first if fits_without([name])), smallest_first)
+    for name in smallest_first:  # Whoever can stay, stays.
+        if fits_without(others := [each for each in leaving if each != name]):
+            leaving = others
+    freed = sum(sizes[name] for name in leaving)
+    text = f"end {' and '.join(leaving)}, which frees {freed} MiB on {node.name}"
+    return Change(len(leaving) + freed / (freed + 1), text)

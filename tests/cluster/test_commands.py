@@ -1,0 +1,245 @@
+"""top, why and doctor."""
+
+import json
+import os
+import signal
+import subprocess
+
+import pytest
+import yaml
+
+from tests.support.cluster import eventually
+from tests.support.commands import PROGRAMS, as_json, findings, gpuslice, kubectl, user_with
+from tests.support.manifests import allocation, container, pod
+
+
+def why(cluster, name):
+    (answer,) = as_json(cluster, "why", name, "-n", cluster.namespace)["items"]
+    return answer
+
+
+def lacks(answer):
+    return {node["name"]: node["lacks"] for node in answer["nodes"]}
+
+
+@pytest.fixture
+def busy_t4(cluster):
+    """14910 MiB, of which 9000 and 60% are held."""
+    cluster.create(pod("big", on="t4", mem=7000, cores=60), allocation("spare", on="t4", memory="2000Mi"))
+    cluster.allocated("t4", 9000)
+    return cluster
+
+
+def test_top_shows_a_card_as_a_bar_with_its_tenants(busy_t4):
+    cluster = busy_t4
+    cluster.sandbox.fault("t4", 0, "unmanaged=1491")
+    try:
+        eventually(lambda: cluster.get("GPUNode", "t4")["status"]["freeMiB"] == 4419)
+        lines = [" ".join(line.split()) for line in gpuslice(cluster, "top", "--node=t4").stdout.splitlines()]
+    finally:
+        cluster.sandbox.fault("t4", 0, "clear")
+
+    assert lines[1:5] == [
+        "t4",
+        f"GPU 0 Tesla T4 {'▒' * 18}xxx{'·' * 9} 9000 0 1491 4419 14910 60%",
+        f"{cluster.namespace}/big (main) 7000 60%",
+        f"{cluster.namespace}/spare (reserved, unused) 2000 0%",
+    ]
+
+
+def test_top_gives_the_same_as_json_and_as_yaml(busy_t4):
+    overview = as_json(busy_t4, "top", "-A")
+
+    assert yaml.safe_load(gpuslice(busy_t4, "top", "-o", "yaml").stdout) == overview
+    assert [node["name"] for node in overview["nodes"]] == ["a10", "a100", "t4"]
+    assert [each["memoryMiB"] for each in overview["nodes"][2]["cards"][0]["tenants"]] == [7000, 2000]
+    assert "and 2 in other namespaces" in gpuslice(busy_t4, "top", "-n", "default").stdout
+
+
+def test_top_watches_as_a_kubectl_plugin(cluster):
+    env = os.environ | {
+        "PATH": f"{PROGRAMS}:{os.environ['PATH']}",
+        "KUBECONFIG": str(cluster.sandbox.layout.kubeconfig),
+    }
+    command = [cluster.sandbox.layout.bin / "kubectl", "gpuslice", "top", "--watch", "--node=a10"]
+    with subprocess.Popen(command, env=env, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            assert any("GPU 0 A10" in line for line in process.stdout)
+            cluster.create(pod("newcomer", on="a10", mem=1234))
+            assert any("newcomer (main)" in line and "1234" in line for line in process.stdout)
+        finally:
+            process.send_signal(signal.SIGINT)
+        assert (process.wait(), process.stderr.read()) == (130, "")
+
+
+def test_no_color_turns_colour_off(cluster, monkeypatch):
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.delenv("NO_COLOR", raising=False)
+    green = "\x1b[32m"
+    assert green in gpuslice(cluster, "top").stdout
+
+    monkeypatch.setenv("NO_COLOR", "1")
+    assert green not in gpuslice(cluster, "top").stdout
+
+
+def test_why_gives_each_nodes_lack_and_a_change_that_really_fits(busy_t4):
+    cluster = busy_t4
+    cluster.create(pod("late", on="t4", mem=6500))
+    cluster.unschedulable("late")
+
+    answer = why(cluster, "late")
+
+    assert answer["asked"] == ["container main: 1 GPU with 6500 MiB"]
+    assert lacks(answer)["t4"] == ["GPU 0 lacks 590 MiB: it has 5910 MiB free (14910 allocatable, 9000 allocated)"]
+    assert lacks(answer)["a10"] == ["lacks the label kubernetes.io/hostname=t4 of the pod's nodeSelector"]
+    assert answer["changes"][0] == "ask for 5910 MiB instead of 6500 MiB: it then fits on t4"
+    assert f"end the reservation {cluster.namespace}/spare, which frees 2000 MiB on t4" in answer["changes"]
+    assert "Smallest change:\n  ask for 5910 MiB" in gpuslice(cluster, "why", "pod/late", "-A").stdout
+    cluster.create(pod("as-advised", on="t4", mem=5910))
+    cluster.bound("as-advised")
+    assert why(cluster, "as-advised")["summary"].startswith("has its slice (holds 5910 MiB of GPU 0 on node t4)")
+
+
+@pytest.mark.parametrize(
+    ("waiter", "lack", "change"),
+    [
+        (pod("w", on="t4", mem=1000, cores=50), "GPU 0 lacks 10% compute", "ask for 40% compute instead of 50%"),
+        (
+            pod("w", on="t4", gpu=2, mem=1000),
+            "has room on 1 of the 2 devices",
+            "add the annotation gpuslice.dev/colocate",
+        ),
+        (pod("w", on="t4", gpu=1), "GPU 0 carries 2 slices of 9000 MiB", "ask for 5910 MiB instead of a whole GPU"),
+        (
+            pod("w", container("a", mem=3000), container("b", mem=4000), on="t4"),
+            "has room for each slice, but not for all together",
+            "in container b, ask for 2910 MiB instead of 4000 MiB",
+        ),
+        (pod("w", mem=7000, spec={"nodeName": "t4"}), "GPU 0 lacks 1090 MiB", "ask for 5910 MiB"),
+        (allocation("w", memory="15000Mi", models=["T4"]), "GPU 0 lacks 90 MiB even when empty", "accept any GPU"),
+    ],
+    ids=["compute", "count", "whole", "containers", "pinned", "allocation"],
+)
+def test_why_knows_each_sort_of_shortage(busy_t4, waiter, lack, change):
+    busy_t4.create(waiter)
+
+    answer = why(busy_t4, "w")
+
+    assert lacks(answer)["t4"][0].startswith(lack)
+    assert answer["changes"][0].startswith(change)
+
+
+def test_why_follows_a_pod_to_the_allocation_that_it_names(busy_t4):
+    cluster = busy_t4
+    cluster.create(pod("first", uses="spare"))
+    cluster.bound("first")
+    cluster.create(allocation("large", on="t4", memory="7000Mi"))
+    cluster.in_phase("GPUAllocation", "large", "Pending")
+    cluster.create(pod("second", uses="spare"), pod("lost", uses="absent"), pod("behind", uses="large"))
+
+    answers = {each["name"]: each for each in as_json(cluster, "why", "-n", cluster.namespace)["items"]}
+
+    assert answers.keys() == {"second", "lost", "behind", "large"}
+    assert answers["second"]["summary"] == "waits: GPUAllocation spare is Exclusive and in use by pod first"
+    assert "there is no declared GPUAllocation absent" in answers["lost"]["summary"]
+    assert answers["behind"]["changes"][0].startswith("ask for 5910 MiB")
+
+
+def test_why_passes_on_the_schedulers_reason_where_devices_have_room(cluster):
+    cluster.create(pod("hungry", mem=1000, limits={"cpu": 200}))
+    cluster.unschedulable("hungry", "Insufficient cpu")
+
+    answer = why(cluster, "hungry")
+
+    assert "although devices have room" in answer["summary"]
+    assert "Insufficient cpu" in answer["recorded"]
+
+
+def test_a_tenant_gets_the_recorded_reason_in_the_contexts_namespace(busy_t4):
+    busy_t4.create(pod("late", on="t4", mem=6500))
+    busy_t4.unschedulable("late")
+    login = user_with(busy_t4, "view")
+
+    result = gpuslice(busy_t4, "why", "late", kubeconfig=login)
+
+    assert result.exit_code == 0
+    assert "GPU 0 has 5910 MiB free" in result.stdout
+    assert "ask for that right" in gpuslice(busy_t4, "top", kubeconfig=login).stderr
+
+
+@pytest.mark.parametrize(
+    ("arguments", "saying"),
+    [
+        ("why nobody", "there is no pod or GPUAllocation nobody in namespace default"),
+        ("why deployment/x", "write NAME, pod/NAME or gpualloc/NAME"),
+        ("top --node=nowhere", "--node: there is no GPUNode nowhere"),
+        ("top --watch --node=nowhere", "--node: there is no GPUNode nowhere"),
+        ("doctor --context=other", "has no context 'other'; pass --context with one that it has: sandbox"),
+        ("doctor --before-install --values=/absent", "--values: cannot read /absent"),
+        ("uninstall --node=cpu", "--node: gpuslice has nothing on a node cpu"),
+    ],
+)
+def test_bad_input_gets_its_remedy(cluster, arguments, saying):
+    result = gpuslice(cluster, *arguments.split())
+
+    assert (result.exit_code, result.stdout) == (1, "")
+    assert saying in result.stderr
+
+
+@pytest.mark.parametrize("content", [None, "", "just words", "{a: [", "contexts: 3"])
+def test_a_kubeconfig_that_is_none_is_refused_plainly(cluster, tmp_path, content):
+    if content is not None:
+        (tmp_path / "config").write_text(content)
+
+    result = gpuslice(cluster, "top", kubeconfig=tmp_path / "config")
+
+    assert result.exit_code == 1
+    assert result.stderr.startswith("error: no credentials for a cluster")
+
+
+def test_events_tell_of_slices_waits_and_sick_cards(busy_t4):
+    cluster = busy_t4
+    cluster.create(pod("user", uses="spare"), allocation("large", on="t4", memory="7000Mi"))
+
+    cluster.event("big", "container main: holds 7000 MiB of GPU 0 on node t4")
+    cluster.event("user", "GPUAllocation spare: holds 2000 MiB")
+    cluster.event("large", "GPU 0 has 5910 MiB free")
+    cluster.sandbox.fault("t4", 0, "lost")
+    try:
+        cluster.event("user", "GPU 0 of node t4 is unhealthy")
+        eventually(
+            lambda: "GPU 0 is unhealthy" in kubectl(cluster, "describe", "gpunode/t4").stdout.partition("Events:")[2]
+        )
+    finally:
+        cluster.sandbox.fault("t4", 0, "clear")
+
+
+def test_doctor_passes_a_sound_cluster_and_warns_of_a_sick_card(cluster):
+    eventually(lambda: findings(cluster) == (0, []))
+
+    cluster.sandbox.fault("a100", 1, "lost")
+    try:
+        eventually(lambda: "1 of 2" in json.dumps(cluster.get("GPUNode", "a100")["status"]["conditions"]))
+        assert [(each["level"], each["check"]) for each in findings(cluster)[1]] == [("warning", "agents")]
+        assert (findings(cluster)[0], findings(cluster, "--strict")[0]) == (0, 1)
+    finally:
+        cluster.sandbox.fault("a100", 1, "clear")
+
+
+def test_doctor_finds_a_dead_webhook_a_missing_agent_and_a_runtime_without_cdi(cluster):
+    runtime = json.dumps({"status": {"nodeInfo": {"containerRuntimeVersion": "containerd://1.6.20"}}})
+    assert kubectl(cluster, "patch", "node/cpu", "--subresource=status", f"--patch={runtime}").returncode == 0
+    cluster.patch("Node", "cpu", {"metadata": {"labels": {"gpuslice.dev/managed": "true"}}})
+    cluster.sandbox.kill("operator")
+    try:
+        status, found = findings(cluster)
+    finally:
+        cluster.sandbox.start("operator")
+        cluster.patch("Node", "cpu", {"metadata": {"labels": {"gpuslice.dev/managed": None}}})
+
+    faults = {each["check"]: each["message"] for each in found if each["level"] == "fault"}
+    assert status == 1
+    assert faults.keys() == {"webhook", "agents", "cdi"}
+    assert "connection refused" in faults["webhook"]
+    assert (faults["agents"], faults["cdi"]) == ("cpu: no agent has reported", "cpu: containerd://1.6.20 has no CDI")
