@@ -1,0 +1,1 @@
+../../../nodeagent/limiter/cuda_api.h
