@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 import yaml
 from pydantic import AfterValidator, ConfigDict, Field, ValidationError, field_validator, model_validator
@@ -12,14 +12,16 @@ from gpuslice_crds import names
 from gpuslice_crds.base import Model, Vendor
 from gpuslice_sandbox.errors import SandboxError
 
-_FAULT = re.compile(r"lost|no-numa|no-memory-info|mig|clear|(xid|unmanaged)=\d{1,9}", re.A)
+_FAULT = re.compile(r"lost|hung|failing|no-numa|no-memory-info|mig|clear|(xid|unmanaged)=\d{1,9}", re.A)
+
+Wiring = Literal["none", "pairs", "switch"]
+"""NVLink: bridges between cards 0 and 1, 2 and 3 and so on, or an NVSwitch."""
 
 
 def check_fault(fault: str) -> str:
     if not _FAULT.fullmatch(fault):
-        raise ValueError(
-            f"{fault!r} is no fault; use lost, xid=N, no-numa, no-memory-info, mig, unmanaged=MIB or clear"
-        )
+        known = "lost, hung, failing, xid=N, no-numa, no-memory-info, mig, unmanaged=MIB or clear"
+        raise ValueError(f"{fault!r} is no fault; use {known}")
     return fault
 
 
@@ -34,6 +36,7 @@ class FleetDevice(_Strict):
     reserved_mib: int = Field(default=0, ge=0)
     unmanaged_mib: int = Field(default=0, ge=0)
     count: int = Field(default=1, ge=1, le=64)
+    nvlink: Wiring = "none"
     faults: tuple[Annotated[str, AfterValidator(check_fault)], ...] = ()
 
     @model_validator(mode="after")

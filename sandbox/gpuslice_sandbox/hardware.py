@@ -6,18 +6,25 @@ import os
 import shutil
 import stat
 import uuid
+from collections.abc import Sequence
 from pathlib import Path
+from typing import get_args
 
 from pydantic import BaseModel, TypeAdapter
 
 from gpuslice_crds.base import Json, Vendor
 from gpuslice_sandbox import ascend_driver, image
 from gpuslice_sandbox.errors import SandboxError
-from gpuslice_sandbox.fleet import FleetNode
+from gpuslice_sandbox.fleet import FleetNode, Wiring
 from gpuslice_sandbox.shell import run
 
 _SOURCES = Path(__file__).parent / "drivers"
-_LIBRARIES = {"libnvidia-ml.so.1": "nvml.c", "libcuda.so.1": "cuda.c"}
+_LIBRARIES = {
+    "libnvidia-ml.so.1": ["nvml.c", "usage.c"],
+    "libcuda.so.1": ["cuda.c", "cuda_lookup.c", "cuda_memory.c", "cuda_work.c", "usage.c"],
+}
+_PROGRAMS = {"list-gpus": "list_gpus.c", "use-gpu": "use_gpu.c"}
+_FLAGS = ("lost", "no-memory-info", "mig", "needs-reset", "hung", "failing")
 _NVIDIA_MAJOR = 195
 _CONTROL_MINORS = {"nvidiactl": 255, "nvidia-uvm": 253, "nvidia-uvm-tools": 252}
 
@@ -31,6 +38,7 @@ class Card(BaseModel):
     reserved_mib: int
     unmanaged_mib: int
     numa_node: int
+    nvlink: Wiring = "none"
     faults: set[str] = set()
     xid: int = 0
     xids_raised: int = 0
@@ -51,8 +59,8 @@ class Card(BaseModel):
     def line(self) -> str:
         """In the form that drivers/cards.h reads."""
         amounts = [self.memory_mib, self.reserved_mib, self.unmanaged_mib, self.xid, self.xids_raised]
-        flags = [int(fault in self.faults) for fault in ("lost", "no-memory-info", "mig", "needs-reset")]
-        return " ".join(map(str, [self.uuid, self.index, *amounts, *flags, self.model]))
+        wiring, flags = get_args(Wiring).index(self.nvlink), [int(fault in self.faults) for fault in _FLAGS]
+        return " ".join(map(str, [self.uuid, self.index, *amounts, wiring, *flags, self.model]))
 
     def npu_line(self) -> str:
         """In the form that drivers/dcmi.c reads. An NPU has no Xids, so a serious one stands for a critical alarm."""
@@ -73,7 +81,7 @@ def cards_of(node: FleetNode) -> list[Card]:
             uuid=_uuid(device.vendor, f"{index}.{node.name}"),
             index=index,
             numa_node=2 * index // len(devices),
-            **device.model_dump(include={"vendor", "model", "memory_mib", "reserved_mib", "unmanaged_mib"}),
+            **device.model_dump(include={"vendor", "model", "memory_mib", "reserved_mib", "unmanaged_mib", "nvlink"}),
         )
         for fault in device.faults:
             card.suffer(fault)
@@ -87,21 +95,16 @@ def _uuid(vendor: Vendor, seed: str) -> str:
     return f"GPU-{uuid.uuid5(uuid.NAMESPACE_DNS, seed)}"
 
 
-def build_drivers(folder: Path) -> None:
+def build_drivers(folder: Path, options: Sequence[str] = ()) -> None:
     compiler = os.environ.get("CC", "cc").split()
     if not shutil.which(compiler[0]):
         raise SandboxError(f"the simulated drivers need a C compiler, and {compiler[0]} is missing; install gcc")
-    compile_ = [*compiler, "-O1", "-Wall", "-Wextra"]
-    for name, source in (_LIBRARIES | {ascend_driver.LIBRARY: "dcmi.c"}).items():
-        shared = ["-shared", "-fPIC", f"-Wl,-Bsymbolic,-soname,{name}"]
-        run(*compile_, *shared, _SOURCES / source, "-o", folder / name)
-    run(
-        *compile_,
-        _SOURCES / "list_gpus.c",
-        *(folder / name for name in _LIBRARIES),
-        "-o",
-        folder / "list-gpus",
-    )
+    compile_ = [*compiler, "-D_GNU_SOURCE", "-O1", "-Wall", "-Wextra", *options]
+    for name, sources in (_LIBRARIES | {ascend_driver.LIBRARY: ["dcmi.c"]}).items():
+        shared = ["-shared", "-fPIC", f"-Wl,-Bsymbolic,-soname,{name}", "-pthread", "-ldl"]
+        run(*compile_, *(_SOURCES / source for source in sources), *shared, "-o", folder / name)
+    for name, source in _PROGRAMS.items():
+        run(*compile_, _SOURCES / source, *(folder / library for library in _LIBRARIES), "-o", folder / name)
 
 
 class Hardware:
@@ -116,6 +119,9 @@ class Hardware:
 
     def save(self, cards: list[Card]) -> None:
         self.driver_state.mkdir(parents=True, exist_ok=True)
+        usage = self.driver_state / "usage"  # Every process that uses a card writes to it, whatever its user.
+        usage.touch()
+        usage.chmod(0o666)
         (self._folder / "cards.json").write_bytes(_CARDS.dump_json(cards))
         for card in cards:
             numa = self.sysfs / f"bus/pci/devices/0000:{card.index + 1:02x}:00.0/numa_node"
@@ -143,8 +149,9 @@ class Hardware:
 
     def write_toolkit_spec(self, drivers: Path) -> Path:
         """Makes the device nodes, and the CDI spec that NVIDIA's container toolkit would write for them."""
-        mounts = {image.library_folder() / name: drivers / name for name in _LIBRARIES} | {
-            Path("/usr/bin/list-gpus"): drivers / "list-gpus",
+        mounts = {
+            **{image.library_folder() / name: drivers / name for name in _LIBRARIES},
+            **{Path("/usr/bin", name): drivers / name for name in _PROGRAMS},
             Path("/run/simulated-driver"): self.driver_state,
         }
         spec = {
@@ -166,7 +173,7 @@ class Hardware:
                     {
                         "hostPath": str(source),
                         "containerPath": str(target),
-                        "options": ["ro", "nodev", "bind"],
+                        "options": ["rw" if source == self.driver_state else "ro", "nodev", "bind"],
                     }
                     for target, source in mounts.items()
                 ],

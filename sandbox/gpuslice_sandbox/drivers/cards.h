@@ -8,21 +8,28 @@
 #define MAX_CARDS 64
 #define MIB (1024ULL * 1024ULL)
 
+enum wiring { NO_NVLINK, BRIDGED_PAIRS, NVSWITCH };
+
 struct card {
     char uuid[48];
     unsigned minor;
     unsigned long long memory_mib, reserved_mib, unmanaged_mib;
-    unsigned xid, xids_raised;
-    int lost, no_memory_info, mig, needs_reset;
+    unsigned xid, xids_raised, wiring;
+    int lost, no_memory_info, mig, needs_reset, hung, failing;
     char model[96];
 };
 
-/* Returns how many cards the caller can see, or -1 if there is no driver. */
-static int read_cards(struct card cards[MAX_CARDS])
+static inline const char *driver_folder(void)
 {
     const char *on_host = getenv("SIMULATED_DRIVER");
+    return on_host ? on_host : "/run/simulated-driver";
+}
+
+/* Returns how many cards the caller can see, or -1 if there is no driver. */
+static inline int read_cards(struct card cards[MAX_CARDS])
+{
     char path[4096];
-    snprintf(path, sizeof path, "%s/cards", on_host ? on_host : "/run/simulated-driver");
+    snprintf(path, sizeof path, "%s/cards", driver_folder());
     FILE *file = fopen(path, "re");
     if (!file)
         return -1;
@@ -30,12 +37,12 @@ static int read_cards(struct card cards[MAX_CARDS])
     int count = 0;
     struct card c;
     while (count < MAX_CARDS &&
-           fscanf(file, "%47s %u %llu %llu %llu %u %u %d %d %d %d %95[^\n]", c.uuid, &c.minor, &c.memory_mib,
-                  &c.reserved_mib, &c.unmanaged_mib, &c.xid, &c.xids_raised, &c.lost, &c.no_memory_info, &c.mig,
-                  &c.needs_reset, c.model) == 12) {
+           fscanf(file, "%47s %u %llu %llu %llu %u %u %u %d %d %d %d %d %d %95[^\n]", c.uuid, &c.minor, &c.memory_mib,
+                  &c.reserved_mib, &c.unmanaged_mib, &c.xid, &c.xids_raised, &c.wiring, &c.lost, &c.no_memory_info,
+                  &c.mig, &c.needs_reset, &c.hung, &c.failing, c.model) == 15) {
         /* As with the real driver, a container sees only the cards whose device nodes it has. */
         snprintf(path, sizeof path, "/dev/nvidia%u", c.minor);
-        if (on_host || access(path, F_OK) == 0)
+        if (getenv("SIMULATED_DRIVER") || access(path, F_OK) == 0)
             cards[count++] = c;
     }
     fclose(file);

@@ -1,192 +1,273 @@
-/* A simulated libnvidia-ml.so.1: the calls of inventory and health, with NVML's names, layouts and errors. */
-#include <stdint.h>
+/* A simulated libnvidia-ml.so.1: the calls of inventory, health and usage, with NVML's names, layouts and errors. */
 #include <string.h>
+#include <sys/time.h>
 
-#include "cards.h"
+#include "nvml_api.h"
+#include "usage.h"
 
-enum {
-    SUCCESS = 0,
-    INVALID_ARGUMENT = 2,
-    NOT_SUPPORTED = 3,
-    NO_PERMISSION = 4,
-    INSUFFICIENT_SIZE = 7,
-    DRIVER_NOT_LOADED = 9,
-    TIMEOUT = 10,
-    GPU_IS_LOST = 15,
-    ARGUMENT_VERSION_MISMATCH = 25,
+enum { POLL_MS = 100, LINKS = 4, SAMPLE_NS = 166000000, LONGEST_SAMPLE_NS = 1000000000 };
+
+struct nvmlEventSet_st {
+    struct { int registered; unsigned xids_seen; } cards[MAX_CARDS];
 };
-enum { EVENT_XID = 8, FIELD_RECOVERY_ACTION = 230, MEMORY_V2 = 0x02000028, POLL_MS = 100 };
 
 /* A handle is the card's index plus one. */
-typedef uintptr_t handle;
+static nvmlDevice_t handle_of(uintptr_t index) { return (nvmlDevice_t)(index + 1); }
+static uintptr_t index_of(nvmlDevice_t device) { return (uintptr_t)device - 1; }
 
-struct memory { unsigned long long total, free, used; };
-struct memory_v2 { unsigned version; unsigned long long total, reserved, free, used; };
-struct pci { char legacy_id[16]; unsigned domain, bus, device, device_id, subsystem_id; char bus_id[32]; };
-struct process { unsigned pid; unsigned long long memory; unsigned gpu_instance, compute_instance; };
-struct field { unsigned id, scope; long long timestamp, latency; unsigned type, result; unsigned long long value; };
-struct event { handle device; unsigned long long type, data; unsigned gpu_instance, compute_instance; };
-struct event_set { struct { int registered; unsigned xids_seen; } cards[MAX_CARDS]; };
-
-static int look_up(handle device, struct card *card)
+static nvmlReturn_t look_up(nvmlDevice_t device, struct card *card)
 {
-    struct card cards[MAX_CARDS];
-    int count = read_cards(cards);
-    if (count < 0)
-        return DRIVER_NOT_LOADED;
-    if (device < 1 || device > (handle)count)
-        return INVALID_ARGUMENT;
-    *card = cards[device - 1];
-    return card->lost ? GPU_IS_LOST : SUCCESS;
+    for (;; usleep(POLL_MS * 1000)) {
+        struct card cards[MAX_CARDS];
+        int count = read_cards(cards);
+        if (count < 0 || !usage_open())
+            return NVML_ERROR_DRIVER_NOT_LOADED;
+        if (index_of(device) >= (uintptr_t)count)
+            return NVML_ERROR_INVALID_ARGUMENT;
+        *card = cards[index_of(device)];
+        if (!card->hung)
+            return card->lost ? NVML_ERROR_GPU_IS_LOST : card->failing ? NVML_ERROR_UNKNOWN : NVML_SUCCESS;
+    }
 }
 
-#define LOOK_UP(device)                       \
-    struct card card;                         \
-    int status = look_up((device), &card);    \
-    if (status != SUCCESS)                    \
-        return status
+#define LOOK_UP(device)                             \
+    struct card card;                               \
+    nvmlReturn_t status = look_up((device), &card); \
+    if (status != NVML_SUCCESS)                     \
+    return status
 
-static int copy_text(char *out, unsigned size, const char *text)
+static nvmlReturn_t copy_text(char *out, unsigned size, const char *text)
 {
-    return (unsigned)snprintf(out, size, "%s", text) < size ? SUCCESS : INSUFFICIENT_SIZE;
+    return (unsigned)snprintf(out, size, "%s", text) < size ? NVML_SUCCESS : NVML_ERROR_INSUFFICIENT_SIZE;
 }
 
-int nvmlDeviceGetCount_v2(unsigned *count)
+nvmlReturn_t nvmlDeviceGetCount_v2(unsigned *count)
 {
     struct card cards[MAX_CARDS];
     int found = read_cards(cards);
     *count = found < 0 ? 0 : found;
-    return found < 0 ? DRIVER_NOT_LOADED : SUCCESS;
+    return found < 0 ? NVML_ERROR_DRIVER_NOT_LOADED : NVML_SUCCESS;
 }
 
-int nvmlInit_v2(void)
+nvmlReturn_t nvmlInit_v2(void)
 {
     unsigned count;
     return nvmlDeviceGetCount_v2(&count);
 }
 
-int nvmlInitWithFlags(unsigned flags) { return (void)flags, nvmlInit_v2(); }
-int nvmlShutdown(void) { return SUCCESS; }
-const char *nvmlErrorString(int error) { return error ? "Simulated error" : "Success"; }
+nvmlReturn_t nvmlInitWithFlags(unsigned flags) { return (void)flags, nvmlInit_v2(); }
+nvmlReturn_t nvmlShutdown(void) { return usage_close(), NVML_SUCCESS; }
+const char *nvmlErrorString(nvmlReturn_t error) { return error ? "Simulated error" : "Success"; }
 
-int nvmlDeviceGetHandleByIndex_v2(unsigned index, handle *device)
+nvmlReturn_t nvmlDeviceGetHandleByIndex_v2(unsigned index, nvmlDevice_t *device)
 {
-    LOOK_UP((handle)index + 1);
-    *device = (handle)index + 1;
-    return SUCCESS;
+    LOOK_UP(handle_of(index));
+    *device = handle_of(index);
+    return NVML_SUCCESS;
 }
 
-int nvmlDeviceGetUUID(handle device, char *out, unsigned size)
+nvmlReturn_t nvmlDeviceGetHandleByUUID(const char *uuid, nvmlDevice_t *device)
+{
+    struct card cards[MAX_CARDS];
+    for (int index = read_cards(cards) - 1; index >= 0; index--)
+        if (strcmp(cards[index].uuid, uuid) == 0)
+            return nvmlDeviceGetHandleByIndex_v2(index, device);
+    return NVML_ERROR_NOT_FOUND;
+}
+
+nvmlReturn_t nvmlDeviceGetUUID(nvmlDevice_t device, char *out, unsigned size)
 {
     LOOK_UP(device);
     return copy_text(out, size, card.uuid);
 }
 
-int nvmlDeviceGetName(handle device, char *out, unsigned size)
+nvmlReturn_t nvmlDeviceGetName(nvmlDevice_t device, char *out, unsigned size)
 {
     LOOK_UP(device);
     return copy_text(out, size, card.model);
 }
 
-int nvmlDeviceGetMinorNumber(handle device, unsigned *minor)
+nvmlReturn_t nvmlDeviceGetMinorNumber(nvmlDevice_t device, unsigned *minor)
 {
     LOOK_UP(device);
     *minor = card.minor;
-    return SUCCESS;
+    return NVML_SUCCESS;
 }
 
-int nvmlDeviceGetPciInfo_v3(handle device, struct pci *pci)
+static nvmlReturn_t describe_bus(unsigned bus, nvmlPciInfo_t *pci)
+{
+    *pci = (nvmlPciInfo_t){.bus = bus};
+    snprintf(pci->busId, sizeof pci->busId, "00000000:%02X:00.0", bus);
+    return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetPciInfo_v3(nvmlDevice_t device, nvmlPciInfo_t *pci)
 {
     LOOK_UP(device);
-    *pci = (struct pci){.bus = card.minor + 1};
-    snprintf(pci->bus_id, sizeof pci->bus_id, "00000000:%02X:00.0", pci->bus);
-    return SUCCESS;
+    return describe_bus(card.minor + 1, pci);
 }
 
-int nvmlDeviceGetMigMode(handle device, unsigned *current, unsigned *pending)
+#define LOOK_UP_LINK(device, link)                                                       \
+    LOOK_UP(device);                                                                     \
+    if (card.wiring == NO_NVLINK || (link) >= LINKS)                                     \
+    return card.wiring == NO_NVLINK ? NVML_ERROR_NOT_SUPPORTED : NVML_ERROR_INVALID_ARGUMENT
+
+/* The first link is down, so that a reader has to look further. */
+nvmlReturn_t nvmlDeviceGetNvLinkState(nvmlDevice_t device, unsigned link, nvmlEnableState_t *state)
+{
+    LOOK_UP_LINK(device, link);
+    *state = link ? NVML_FEATURE_ENABLED : NVML_FEATURE_DISABLED;
+    return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetNvLinkRemoteDeviceType(nvmlDevice_t device, unsigned link, nvmlIntNvLinkDeviceType_t *type)
+{
+    LOOK_UP_LINK(device, link);
+    *type = card.wiring == NVSWITCH ? NVML_NVLINK_DEVICE_TYPE_SWITCH : NVML_NVLINK_DEVICE_TYPE_GPU;
+    return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetNvLinkRemotePciInfo_v2(nvmlDevice_t device, unsigned link, nvmlPciInfo_t *pci)
+{
+    LOOK_UP_LINK(device, link);
+    return describe_bus(card.wiring == NVSWITCH ? 0xF0 + link : (card.minor ^ 1) + 1, pci);
+}
+
+nvmlReturn_t nvmlDeviceGetMigMode(nvmlDevice_t device, unsigned *current, unsigned *pending)
 {
     LOOK_UP(device);
     *current = *pending = card.mig;
-    return card.mig ? SUCCESS : NOT_SUPPORTED;
+    return card.mig ? NVML_SUCCESS : NVML_ERROR_NOT_SUPPORTED;
 }
 
-int nvmlDeviceGetMemoryInfo_v2(handle device, struct memory_v2 *memory)
+nvmlReturn_t nvmlDeviceGetMemoryInfo_v2(nvmlDevice_t device, nvmlMemory_v2_t *memory)
 {
     LOOK_UP(device);
-    if (memory->version != MEMORY_V2)
-        return ARGUMENT_VERSION_MISMATCH;
+    if (memory->version != nvmlMemory_v2)
+        return NVML_ERROR_ARGUMENT_VERSION_MISMATCH;
     if (card.no_memory_info || card.mig)
-        return card.mig ? NO_PERMISSION : NOT_SUPPORTED;
+        return card.mig ? NVML_ERROR_NO_PERMISSION : NVML_ERROR_NOT_SUPPORTED;
     memory->total = card.memory_mib * MIB;
     memory->reserved = card.reserved_mib * MIB;
-    memory->used = card.unmanaged_mib * MIB;
+    memory->used = usage_used_bytes(&card);
     unsigned long long taken = memory->reserved + memory->used;
     memory->free = taken < memory->total ? memory->total - taken : 0;
-    return SUCCESS;
+    return NVML_SUCCESS;
 }
 
-int nvmlDeviceGetMemoryInfo(handle device, struct memory *memory)
+nvmlReturn_t nvmlDeviceGetMemoryInfo(nvmlDevice_t device, nvmlMemory_t *memory)
 {
-    struct memory_v2 full = {.version = MEMORY_V2};
-    int status = nvmlDeviceGetMemoryInfo_v2(device, &full);
-    *memory = (struct memory){full.total, full.free, full.reserved + full.used};
+    nvmlMemory_v2_t full = {.version = nvmlMemory_v2};
+    nvmlReturn_t status = nvmlDeviceGetMemoryInfo_v2(device, &full);
+    *memory = (nvmlMemory_t){full.total, full.free, full.reserved + full.used};
     return status;
 }
 
 /* Unmanaged memory belongs to PID 1, which is always there and holds no slice. */
-int nvmlDeviceGetComputeRunningProcesses_v3(handle device, unsigned *count, struct process *processes)
+nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v3(nvmlDevice_t device, unsigned *count, nvmlProcessInfo_t *processes)
 {
     LOOK_UP(device);
     if (card.mig)
-        return NO_PERMISSION;
+        return NVML_ERROR_NO_PERMISSION;
+    struct use uses[MAX_PROCESSES + 1];
     unsigned room = *count;
-    *count = card.unmanaged_mib > 0;
+    *count = usage_list(&card, uses);
+    if (card.unmanaged_mib)
+        uses[(*count)++] = (struct use){.pid = 1, .bytes = card.unmanaged_mib * MIB};
     if (room < *count)
-        return INSUFFICIENT_SIZE;
-    if (*count)
-        processes[0] = (struct process){1, card.unmanaged_mib * MIB, ~0u, ~0u};
-    return SUCCESS;
+        return NVML_ERROR_INSUFFICIENT_SIZE;
+    for (unsigned each = 0; each < *count; each++)
+        processes[each] = (nvmlProcessInfo_t){uses[each].pid, uses[each].bytes, ~0u, ~0u};
+    return NVML_SUCCESS;
 }
 
-int nvmlDeviceGetGraphicsRunningProcesses_v3(handle device, unsigned *count, struct process *processes)
+nvmlReturn_t nvmlDeviceGetGraphicsRunningProcesses_v3(nvmlDevice_t device, unsigned *count, nvmlProcessInfo_t *processes)
 {
     LOOK_UP(device);
     (void)processes;
     *count = 0;
-    return SUCCESS;
+    return NVML_SUCCESS;
 }
 
-int nvmlDeviceGetFieldValues(handle device, int count, struct field *fields)
+/* A card is sampled six times a second at most, in whole percent, and idle processes are left out. */
+static struct sampler {
+    uint64_t taken_ns, busy_ns[MAX_PROCESSES];
+    unsigned count;
+    nvmlProcessUtilizationSample_t samples[MAX_PROCESSES];
+} samplers[MAX_CARDS];
+
+static void sample(const struct card *card, struct sampler *sampler)
+{
+    uint64_t now = monotonic_ns(), window = now - sampler->taken_ns;
+    if (window < SAMPLE_NS)
+        return;
+    struct use uses[MAX_PROCESSES];
+    struct timeval clock;
+    gettimeofday(&clock, NULL);
+    sampler->count = 0;
+    for (unsigned each = 0, count = usage_list(card, uses); each < count; each++) {
+        uint64_t *before = &sampler->busy_ns[uses[each].slot];
+        unsigned percent = ((uses[each].busy_ns - *before) * 100 + window / 2) / window;
+        *before = uses[each].busy_ns;
+        if (percent && sampler->taken_ns)
+            sampler->samples[sampler->count++] = (nvmlProcessUtilizationSample_t){
+                uses[each].pid, clock.tv_sec * 1000000ULL + clock.tv_usec, percent < 100 ? percent : 100, 0, 0, 0};
+    }
+    if (sampler->count || window > LONGEST_SAMPLE_NS)
+        sampler->taken_ns = now;
+}
+
+nvmlReturn_t nvmlDeviceGetProcessUtilization(nvmlDevice_t device, nvmlProcessUtilizationSample_t *samples,
+                                             unsigned *count, unsigned long long last_seen)
+{
+    LOOK_UP(device);
+    struct sampler *sampler = &samplers[index_of(device)];
+    if (card.mig)
+        return NVML_ERROR_NOT_SUPPORTED;
+    if (!samples) { /* A call for the size is answered with the most that there can be. */
+        *count = MAX_PROCESSES;
+        return NVML_ERROR_INSUFFICIENT_SIZE;
+    }
+    sample(&card, sampler);
+    if (!sampler->count || sampler->samples[0].timeStamp <= last_seen)
+        return NVML_ERROR_NOT_FOUND;
+    *count = sampler->count < *count ? sampler->count : *count;
+    memcpy(samples, sampler->samples, *count * sizeof *samples);
+    return NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetFieldValues(nvmlDevice_t device, int count, nvmlFieldValue_t *fields)
 {
     LOOK_UP(device);
     for (int i = 0; i < count; i++) {
-        fields[i].type = 1; /* unsigned int */
-        fields[i].result = fields[i].id == FIELD_RECOVERY_ACTION ? SUCCESS : NOT_SUPPORTED;
-        fields[i].value = card.needs_reset;
+        bool known = fields[i].fieldId == NVML_FI_DEV_GET_GPU_RECOVERY_ACTION;
+        fields[i].valueType = NVML_VALUE_TYPE_UNSIGNED_INT;
+        fields[i].nvmlReturn = known ? NVML_SUCCESS : NVML_ERROR_NOT_SUPPORTED;
+        fields[i].value.uiVal = card.needs_reset;
     }
-    return SUCCESS;
+    return NVML_SUCCESS;
 }
 
-int nvmlEventSetCreate(struct event_set **set)
+nvmlReturn_t nvmlEventSetCreate(nvmlEventSet_t *set)
 {
     *set = calloc(1, sizeof **set);
-    return *set ? SUCCESS : INSUFFICIENT_SIZE;
+    return *set ? NVML_SUCCESS : NVML_ERROR_INSUFFICIENT_SIZE;
 }
 
-int nvmlEventSetFree(struct event_set *set) { return free(set), SUCCESS; }
+nvmlReturn_t nvmlEventSetFree(nvmlEventSet_t set) { return free(set), NVML_SUCCESS; }
 
 /* Events from before the registration are lost, as they are with the real driver. */
-int nvmlDeviceRegisterEvents(handle device, unsigned long long types, struct event_set *set)
+nvmlReturn_t nvmlDeviceRegisterEvents(nvmlDevice_t device, unsigned long long types, nvmlEventSet_t set)
 {
     LOOK_UP(device);
-    if (types != EVENT_XID)
-        return NOT_SUPPORTED;
-    set->cards[device - 1].registered = 1;
-    set->cards[device - 1].xids_seen = card.xids_raised;
-    return SUCCESS;
+    if (types != nvmlEventTypeXidCriticalError)
+        return NVML_ERROR_NOT_SUPPORTED;
+    set->cards[index_of(device)].registered = 1;
+    set->cards[index_of(device)].xids_seen = card.xids_raised;
+    return NVML_SUCCESS;
 }
 
-int nvmlEventSetWait_v2(struct event_set *set, struct event *event, unsigned timeout_ms)
+nvmlReturn_t nvmlEventSetWait_v2(nvmlEventSet_t set, nvmlEventData_t *event, unsigned timeout_ms)
 {
     for (unsigned waited = 0;; waited += POLL_MS) {
         struct card cards[MAX_CARDS];
@@ -194,12 +275,12 @@ int nvmlEventSetWait_v2(struct event_set *set, struct event *event, unsigned tim
         for (int i = 0; i < count; i++) {
             if (set->cards[i].registered && cards[i].xid && set->cards[i].xids_seen != cards[i].xids_raised) {
                 set->cards[i].xids_seen = cards[i].xids_raised;
-                *event = (struct event){(handle)i + 1, EVENT_XID, cards[i].xid, ~0u, ~0u};
-                return SUCCESS;
+                *event = (nvmlEventData_t){handle_of(i), nvmlEventTypeXidCriticalError, cards[i].xid, ~0u, ~0u};
+                return NVML_SUCCESS;
             }
         }
         if (waited >= timeout_ms)
-            return TIMEOUT;
-        usleep(POLL_MS * 1000);
+            return NVML_ERROR_TIMEOUT;
+        usleep((timeout_ms - waited < POLL_MS ? timeout_ms - waited : POLL_MS) * 1000);
     }
 }
