@@ -35,10 +35,14 @@ static const struct signature { const char *base; int since; const char *suffix;
     {"cuMemGetInfo", 3020, "_v2"},
     {"cuStreamBeginCapture", 10010, "_v2"},
     {"cuStreamGetCtx", 12050, "_v2"},
-#ifdef FUTURE_SIGNATURE /* For a test of what the limiter does when a driver is newer than it. */
-    FUTURE_SIGNATURE,
+#ifdef FUTURE_SIGNATURE
+    {"cuMemAllocManaged", 99000, "_v2"},
 #endif
 };
+
+#ifdef FUTURE_SIGNATURE /* For a test of what the limiter does when a driver is newer than it. */
+CUresult cuMemAllocManaged_v2(void) { return CUDA_ERROR_INVALID_VALUE; }
+#endif
 
 /* By libc's own dlsym, past any that is preloaded: the real driver hands out its own addresses too. */
 static void *own_function(const char *base, const char *suffix, const char *twin)

@@ -137,8 +137,9 @@ CUresult cuGraphAddMemAllocNode(NEW_NODE, size_t count, CUDA_MEM_ALLOC_NODE_PARA
 
 CUresult cuGraphAddNode(NEW_NODE, size_t count, CUgraphNodeParams *what)
 {
-    bool allocates = what->type == CU_GRAPH_NODE_TYPE_MEM_ALLOC;
-    return allocates ? cuGraphAddMemAllocNode(node, graph, after, count, &what->alloc) : CUDA_SUCCESS;
+    graph->bytes += what->type == CU_GRAPH_NODE_TYPE_MEM_ALLOC ? what->alloc.bytesize : 0;
+    *node = (CUgraphNode)graph;
+    return CUDA_SUCCESS;
 }
 
 CUresult cuGraphAddNode_v2(NEW_NODE, const CUgraphEdgeData *edges, size_t count, CUgraphNodeParams *what)

@@ -35,6 +35,7 @@ static const char USAGE[] =
     "  churn=SECONDS    allocate and free at random\n"
     "  kernels=SECONDS  keep the device busy, and print the kernels done each second\n"
     "  graphs=SECONDS   the same, through a graph\n"
+    "  sleep=SECONDS    do nothing for that long\n"
     "  hold             wait to be stopped\n";
 
 #define PTX_HEAD ".version 6.0\n.target sm_52\n.address_size 64\n"
@@ -152,6 +153,8 @@ static int perform(const char *step)
         churn(amount);
     } else if (sscanf(step, "kernels=%zu", &amount) == 1 || sscanf(step, "graphs=%zu", &amount) == 1) {
         keep_busy(amount, step[0] == 'g');
+    } else if (sscanf(step, "sleep=%zu", &amount) == 1) {
+        sleep(amount);
     } else if (strcmp(step, "hold") == 0) {
         pause();
     } else {
