@@ -77,6 +77,7 @@ async def keep_ready(nodes: list[str]) -> None:
             lease = {
                 "apiVersion": "coordination.k8s.io/v1",
                 "kind": "Lease",
+                "metadata": {"name": name},
                 "spec": {"holderIdentity": name, "renewTime": f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%S.%fZ}"},
             }
             with suppress(ApiError):  # The API server may have been killed on purpose.
