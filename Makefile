@@ -5,7 +5,7 @@ INSTALLED := $(VENV)/.installed
 # Test files run side by side, each on its own sandbox. They mostly wait, so two cores carry three.
 JOBS ?= 3
 
-.PHONY: demo test test-install lint unit generate check-generated format constraints clean
+.PHONY: demo test test-gpu bench-limiter test-install lint unit generate check-generated format constraints clean
 
 demo: $(INSTALLED)
 	@$(BIN)/gpuslice demo
@@ -16,6 +16,14 @@ test: lint check-generated
 # Builds the image and installs the chart, as pods. It needs root and Debian, and takes about a quarter of an hour.
 test-install: $(INSTALLED)
 	$(BIN)/pytest tests/install
+
+# The limiter on a real NVIDIA GPU. It needs no cluster and no root.
+test-gpu: $(INSTALLED)
+	$(BIN)/pip install --quiet --disable-pip-version-check torch
+	$(BIN)/pytest tests/gpu
+
+bench-limiter: $(INSTALLED)
+	$(BIN)/python -m tests.benchmarks.limiter
 
 unit: $(INSTALLED)
 	$(BIN)/pytest tests/unit
@@ -55,7 +63,7 @@ constraints: $(INSTALLED)
 clean:
 	rm -rf $(VENV) dist .*_cache .hypothesis
 
-$(INSTALLED): pyproject.toml constraints.txt
+$(INSTALLED): pyproject.toml constraints.txt $(wildcard nodeagent/limiter/*.[ch])
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "gpuslice needs Python 3.11 or later; set PYTHON")'
 	@echo "Installing gpuslice and its dependencies into $(VENV); the first time takes about a minute"
 	@$(PYTHON) -m venv $(VENV)
