@@ -43,8 +43,9 @@ def operator(
         int, typer.Option(min=1, max=1024, help="MiB per unit of volcano.sh/vgpu-memory.")
     ] = 1,
     policy: Annotated[
-        Literal["binpack", "spread"], typer.Option(help="How to place a request that names no policy.")
-    ] = "binpack",
+        Literal["least-waste", "binpack", "spread"], typer.Option(help="How to place a request that names no policy.")
+    ] = "least-waste",
+    preemption: Annotated[bool, typer.Option(help="Evict pods of lower priority for one that cannot fit.")] = True,
     max_slices_per_device: Annotated[int, typer.Option(min=1, max=256, help="For a GPUNode that sets none.")] = 10,
     verbose: Verbose = False,
 ) -> None:
@@ -73,7 +74,7 @@ def operator(
         leader_election=leader_election,
         metrics_address=metrics_address,
         metrics_port=metrics_port,
-        rules=Rules(dialects, max_slices_per_device),
+        rules=Rules(dialects, max_slices_per_device, preemption),
         policy=policy,
         runtime_classes=_runtime_classes(runtime_class or []),
     )

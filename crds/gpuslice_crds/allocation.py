@@ -9,6 +9,8 @@ from gpuslice_crds import names, quantity
 from gpuslice_crds.base import Condition, Metadata, Model, Vendor, between, keyed_by, rules
 
 UP_TO_DATE = "UpToDate"
+WITHIN_LIMITS = "WithinLimits"
+ENFORCED = "Enforced"
 
 PolicyName = Literal["least-waste", "binpack", "spread"]
 Variables = Literal["CUDA", "AliyunGiB", "AliyunMiB"]
@@ -172,6 +174,13 @@ class User(Model):
     uid: str = Field(description="The pod's UID.")
 
 
+class OldSlice(Model):
+    node_name: str = Field(description="The node that has it.")
+    devices: tuple[DeviceSlice, ...] = Field(description="The slice, one entry per device.")
+    pods: tuple[User, ...] = Field(description="The pods that are still on it.")
+    since: str = Field(description="When the reservation left it.", json_schema_extra={"format": "date-time"})
+
+
 class AllocationSummary(Model):
     devices: str = Field(description="The indexes of the devices held.")
     memory: str = Field(description="Memory per device: held when Bound, otherwise asked for.")
@@ -190,10 +199,15 @@ class AllocationStatus(Model):
         default=None, description="A reservation's mode in force. It follows the spec once no pod uses it."
     )
     pods: tuple[User, ...] = Field(default=(), description="The pods that use this reservation.")
+    vacating: tuple[OldSlice, ...] | None = Field(
+        default=None, description="Slices that this reservation has moved away from. Each is held until its pods end."
+    )
     summary: AllocationSummary | None = Field(default=None, description="The text of kubectl's columns.")
     conditions: tuple[Condition, ...] = Field(
         default=(),
-        description="Ready says whether the slice is reserved and usable. UpToDate appears while an edit waits.",
+        description="Ready says whether the slice is reserved and usable. The others appear only while false: "
+        "UpToDate while an edit waits, WithinLimits while more memory is used than is held, and Enforced while a "
+        "container runs without the limiter.",
         json_schema_extra=keyed_by("type"),
     )
     observed_generation: int = Field(default=-1, description="The generation of the spec that this status is for.")

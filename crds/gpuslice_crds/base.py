@@ -72,6 +72,11 @@ class Condition(Model):
         return self.status == "True"
 
 
+def timestamp(seconds: float) -> str:
+    """As Kubernetes writes them, which sorts as text."""
+    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%dT%H:%M:%SZ}"
+
+
 def find_condition(conditions: Iterable[Condition], type_: str) -> Condition | None:
     return next((condition for condition in conditions if condition.type == type_), None)
 
@@ -81,11 +86,10 @@ def next_condition(
 ) -> Condition:
     """Keeps the old time unless the status flips, so that an unchanged condition needs no write."""
     old = find_condition(previous, type_)
-    flipped_at = datetime.fromtimestamp(now, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
     return Condition(
         type=type_,
         status="True" if holds else "False",
         reason=reason,
         message=message,
-        last_transition_time=old.last_transition_time if old and old.holds == holds else flipped_at,
+        last_transition_time=old.last_transition_time if old and old.holds == holds else timestamp(now),
     )

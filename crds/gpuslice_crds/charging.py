@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
+from operator import attrgetter
 from typing import NamedTuple
 
 from gpuslice_crds import names, pods
@@ -50,6 +51,7 @@ class Load:
 
 
 IDLE = Load()
+_AMOUNTS = attrgetter(*Load.__slots__)
 Loads = Mapping[str, Load]
 """By device UUID."""
 
@@ -89,11 +91,18 @@ def charge(grants: Sequence[Grant]) -> Loads:
 
 
 def total(loads: Iterable[Loads]) -> Loads:
-    return {uuid: sum(parts, IDLE) for uuid, parts in _by_device(loads).items()}
+    return {uuid: _sum(parts) for uuid, parts in _by_device(loads).items()}
 
 
 def peak(loads: Iterable[Loads]) -> Loads:
     return {uuid: reduce(Load.peak, parts) for uuid, parts in _by_device(loads).items()}
+
+
+def _sum(parts: list[Load]) -> Load:
+    if len(parts) == 1:
+        return parts[0]
+    mib, compute, slices, whole, ai_cores, ai_cpus = map(sum, zip(*map(_AMOUNTS, parts), strict=True))
+    return Load(mib, compute, slices, whole > 0, ai_cores, ai_cpus)
 
 
 def _by_device(loads: Iterable[Loads]) -> dict[str, list[Load]]:

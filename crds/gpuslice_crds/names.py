@@ -17,7 +17,9 @@ HAMI_OPT_OUT = ("hami.io/webhook", "ignore")
 GATE = f"{GROUP}/allocation"
 """The scheduling gate that keeps a pod from a foreign scheduler until its reservation's node is known."""
 
-# Annotations of a Node: the UUIDs of devices that take no new slices, comma-separated.
+# Annotations of a GPUNode, and HAMi's of a Node: the UUIDs of devices that take no new slices, comma-separated.
+CORDON = f"{GROUP}/cordon"
+ALL_DEVICES = "all"
 HAMI_CORDON = "hami.io/device-cordon"
 
 # Annotations that users put on a pod.
@@ -29,6 +31,7 @@ POLICY = f"{GROUP}/policy"
 # Annotations that the operator puts on a pod.
 WAITING = f"{GROUP}/waiting"
 WOKEN = f"{GROUP}/woken"
+PREEMPTING_ON = f"{GROUP}/preempting-on"
 SENT_TO = f"{GROUP}/sent-to"
 
 # Labels, then annotations, of a pod's own allocations.

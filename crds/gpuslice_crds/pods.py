@@ -1,5 +1,6 @@
 """The parts of a pod that operator and agent must read alike."""
 
+import math
 from collections.abc import Iterator
 from enum import StrEnum
 from typing import NamedTuple
@@ -36,6 +37,11 @@ class Container(NamedTuple):
 
     def amount(self, resource: str) -> int:
         return quantity.parse_int(self.resources.get(resource, 0))
+
+    def request(self, resource: str, scale: int = 1) -> int:
+        resources = self.body.get("resources") or {}
+        text = (resources.get("requests") or {}).get(resource) or (resources.get("limits") or {}).get(resource)
+        return math.ceil(quantity.parse(text) * scale) if text else 0
 
     @property
     def has_handle(self) -> bool:
@@ -75,8 +81,9 @@ def moments(stages: list[Stage]) -> list[list[int]]:
     return [*during_init, [at for at, stage in enumerate(stages) if stage.role is not Role.INIT]]
 
 
-def peak_amount(pod: Json, resource: str) -> int:
-    """The pod's request for a resource, as scheduler and kubelet add it up."""
+def peak_amount(pod: Json, resource: str, scale: int = 1) -> int:
+    """The pod's request for a resource, as scheduler and kubelet add it up. A `scale` of 1000 gives thousandths."""
     members = list(containers(pod))
     together = moments([container.stage for container in members])
-    return max(sum(members[at].amount(resource) for at in moment) for moment in together)
+    amounts = [container.request(resource, scale) for container in members]
+    return max(sum(amounts[at] for at in moment) for moment in together)

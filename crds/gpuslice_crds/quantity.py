@@ -3,6 +3,7 @@
 import math
 import re
 from fractions import Fraction
+from functools import lru_cache
 
 MIB = 2**20
 
@@ -19,6 +20,7 @@ _SUFFIXES = {
 _QUANTITY = re.compile(r"([+-]?(?:\d{1,40}\.?\d{0,40}|\.\d{1,40}))(?:[eE]([+-]?\d{1,2})|([a-zA-Z]{0,2}))", re.A)
 
 
+@lru_cache(maxsize=4096)
 def parse(text: str | int) -> Fraction:
     """The value of a quantity such as `3k` or `4Gi`; ValueError if it is not one."""
     match = _QUANTITY.fullmatch(str(text))

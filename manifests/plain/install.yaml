@@ -55,10 +55,10 @@ data:
     \      score:\n        disabled:\n          - name: NodeResourcesFit\n          - name: NodeResourcesBalancedAllocation\n\
     \          - name: ImageLocality\n    pluginConfig:\n      - name: PodTopologySpread\n        args: {defaultingType:\
     \ List, defaultConstraints: []}\nextenders:\n  - urlPrefix: http://127.0.0.1:8888\n    filterVerb: filter\n\
-    \    prioritizeVerb: prioritize\n    bindVerb: bind\n    weight: 1\n    nodeCacheCapable: true\n    httpTimeout:\
-    \ 30s\n    managedResources:\n      # Handles: kubelet fails a pod beyond the advertised slots, so the scheduler\
-    \ must count them.\n      - {name: gpuslice.dev/slot}\n      - {name: huawei.com/Ascend910A}\n      - {name:\
-    \ huawei.com/Ascend910B2}\n      - {name: huawei.com/Ascend910B3}\n      - {name: huawei.com/Ascend910B4-1}\n\
+    \    prioritizeVerb: prioritize\n    bindVerb: bind\n    preemptVerb: preempt\n    weight: 1\n    nodeCacheCapable:\
+    \ true\n    httpTimeout: 30s\n    managedResources:\n      # Handles: kubelet fails a pod beyond the advertised\
+    \ slots, so the scheduler must count them.\n      - {name: gpuslice.dev/slot}\n      - {name: huawei.com/Ascend910A}\n\
+    \      - {name: huawei.com/Ascend910B2}\n      - {name: huawei.com/Ascend910B3}\n      - {name: huawei.com/Ascend910B4-1}\n\
     \      - {name: huawei.com/Ascend910B4}\n      - {name: huawei.com/Ascend310P}\n      - {name: huawei.com/Ascend910C}\n\
     \      - {name: nvidia.com/gpu}\n      - {name: volcano.sh/vgpu-number}\n      # The extender checks the totals\
     \ itself, since it can say what is lacking in numbers.\n      - {name: gpuslice.dev/memory, ignoredByScheduler:\
@@ -375,6 +375,78 @@ spec:
                   - uid
                   type: object
                 type: array
+              vacating:
+                items:
+                  properties:
+                    nodeName:
+                      description: The node that has it.
+                      type: string
+                    devices:
+                      description: The slice, one entry per device.
+                      items:
+                        properties:
+                          uuid:
+                            description: The device's UUID.
+                            type: string
+                          index:
+                            description: The device's index on its node.
+                            type: integer
+                          memoryMiB:
+                            description: Memory held on the device, in MiB.
+                            minimum: 1
+                            type: integer
+                          compute:
+                            description: Percent of the device's compute that is booked.
+                            maximum: 100
+                            minimum: 0
+                            type: integer
+                          whole:
+                            default: false
+                            description: Whether the device is held whole, and so shared with nobody.
+                            type: boolean
+                          template:
+                            type: string
+                            description: The vNPU template, for part of an Ascend NPU.
+                          aiCores:
+                            type: integer
+                            description: The AI cores that the template takes.
+                          aiCPUs:
+                            type: integer
+                            description: The AI CPUs that the template takes.
+                        required:
+                        - uuid
+                        - index
+                        - memoryMiB
+                        - compute
+                        type: object
+                      type: array
+                    pods:
+                      description: The pods that are still on it.
+                      items:
+                        properties:
+                          name:
+                            description: The pod's name.
+                            type: string
+                          uid:
+                            description: The pod's UID.
+                            type: string
+                        required:
+                        - name
+                        - uid
+                        type: object
+                      type: array
+                    since:
+                      description: When the reservation left it.
+                      format: date-time
+                      type: string
+                  required:
+                  - nodeName
+                  - devices
+                  - pods
+                  - since
+                  type: object
+                type: array
+                description: Slices that this reservation has moved away from. Each is held until its pods end.
               summary:
                 properties:
                   devices:
@@ -397,8 +469,9 @@ spec:
                 type: object
                 description: The text of kubectl's columns.
               conditions:
-                description: Ready says whether the slice is reserved and usable. UpToDate appears while an edit
-                  waits.
+                description: 'Ready says whether the slice is reserved and usable. The others appear only while
+                  false: UpToDate while an edit waits, WithinLimits while more memory is used than is held, and
+                  Enforced while a container runs without the limiter.'
                 items:
                   properties:
                     type:
@@ -809,6 +882,12 @@ rules:
   verbs:
   - list
   - watch
+- apiGroups:
+  - policy
+  resources:
+  - poddisruptionbudgets
+  verbs:
+  - list
 - apiGroups:
   - ''
   resources:
@@ -1247,7 +1326,7 @@ spec:
         app.kubernetes.io/name: gpuslice
         app.kubernetes.io/component: operator
       annotations:
-        checksum/scheduler-config: 8088fd2a1fb6b9df07bdc3323e8179e840bd29890b1f46a00729e9920a7c6181
+        checksum/scheduler-config: 517af7cc20b9266d76905884eb6ce2170c85057529aac6da4f73f98976777634
         kubectl.kubernetes.io/default-container: operator
         prometheus.io/scrape: 'true'
         prometheus.io/port: '9400'

@@ -33,7 +33,7 @@ def test_freed_room_goes_to_the_highest_priority_and_then_the_oldest(cluster):
 
 
 def test_an_unused_reservation_moves_to_where_its_pod_can_run(cluster):
-    cluster.create(allocation("movable", memory="8Gi"))
+    cluster.create(allocation("movable", memory="8Gi", nodePolicy="binpack"))
     assert cluster.in_phase("GPUAllocation", "movable", "Bound")["status"]["nodeName"] == "t4"
 
     cluster.create(pod("user", uses="movable", on="a10"))

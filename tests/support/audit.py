@@ -20,6 +20,12 @@ def assert_within_capacity(allocations, gpu_nodes):
         assert status.get("sharing") != "Exclusive" or len(status.get("pods", [])) <= 1, status
 
 
+def memory_held(allocations):
+    return sum(
+        _peak(each, "memoryMiB") for holders in _slices_by_device(allocations).values() for each in holders.values()
+    )
+
+
 def _slices_by_device(allocations):
     found = defaultdict(lambda: defaultdict(list))
     for allocation in allocations:
@@ -29,6 +35,9 @@ def _slices_by_device(allocations):
         stage = {"role": notes.get("gpuslice.dev/role", "app"), "order": int(notes.get("gpuslice.dev/order", 0))}
         for device in allocation["status"].get("devices", []):
             found[device["uuid"]][holder].append(device | stage)
+        for at, old in enumerate(allocation["status"].get("vacating", [])):
+            for device in old["devices"]:
+                found[device["uuid"]][holder, at].append(device | stage)
     return found
 
 

@@ -149,6 +149,19 @@ class Cluster:
 
         return eventually(message)
 
+    def priority(self, value, **fields):
+        """The part of a pod's spec that gives it this priority."""
+        name = f"{self.namespace}-{value}-{len(fields)}"
+        if not self.get("PriorityClass", name):
+            self.create({"kind": "PriorityClass", "metadata": {"name": name}, "value": value} | fields)
+            probe = {"kind": "Pod", "apiVersion": "v1", "metadata": {"name": "probe"}}
+            probe["spec"] = {"priorityClassName": name, "containers": [{"name": "c", "image": "i"}]}
+            eventually(lambda: self.apply(probe, dry_run=True).returncode == 0)
+        return {"priorityClassName": name}
+
+    def terminating(self):
+        return {pod["metadata"]["name"] for pod in self.list("Pod") if "deletionTimestamp" in pod["metadata"]}
+
     def devices(self, node):
         return self.get("GPUNode", node)["status"]["devices"]
 
@@ -208,7 +221,8 @@ class Cluster:
 
         def no_pods():
             pods = self.list("Pod")
-            if not all("deletionTimestamp" in pod["metadata"] for pod in pods):
+            # With no kubelet, even a pod that its owner has already deleted needs to be forced.
+            if not self.has_kubelets or not all("deletionTimestamp" in pod["metadata"] for pod in pods):
                 self.delete("Pod")
             return not pods
 

@@ -89,3 +89,8 @@ def job(of, parallelism=1):
 def cron_job(of):
     spec = {"schedule": "0 0 1 1 *", "jobTemplate": {"spec": job(of)["spec"]}}
     return {"apiVersion": "batch/v1", "kind": "CronJob", "metadata": {"name": of["metadata"]["name"]}, "spec": spec}
+
+
+def quota(name="gpus", scopes=(), **limits):
+    spec = {"hard": {f"limits.{_LIMITS[key]}": str(value) for key, value in limits.items()}, "scopes": list(scopes)}
+    return {"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": name}, "spec": spec}

@@ -10,7 +10,10 @@ import types
 from gpuslice_kube import kinds
 from gpuslice_kube.client import ApiError
 
-_KINDS = {kind.plural: kind for kind in (kinds.PODS, kinds.NODES, kinds.ALLOCATIONS, kinds.GPU_NODES)}
+_KINDS = {kind.plural: kind for kind in (kinds.PODS, kinds.NODES, kinds.ALLOCATIONS, kinds.GPU_NODES, kinds.QUOTAS)}
+
+
+TERMINATING = {"deletionTimestamp": "now", "finalizers": ["kubelet"]}
 
 
 @types.coroutine
@@ -26,6 +29,7 @@ class ModelApi:
         """Not yet delivered: (kind, deleted, object)."""
         self.version = 0
         self.writes = 0
+        self.evicted = []
         self.trouble = lambda: None
         """Decides whether a call is lost on its way "there", or its reply on the way "back"."""
         self._uids = itertools.count()
@@ -50,7 +54,8 @@ class ModelApi:
         return self.put(kind, _merged(self.objects[kind][name], patch))
 
     def remove(self, kind, name):
-        return self.edit(kind, name, {"metadata": {"deletionTimestamp": "now"}})
+        gone = {"deletionTimestamp": "now"} | ({"finalizers": None} if kind == kinds.PODS else {})
+        return self.edit(kind, name, {"metadata": gone})
 
     # What the operator's writer calls.
 
@@ -58,13 +63,24 @@ class ModelApi:
         kind, name = _locate(path)
         return await self._call(lambda: copy.deepcopy(self.objects[kind].get(name)))
 
+    async def pages(self, path):
+        yield {"items": []}  # Only disruption budgets are listed, and there are none.
+
     async def create(self, path, body):
+        def evict():
+            found = self.objects[kinds.PODS].get(body["metadata"]["name"])
+            if found is None or found["metadata"]["uid"] != body["deleteOptions"]["preconditions"]["uid"]:
+                raise ApiError(404, "not found")
+            if "dryRun" not in body["deleteOptions"]:
+                self.evicted.append(copy.deepcopy(found))
+                self.edit(kinds.PODS, found["metadata"]["name"], {"metadata": TERMINATING})
+
         def create():
             if body["metadata"]["name"] in self.objects[kinds.ALLOCATIONS]:
                 raise ApiError(409, "already exists")
             return self.put(kinds.ALLOCATIONS, copy.deepcopy(body) | {"status": {}})
 
-        return await self._call(create)
+        return await self._call(evict if path.endswith("/eviction") else create)
 
     async def replace(self, path, body):
         return await self._change(path, body["metadata"], lambda old: old | {"status": body["status"]})

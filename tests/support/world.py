@@ -11,7 +11,7 @@ from gpuslice_operator.ledger.keys import PodKey
 from gpuslice_operator.ledger.ledger import Ledger
 from gpuslice_operator.ledger.versions import ref_of
 from gpuslice_operator.placement.fleet import Why
-from gpuslice_operator.placement.policies import BestFit
+from gpuslice_operator.placement.place import Placer
 from gpuslice_operator.reconcilers import plan
 from gpuslice_operator.service.writer import Writer
 from tests.support.model_api import ModelApi, pause
@@ -60,7 +60,8 @@ class World:
             body["metadata"]["namespace"] = "team"
             if body["kind"] == "Pod":
                 mutate(body, dialects.read(body), ["default-scheduler"])
-            self.api.put(kinds.PODS if body["kind"] == "Pod" else kinds.ALLOCATIONS, body | {"status": {}})
+            kind = {"Pod": kinds.PODS, "GPUAllocation": kinds.ALLOCATIONS, "ResourceQuota": kinds.QUOTAS}[body["kind"]]
+            self.api.put(kind, body | {"status": {}})
 
     def restart(self):
         """Loses all that the operator had in memory, and the calls that it had in flight."""
@@ -68,7 +69,7 @@ class World:
             task.close()
         self.tasks = {}
         self.ledger = Ledger()
-        self.broker = Broker(self.ledger, BestFit())
+        self.broker = Broker(self.ledger, Placer())
         self.api.events.clear()
         self.relist()
         self.broker.settle(self.now)
@@ -173,7 +174,15 @@ class World:
             for each in self.allocations.values()
             if each["metadata"].get("labels", {}).get("gpuslice.dev/pod-uid") == uid
             or any(user["uid"] == uid for user in each["status"].get("pods", []))
+        ] + [
+            each | {"status": old}
+            for each in self.allocations.values()
+            for old in each["status"].get("vacating", [])
+            if any(user["uid"] == uid for user in old["pods"])
         ]
+
+    def leaving(self):
+        return sorted(name for name, body in self.pods.items() if "deletionTimestamp" in body["metadata"])
 
 
 def _key(pod):

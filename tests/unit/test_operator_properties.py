@@ -12,7 +12,7 @@ import pytest
 from gpuslice_crds.charging import IDLE
 from gpuslice_kube import kinds
 from tests.support import audit
-from tests.support.manifests import FOREIGN, allocation, container, init, pod, sidecar
+from tests.support.manifests import FOREIGN, allocation, container, init, pod, quota, sidecar
 from tests.support.world import World
 
 NODES = {"small": [8000], "mixed": [8000, 16000], "large": [16000, 16000, 16000]}
@@ -24,6 +24,9 @@ class Game:
         self.random = random.Random(seed)
         self.world = World(**NODES)
         self.world.api.trouble = lambda: self.random.choices([None, "there", "back"], [10, 1, 1])[0]
+        self.quota_mib = self.random.choice([None, None, 30000])
+        if self.quota_mib:
+            self.world.create(quota(mem=self.quota_mib))
         self.delivered = {}
         """By pod UID: the devices that an agent may by now have given its containers."""
 
@@ -57,6 +60,7 @@ class Game:
             return
         where = choice([{}, {}, {"on": choice(list(NODES))}, {"spec": {"nodeName": choice(list(NODES))}}])
         where = {"spec": FOREIGN} if self.random.random() < 0.15 else where
+        where = where | {"spec": where.get("spec", {}) | {"priority": choice([0, 0, 0, 1, 2])}}
         if self.random.random() < 0.3:
             self.world.create(pod(name, uses=choice(RESERVATIONS), **where))
             return
@@ -129,8 +133,16 @@ class Game:
             return {(a["metadata"]["uid"], d["uuid"]): d["memoryMiB"] for a in held for d in a["status"]["devices"]}
         return None
 
+    def bound_slices(self):
+        return {name: held for name, each in self.world.allocations.items() if (held := each["status"].get("devices"))}
+
     def check(self):
         audit.assert_within_capacity(self.world.allocations.values(), self.world.gpu_nodes.values())
+        if self.quota_mib:  # A reservation may fail over whatever the quota, so what it has left is not counted.
+            current = [a | {"status": a["status"] | {"vacating": []}} for a in self.world.allocations.values()]
+            assert audit.memory_held(current) <= self.quota_mib
+        for victim in self.world.api.evicted:
+            assert victim["spec"]["priority"] < 2, "nothing has a higher priority than that"
         for name in self.live_pods():
             uid, now = self.world.pods[name]["metadata"]["uid"], self.slices_of(name)
             if before := self.delivered.get(uid):
@@ -146,6 +158,15 @@ class Game:
             self.world.run_until_quiet(self.check)
             self.world.tick(20)
         self.world.run_until_quiet(self.check)
+        # Victims go; and so do waiters that room is kept for, since they rightly hold up others that would fit.
+        owners = {getattr(holder, "uid", None) or holder.name for holder in self.world.ledger.earmarks}
+        pods = [name for name, body in self.world.pods.items() if body["metadata"]["uid"] in owners]
+        for name in self.world.leaving() or pods:
+            self.world.api.remove(kinds.PODS, name)
+        for name in owners & self.world.allocations.keys():
+            self.world.api.remove(kinds.ALLOCATIONS, name)
+        if self.world.api.events:
+            self.calm_down()
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("GPUSLICE_SEEDS", 120))))
@@ -162,12 +183,12 @@ def test_nothing_is_overbooked_leaked_or_left_waiting(seed):
     assert dict(world.ledger.holds) == {}
 
     # A fresh operator looks at every waiter anew. If it finds anything to do, the old one had missed it.
-    allocations = {name: each["status"].get("devices") for name, each in world.allocations.items()}
+    allocations = game.bound_slices()
     served = {name for name in game.live_pods() if game.slices_of(name)}
     world.restart()
     game.calm_down()
     assert {name for name in game.live_pods() if game.slices_of(name)} == served
-    assert {name: each["status"].get("devices") for name, each in world.allocations.items()} == allocations
+    assert game.bound_slices() == allocations
 
     writes = world.api.writes
     game.calm_down()

@@ -8,11 +8,12 @@ from hypothesis import strategies as st
 from gpuslice_crds.allocation import AllocationSpec, Toleration
 from gpuslice_crds.charging import Load
 from gpuslice_crds.pods import Role, Stage
+from gpuslice_operator.placement import shortlist
 from gpuslice_operator.placement.demand import Ask, Demand
 from gpuslice_operator.placement.explain import explain
 from gpuslice_operator.placement.fleet import DeviceView, NodeView, Taint, Why
-from gpuslice_operator.placement.place import place
-from gpuslice_operator.placement.policies import BestFit
+from gpuslice_operator.placement.place import Placer
+from gpuslice_operator.placement.table import FleetTable
 
 
 def card(size, held=0, compute=0, model="NVIDIA A10", **fields):
@@ -30,13 +31,14 @@ def ask(mib=None, name="main", role=Role.APP, order=0, **spec):
     return Ask(AllocationSpec(memory=mib and f"{mib}Mi", **spec), name, Stage(role, order))
 
 
-def best(nodes, *asks, **demand):
+def best(nodes, *asks, policy="binpack", **demand):
     """The node, and the MiB by device index for each container; or why there are none."""
-    placements = place(Demand(asks, **demand), nodes, BestFit())
-    if not placements:
-        return explain(Demand(asks, **demand), nodes)
-    grants = {g.container: {d.index: d.memory_mib for d in g.devices} for g in placements[0].grants}
-    return placements[0].node, grants
+    wanted, table = Demand(asks, **demand), FleetTable(nodes)
+    placement = Placer(policy).place(wanted, table)
+    if placement is None:
+        return explain(wanted, *shortlist.closest(wanted, table, None))
+    grants = {g.container: {d.index: d.memory_mib for d in g.devices} for g in placement.grants}
+    return placement.node, grants
 
 
 def test_the_tightest_card_is_chosen():

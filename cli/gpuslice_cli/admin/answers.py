@@ -76,7 +76,7 @@ def about_pod(ledger: Ledger, body: Json) -> Answer:
     if gates := [gate for gate in pod.gates if gate != names.GATE]:
         return answer.changed(summary=f"waits for whoever set its scheduling gate {gates[0]}")
 
-    ours = [] if pod.node else ledger.our_nodes()
+    ours = [] if pod.node else sorted(ledger.our_nodes())
     excluded = {name: why for name in ours if (why := node_rules.exclusion(spec, ledger.view(name)))}
     claim = pod_claims.claim(ledger, pod, [name for name in ours if name not in excluded])
     if isinstance(claim, Why) and named and claim.reason == "AllocationPending":
@@ -111,7 +111,7 @@ def describe(ask: Ask) -> str:
 
 def _with_shortfall(answer: Answer, ledger: Ledger, need: Need, excluded: Mapping[str, str]) -> Answer:
     views = [
-        ledger.view(name, without=need.holder) for name in (ledger.our_nodes() if need.nodes is None else need.nodes)
+        ledger.view(name, without=[need.holder]) for name in (ledger.our_nodes() if need.nodes is None else need.nodes)
     ]
     views.sort(key=lambda node: (-max((device.free_mib for device in node.devices), default=0), node.name))
     nodes = [NodeAnswer(name=node.name, lacks=tuple(shortfall.lacks(need.demand, node))) for node in views]

@@ -16,11 +16,11 @@ from gpuslice_operator.dialects.request import BadRequest
 from gpuslice_operator.ledger import views
 from gpuslice_operator.ledger.records import node_record
 from gpuslice_operator.ledger.rules import Rules
-from gpuslice_operator.placement import search
 from gpuslice_operator.placement.demand import Demand
 from gpuslice_operator.placement.explain import explain, never_fits
 from gpuslice_operator.placement.fleet import NodeView
-from gpuslice_operator.placement.policies import BestFit
+from gpuslice_operator.placement.place import Placer
+from gpuslice_operator.placement.table import FleetTable
 
 _LIKELY_RESERVE_MIB = 640
 """What a driver keeps for itself is known only once an agent runs. This is a generous guess."""
@@ -51,7 +51,7 @@ def node_view(node: Json, devices: Sequence[Device], rules: Rules) -> NodeView:
     """The node as it would be once ours, and empty."""
     record = node_record(node)
     gpu_node = GPUNode(metadata=Metadata(name=record.name), status=NodeStatus(devices=tuple(devices)))
-    return views.node_view(record.name, record, gpu_node, {}, {}, rules).at_its_best()
+    return views.empty_view(record.name, record, gpu_node, rules).at_its_best()
 
 
 @dataclass(frozen=True)
@@ -106,7 +106,7 @@ def _left_over(empty: NodeView, demands: Sequence[tuple[str, Demand]]) -> Iterat
 
     node = empty
     for name, demand in sorted(demands, key=lambda each: (-size(each[1]), each[0])):
-        if placement := search.fit(demand, node, BestFit()):
+        if placement := Placer("binpack").place(demand, FleetTable([node])):
             added = charging.charge(placement.grants)
             devices = tuple(replace(each, load=each.load + added.get(each.uuid, IDLE)) for each in node.devices)
             node = replace(node, devices=devices)

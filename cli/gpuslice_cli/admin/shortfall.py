@@ -15,7 +15,6 @@ from gpuslice_crds.quantity import MIN_MEMORY_MIB
 from gpuslice_operator.placement import matching, room, search
 from gpuslice_operator.placement.demand import Ask, Demand
 from gpuslice_operator.placement.fleet import DeviceView, NodeView
-from gpuslice_operator.placement.policies import BestFit
 
 Tenants = Mapping[str, Loads]
 """What each holder on a node is charged, by a phrase such as "pod team/job"."""
@@ -28,7 +27,7 @@ class Change(NamedTuple):
 
 
 def fits(demand: Demand, node: NodeView) -> bool:
-    return search.fit(demand, node, BestFit()) is not None
+    return search.fit(demand, node) is not None
 
 
 def lacks(demand: Demand, node: NodeView) -> list[str]:

@@ -299,6 +299,78 @@ spec:
                   - uid
                   type: object
                 type: array
+              vacating:
+                items:
+                  properties:
+                    nodeName:
+                      description: The node that has it.
+                      type: string
+                    devices:
+                      description: The slice, one entry per device.
+                      items:
+                        properties:
+                          uuid:
+                            description: The device's UUID.
+                            type: string
+                          index:
+                            description: The device's index on its node.
+                            type: integer
+                          memoryMiB:
+                            description: Memory held on the device, in MiB.
+                            minimum: 1
+                            type: integer
+                          compute:
+                            description: Percent of the device's compute that is booked.
+                            maximum: 100
+                            minimum: 0
+                            type: integer
+                          whole:
+                            default: false
+                            description: Whether the device is held whole, and so shared with nobody.
+                            type: boolean
+                          template:
+                            type: string
+                            description: The vNPU template, for part of an Ascend NPU.
+                          aiCores:
+                            type: integer
+                            description: The AI cores that the template takes.
+                          aiCPUs:
+                            type: integer
+                            description: The AI CPUs that the template takes.
+                        required:
+                        - uuid
+                        - index
+                        - memoryMiB
+                        - compute
+                        type: object
+                      type: array
+                    pods:
+                      description: The pods that are still on it.
+                      items:
+                        properties:
+                          name:
+                            description: The pod's name.
+                            type: string
+                          uid:
+                            description: The pod's UID.
+                            type: string
+                        required:
+                        - name
+                        - uid
+                        type: object
+                      type: array
+                    since:
+                      description: When the reservation left it.
+                      format: date-time
+                      type: string
+                  required:
+                  - nodeName
+                  - devices
+                  - pods
+                  - since
+                  type: object
+                type: array
+                description: Slices that this reservation has moved away from. Each is held until its pods end.
               summary:
                 properties:
                   devices:
@@ -321,8 +393,9 @@ spec:
                 type: object
                 description: The text of kubectl's columns.
               conditions:
-                description: Ready says whether the slice is reserved and usable. UpToDate appears while an edit
-                  waits.
+                description: 'Ready says whether the slice is reserved and usable. The others appear only while
+                  false: UpToDate while an edit waits, WithinLimits while more memory is used than is held, and
+                  Enforced while a container runs without the limiter.'
                 items:
                   properties:
                     type:

@@ -36,6 +36,7 @@ data:
         filterVerb: filter
         prioritizeVerb: prioritize
         bindVerb: bind
+        preemptVerb: preempt
         weight: 1
         nodeCacheCapable: true
         httpTimeout: 30s

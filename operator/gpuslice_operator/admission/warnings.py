@@ -9,6 +9,7 @@ from gpuslice_operator.claims.pods import template_asks
 from gpuslice_operator.dialects.request import PodReading, PodRequest
 from gpuslice_operator.ledger.keys import AllocationKey
 from gpuslice_operator.ledger.ledger import Ledger
+from gpuslice_operator.placement import shortlist
 from gpuslice_operator.placement.demand import Ask, Demand
 from gpuslice_operator.placement.explain import never_fits
 from gpuslice_operator.placement.matching import names_model
@@ -68,7 +69,7 @@ def _wrong_handles(pod: Json, named: GPUAllocation) -> Iterator[str]:
 def _loose_models(ledger: Ledger, spec: AllocationSpec) -> Iterator[str]:
     if spec.model_match != "Substring":
         return
-    models = {device.model for node in ledger.gpu_nodes.values() for device in node.status.devices}
+    models = {kind.model for kind in ledger.fleet().kinds}
     for name in (*spec.models, *spec.exclude_models):
         meant = {model for model in models if names_model((name,), "Words", model)}
         if meant and (also := sorted(m for m in models - meant if names_model((name,), "Substring", m))):
@@ -85,10 +86,9 @@ def _starts_new_pod_first(rolling: Json) -> bool:
 def _too_large(
     who: str, ledger: Ledger, demand: Demand, selector: Mapping[str, str], node_name: str | None
 ) -> Iterator[str]:
-    nodes = [
-        ledger.view(name)
-        for name in ledger.our_nodes()
-        if node_name in (None, "", name) and ledger.nodes[name].labels.items() >= selector.items()
-    ]
-    if why := never_fits(demand, nodes):
+    table, nodes = ledger.fleet(), ledger.our_nodes()
+    if selector or node_name:
+        named = nodes & {node_name} if node_name else nodes
+        nodes = frozenset(name for name in named if ledger.nodes[name].labels.items() >= selector.items())
+    if why := never_fits(demand, shortlist.of_each_build(demand, table, table.rows_of(nodes))):
         yield f"{who} will wait, as no node could hold it even if empty: {why.message}"

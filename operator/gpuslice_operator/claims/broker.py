@@ -4,41 +4,57 @@ Nothing here awaits, so a check and the hold that follows it are one step. That 
 """
 
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
+from functools import lru_cache
 
 from gpuslice_crds import names
 from gpuslice_crds.base import READY, find_condition
-from gpuslice_operator.claims import pods, reservations
+from gpuslice_operator.claims import pods, precedence, preemption, reservations, waiting_list
 from gpuslice_operator.claims.outcomes import Claim, Need, Offer
-from gpuslice_operator.ledger.keys import AllocationKey, Holder, Key, NodeKey, PodKey
-from gpuslice_operator.ledger.ledger import Hold, Ledger
+from gpuslice_operator.claims.waiting_list import Waiter
+from gpuslice_operator.ledger.keys import AllocationKey, Holder, Key, NodeKey, PodKey, key_of
+from gpuslice_operator.ledger.ledger import Ledger
+from gpuslice_operator.ledger.promises import Earmark, Hold
+from gpuslice_operator.ledger.store import Changes
+from gpuslice_operator.placement.demand import Ask, Demand
 from gpuslice_operator.placement.fleet import NodeView, Why
-from gpuslice_operator.placement.policies import Policy
+from gpuslice_operator.placement.place import Placer
 
 HOLD_SECONDS = 15.0
 """How long room is kept for a pod that the scheduler has yet to bind."""
+PROTECTED_SECONDS = 15.0
+"""How long an eviction that was refused is not tried again."""
+_FRESH_SECONDS = 10.0
+"""Nobody is evicted on the strength of an older word from the scheduler that a pod could use the node."""
 _MAX_ROUNDS = 20
-"""One round's holds are the next one's changes. Three settle it; the limit keeps a bug from hanging the operator."""
+"""One round's holds are the next one's changes. A few settle it; the limit keeps a bug from hanging the operator."""
 
 
 class Broker:
-    def __init__(self, ledger: Ledger, policy: Policy) -> None:
+    def __init__(self, ledger: Ledger, placer: Placer) -> None:
         self.ledger = ledger
         self.wake_ups: dict[PodKey, str] = {}
         """Pods that the scheduler should try again, each with a new value for its annotation."""
-        self._policy = policy
-        self._waiting: set[Holder] = set()
+        self._placer = placer
+        self._learned: set[Holder] = set()
+        self._waiting: dict[Holder, Waiter] = {}
         self._candidates: dict[PodKey, frozenset[str]] = {}
         """The nodes that the scheduler last offered each pod that it has yet to bind."""
+        self._asked_at: dict[PodKey, float] = {}
         self._told: dict[PodKey, Why] = {}
         self._offered: dict[str, NodeView] = {}
         """Each node as the waiting list last saw it."""
-        self._numbers_changed = False
+        self._changed_since_tick: set[str] = set()
+        self._nobody_to_evict_for: set[object] = set()
+        """Likenesses of waiters. It is cleared at a tick, if anything has changed."""
+        self._protected_since: float | None = None
         self._to_reconcile: set[Key] = set()
 
+    # The scheduler's questions
+
     def consider(self, key: PodKey, candidates: Collection[str], now: float) -> tuple[str, ...] | Why:
-        """Answers the scheduler with the nodes that have room, the best first, and holds the best."""
+        """Answers with the nodes to choose from, the best first, and holds the best."""
         self.settle(now)  # Those that already wait come first.
         self.wake_ups.pop(key, None)
         pod = self.ledger.pods.get(key)
@@ -47,66 +63,99 @@ class Broker:
         if not pod.wants_devices:
             return tuple(candidates)
 
-        self._candidates[key] = frozenset(candidates)
+        self._candidates[key], self._asked_at[key] = _shared(frozenset(candidates)), now
         claim = self._claim(key)
-        if offer := self._offer(claim):
+        if offer := self._offer(claim, ignoring=self._earmarked_beside(self.ledger.holds.get(key))):
             self._grant(offer, now)
+            if isinstance(claim, Need) and not claim.on_behalf_of and self.ledger.scores_differ_for(key):
+                return tuple(dict.fromkeys([*offer.nodes, *claim.nodes_with_room(self.ledger)]))
             return offer.nodes
         self.ledger.set_hold(key, None)
-        self._waiting.add(key)
+        self._waiting[key] = waiting_list.waiter_of(self.ledger, key, claim)
+        self._renew_earmark(key)
+        self._preempt(self._waiting[key], now)
         self._told[key] = self.why_not(claim)
         return self._told[key]
 
     def confirm(self, key: PodKey, node: str, now: float) -> Why | None:
         """Checks the node that the scheduler really chose, and moves the hold there."""
+        self.settle(now)
+        hold, pod = self.ledger.holds.get(key), self.ledger.pods.get(key)
+        if hold and hold.node == node and pod and not (pod.node or pod.names) and self._is_usable(hold):
+            self.ledger.holds.put(key, replace(hold, expires=now + HOLD_SECONDS))  # No sum depends on the time.
+            return None
         candidates = self._candidates.get(key)
         answer = self.consider(key, [node], now)
         if candidates and key in self._candidates:
             self._candidates[key] = candidates
+            self._review(key)
         return answer if isinstance(answer, Why) else None
 
+    def after_evictions(self, key: PodKey, victims: Mapping[str, Collection[PodKey]], now: float) -> list[Earmark]:
+        """The nodes that we would not refuse, were the scheduler to evict these pods, and whom we would evict too."""
+        self.settle(now)
+        pod, plans = self.ledger.pods.get(key), []
+        for node, evicted in victims.items():
+            claim = pods.claim(self.ledger, pod, [node]) if pod else None
+            if isinstance(claim, Need):
+                ignoring = [*evicted, *precedence.behind(self.ledger, key)]
+                plan = preemption.plan_on(self.ledger, claim, node, ignoring)
+                plans += [plan or Earmark(key, node, ())] if plan or self._offer(claim, None, ignoring) else []
+            elif pod and not isinstance(claim, Why):
+                plans.append(Earmark(key, node, ()))
+        return plans
+
+    # The operator's
+
     def why_not(self, claim: Claim) -> Why:
-        if isinstance(claim, Need):
-            why = claim.why_not(self.ledger)
-            if claim.on_behalf_of and isinstance(claim.holder, AllocationKey):
-                return Why(why.reason, f"GPUAllocation {claim.holder.name} cannot move to the pod: it {why.message}")
-            return why
-        return claim if isinstance(claim, Why) else Why("Waiting", "the pod is being given its slice")
+        if not isinstance(claim, Need):
+            return claim if isinstance(claim, Why) else Why("Waiting", "the pod is being given its slice")
+        why = claim.why_not(self.ledger, precedence.behind(self.ledger, claim.holder))
+        if claim.on_behalf_of and isinstance(claim.holder, AllocationKey):
+            return Why(why.reason, f"GPUAllocation {claim.holder.name} cannot move to the pod: it {why.message}")
+        return precedence.told(why, self.ledger.earmarks.get(claim.holder))
 
     def settle(self, now: float) -> None:
         """Acts on all that has changed in the ledger."""
         for _ in range(_MAX_ROUNDS):
             changes = self.ledger.take_changes()
-            if not changes.holders and not changes.nodes:
+            if not (changes.holders or changes.nodes or changes.quotas):
                 return
-            concerned = {each for holder in changes.holders for each in self._with_dependants(holder)}
+            concerned = self._concerned_by(changes)
             for holder in concerned:
                 self._review(holder)
-            changed = {node for node in changes.nodes if self._offered.get(node) != self.ledger.view(node)}
-            self._offered |= {node: self.ledger.view(node) for node in changed}
-            self._numbers_changed |= bool(changed)
-            for holder in sorted(self._waiting if changed else self._waiting & concerned, key=self._rank):
-                self._serve(holder, None if holder in concerned else changed, now)
-            self._to_reconcile |= concerned | set(map(NodeKey, changes.nodes))
+            self._serve_waiters(concerned, self._gained(changes.nodes), now)
+            for earmark in [each for node in changes.nodes for each in self.ledger.earmarks_on[node]]:
+                if self._renew_earmark(earmark.holder) is None and earmark.victims and earmark.holder in self._waiting:
+                    self._preempt(self._waiting[earmark.holder], now)  # Say, a disruption budget shields a victim.
+            self._changed_since_tick |= changes.nodes
+            self._to_reconcile.update(concerned, changes.quotas, map(NodeKey, changes.nodes))
 
     def tick(self, now: float) -> None:
         """Call it every second or so."""
-        for hold in list(self.ledger.holds.values()):
+        ledger = self.ledger
+        for hold in list(ledger.holds.values()):
             if isinstance(hold.holder, PodKey) and hold.expires is not None and hold.expires <= now:
-                # The pod leaves the list, or it could keep the room from others for ever. If it still can be
-                # scheduled, this last call brings it back.
-                self.ledger.set_hold(hold.holder, None)
-                self._candidates.pop(hold.holder, None)
-                self._wake(hold.holder, now)
+                ledger.set_hold(hold.holder, None)
+                self._send_back(hold.holder, now)
         self.settle(now)
-        if self._numbers_changed:  # Messages follow at this pace, not at that of every change.
-            self._to_reconcile |= self._waiting - self._candidates.keys()
-            self._numbers_changed = False
+        changed, self._changed_since_tick = self._changed_since_tick, set()
+        if self._end_protection(now) or changed:
+            self._nobody_to_evict_for.clear()
+            lowest = min(ledger.placed_at_priority.groups(), default=None)
+            for waiter in sorted(w for w in self._waiting.values() if lowest is not None and -w.rank.urgency > lowest):
+                self._preempt(waiter, now)
+        # Messages follow at this pace, not at that of every change.
+        for holder in self._waiting.keys() - self._candidates.keys() if changed else ():
+            pod = ledger.pods.get(holder) if isinstance(holder, PodKey) else None
+            if pod is None or pod.node is None or pod.node in changed or holder.namespace in ledger.quotas_in:
+                self._to_reconcile.add(holder)
+        self._to_reconcile.update(key_of(e) for node in ledger.vacating_on.groups() for e in ledger.vacating_on[node])
 
     def recall_unscheduled(self, now: float) -> None:
         """After a start the waiting list is empty, while the scheduler still has the refused pods parked."""
         for pod in self.ledger.pods.values():
-            if pod.wants_devices and pod.node is None and pod.scheduler == names.SCHEDULER:
+            if pod.wants_devices and pod.node is None and pod.scheduler == names.SCHEDULER and not pod.gates:
                 self._wake(pod.key, now)
 
     def take_work(self) -> set[Key]:
@@ -125,25 +174,55 @@ class Broker:
 
         return Counter(map(reason, self._waiting))
 
+    # Who needs what
+
+    def _concerned_by(self, changes: Changes) -> set[Holder]:
+        concerned = {each for holder in changes.holders for each in self._with_dependants(holder)}
+        if namespaces := {key.namespace for key in changes.quotas}:
+            concerned.update(holder for holder in self._waiting if holder.namespace in namespaces)
+        return concerned
+
     def _with_dependants(self, holder: Holder) -> Iterator[Holder]:
         yield holder
         if isinstance(holder, AllocationKey):
             yield from (pod.key for pod in self.ledger.pods_naming[holder])
 
     def _review(self, holder: Holder) -> None:
-        """Drops a hold that has served its purpose, and puts the holder on the waiting list or takes it off."""
+        """Drops a promise that has served its purpose, and puts the holder on the waiting list or takes it off."""
         if isinstance(holder, PodKey):
-            pod = self.ledger.pods.get(holder)
-            if pod is None or pod.node or not pod.wants_devices:
-                for memory in (self._candidates, self._told, self.wake_ups):
-                    memory.pop(holder, None)
+            self._review_pod(holder)
+        elif (reservation := self.ledger.allocations.get(holder)) is None:
+            self._learned.discard(holder)
+        elif not reservations.is_template(reservation):
+            self._learn(holder, Demand((Ask(reservation.spec),)))
         hold = self.ledger.holds.get(holder)
         if hold and (kept := self._still_held(hold)) != hold:
             self.ledger.set_hold(holder, kept)
-        if holder not in self.ledger.holds and self._claim(holder) is not None:
-            self._waiting.add(holder)
+        if holder not in self.ledger.holds and (claim := self._claim(holder)) is not None:
+            self._waiting[holder] = waiting_list.waiter_of(self.ledger, holder, claim)
         else:
-            self._waiting.discard(holder)
+            self._waiting.pop(holder, None)
+        self._renew_earmark(holder)
+
+    def _review_pod(self, key: PodKey) -> None:
+        pod = self.ledger.pods.get(key)
+        if pod is None or pod.node or not pod.wants_devices:
+            for memory in (self._candidates, self._asked_at, self._told, self.wake_ups):
+                memory.pop(key, None)
+        if pod is None or not pod.wants_devices:
+            self._learned.discard(key)
+        elif key not in self._learned:
+            self._learn(key, Demand(pods.own_asks(self.ledger, pod), host=pod.host))
+            if pod.preempting_on and not pod.gates:
+                # We have restarted. It keeps its place there, and evicts nobody on its annotation's word.
+                if pod.node is None:
+                    self._candidates.setdefault(key, frozenset([pod.preempting_on]))
+                self.ledger.set_earmark(key, Earmark(key, pod.preempting_on, (), frozenset()))
+
+    def _learn(self, holder: Holder, demand: Demand) -> None:
+        if holder not in self._learned and demand.asks:
+            self._learned.add(holder)
+            self._placer.learn(demand)
 
     def _still_held(self, hold: Hold) -> Hold | None:
         if isinstance(hold.holder, AllocationKey):
@@ -156,6 +235,21 @@ class Broker:
             return hold if not pod.guided or pods.has_its_turn(self.ledger, pod, hold) else None
         return replace(hold, expires=None) if pods.awaits(self.ledger, pod, hold) else None
 
+    def _is_usable(self, hold: Hold) -> bool:
+        """Nobody else can have been given the room, but the node or a device may have closed or shrunk."""
+        view = self.ledger.view(hold.node, self._earmarked_beside(hold))
+        held = {each.uuid for grant in hold.grants for each in grant.devices}
+        sound = {
+            each.uuid
+            for each in view.devices
+            if not each.closed and each.load.memory_mib + each.unmanaged_mib <= each.capacity_mib
+        }
+        return not view.closed and held <= sound and all(spare >= 0 for spare in view.spare_totals.values())
+
+    def _earmarked_beside(self, hold: Hold | None) -> list[Holder]:
+        """A hold is a promise, and an earmark that came after it waits for its holder too."""
+        return [earmark.holder for earmark in self.ledger.earmarks_on[hold.node]] if hold else []
+
     def _claim(self, holder: Holder) -> Claim:
         if isinstance(holder, AllocationKey):
             reservation = self.ledger.allocations.get(holder)
@@ -165,18 +259,53 @@ class Broker:
             return pods.claim(self.ledger, pod, pods.guided_to(self.ledger, pod))
         if pod is None or (pod.node is None and holder not in self._candidates):
             return None
-        if pod.node and not pods.own_asks(self.ledger, pod):
+        if pod.node and pod.names and not pods.own_asks(self.ledger, pod):
             return None  # It is let in by its reservation, which also moves for it.
         return pods.claim(self.ledger, pod, self._candidates.get(holder, ()))
 
-    def _offer(self, claim: Claim, within: Collection[str] | None = None) -> Offer | None:
-        if isinstance(claim, Need):
-            return claim.offer(self.ledger, self._policy, within)
-        return claim if isinstance(claim, Offer) else None
+    # Serving
 
-    def _serve(self, holder: Holder, within: Collection[str] | None, now: float) -> None:
-        if holder not in self._waiting:
-            return
+    def _gained(self, changed: set[str]) -> set[str]:
+        if not self._waiting:
+            for node in changed:
+                self._offered.pop(node, None)
+            return set()
+        views = {node: self.ledger.view(node) for node in changed}
+        gained = {node for node, view in views.items() if waiting_list.has_gained(self._offered.get(node), view)}
+        self._offered |= views
+        return gained
+
+    def _serve_waiters(self, concerned: set[Holder], gained: set[str], now: float) -> None:
+        """Those that are not concerned themselves have already failed on all but the nodes that have gained."""
+        ledger = self.ledger
+        waiters = self._waiting.values() if gained else filter(None, map(self._waiting.get, concerned))
+        free_mib = waiting_list.most_free_mib(map(ledger.view, gained))
+        largest_mib = max(
+            (device.allocatable_mib for node in gained for device in ledger.view(node).devices), default=0
+        )
+        failed: set[object] = set()
+        starving_tried = 0
+        for waiter in sorted(waiters):
+            holder = waiter.holder
+            is_special = holder in concerned or holder in ledger.earmarks
+            if holder not in self._waiting or (waiter.likeness in failed and not is_special):
+                continue
+            # What a namespace frees on one node, its quota lets it use on any other.
+            within = None if holder in concerned or holder.namespace in ledger.quotas_in else gained
+            if (within is None or waiter.least_mib <= free_mib) and self._serve(holder, within, now):
+                free_mib = waiting_list.most_free_mib(map(ledger.view, gained)) if len(gained) < 16 else free_mib
+                continue
+            if waiter.likeness is not None and not is_special:
+                failed.add(waiter.likeness)
+            if holder in concerned and holder not in self._candidates:
+                self._preempt(waiter, now)
+            may_starve = (
+                waiter.likeness is not None and waiter.least_mib <= largest_mib and holder not in ledger.earmarks
+            )
+            if may_starve and (starving_tried := starving_tried + 1) <= precedence.MOST_KEPT_FOR_THE_STARVED:
+                self._set_earmark(holder, precedence.against_starvation(ledger, self._claim(holder), gained))
+
+    def _serve(self, holder: Holder, within: Collection[str] | None, now: float) -> bool:
         claim = self._claim(holder)
         offer = self._offer(claim, within)
         if offer:
@@ -188,22 +317,78 @@ class Broker:
                 self._wake(holder, now)
             if isinstance(claim, Why):
                 self._told[holder] = claim
+        return offer is not None
+
+    def _offer(
+        self, claim: Claim, within: Collection[str] | None = None, ignoring: Collection[Holder] = ()
+    ) -> Offer | None:
+        if not isinstance(claim, Need):
+            return claim if isinstance(claim, Offer) else None
+        offer = claim.offer(self.ledger, self._placer, within, ignoring)
+        if offer is None and (behind := precedence.behind(self.ledger, claim.holder)):
+            return claim.offer(self.ledger, self._placer, within, [*ignoring, *behind])
+        return offer
 
     def _grant(self, offer: Offer, now: float) -> None:
         for hold in offer.holds:
             expires = now + HOLD_SECONDS if hold.holder in self._candidates else None
             self.ledger.set_hold(hold.holder, replace(hold, expires=expires))
-            self._waiting.discard(hold.holder)
+            self.ledger.set_earmark(hold.holder, None)
+            self._waiting.pop(hold.holder, None)
             self._to_reconcile.add(hold.holder)
 
     def _wake(self, key: PodKey, now: float) -> None:
         self.wake_ups[key] = f"{now:.6f}"
         self._to_reconcile.add(key)
 
-    def _rank(self, holder: Holder) -> tuple[int, str, str]:
-        if isinstance(holder, PodKey):
-            pod = self.ledger.pods[holder]
-            return -pod.priority, pod.created, pod.name
-        reservation = self.ledger.allocations[holder]
-        priority = self.ledger.priorities.get(reservation.spec.priority_class_name or "", 0)
-        return -priority, reservation.metadata.creation_timestamp, holder.name
+    def _send_back(self, key: PodKey, now: float) -> None:
+        """The pod leaves the list, or it could keep room from others for ever. The scheduler may bring it back."""
+        self._candidates.pop(key, None)
+        self._review(key)
+        self._wake(key, now)
+
+    # Earmarks
+
+    def _preempt(self, waiter: Waiter, now: float) -> None:
+        holder, earlier = waiter.holder, self.ledger.earmarks.get(waiter.holder)
+        if (earlier and earlier.victims is not None) or waiter.likeness in self._nobody_to_evict_for:
+            return
+        plan = precedence.by_preemption(self.ledger, self._claim(holder)) if holder in self._waiting else None
+        if plan is None:
+            self._nobody_to_evict_for.add(waiter.likeness)
+        elif (
+            isinstance(holder, PodKey)
+            and holder in self._candidates
+            and now > self._asked_at.get(holder, 0) + _FRESH_SECONDS
+        ):
+            self._send_back(holder, now)
+        else:
+            self._set_earmark(holder, plan)
+
+    def _renew_earmark(self, holder: Holder) -> Earmark | None:
+        if earmark := self.ledger.earmarks.get(holder):
+            claim = self._claim(holder) if holder in self._waiting else None
+            self._set_earmark(holder, precedence.renewed(self.ledger, earmark, claim))
+        return self.ledger.earmarks.get(holder)
+
+    def _set_earmark(self, holder: Holder, earmark: Earmark | None) -> None:
+        if earmark != self.ledger.earmarks.get(holder):
+            self.ledger.set_earmark(holder, earmark)
+            self._to_reconcile.add(holder)
+
+    def _end_protection(self, now: float) -> bool:
+        """Returns whether it has just ended."""
+        if not self.ledger.protected:
+            return False
+        self._protected_since = self._protected_since or now
+        if now < self._protected_since + PROTECTED_SECONDS:
+            return False
+        self.ledger.protected.clear()
+        self._protected_since = None
+        return True
+
+
+@lru_cache(maxsize=32)
+def _shared(nodes: frozenset[str]) -> frozenset[str]:
+    """Thousands of waiting pods then keep one set of names between them."""
+    return nodes

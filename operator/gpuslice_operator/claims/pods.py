@@ -8,7 +8,8 @@ from gpuslice_crds.charging import grant_of
 from gpuslice_operator.claims import reservations
 from gpuslice_operator.claims.outcomes import Claim, Need, Offer
 from gpuslice_operator.dialects.request import PodRequest
-from gpuslice_operator.ledger.ledger import Hold, Ledger
+from gpuslice_operator.ledger.ledger import Ledger
+from gpuslice_operator.ledger.promises import Hold
 from gpuslice_operator.ledger.records import PodRecord
 from gpuslice_operator.placement.demand import Ask, Demand
 from gpuslice_operator.placement.fleet import Why
@@ -64,7 +65,7 @@ def claim(ledger: Ledger, pod: PodRecord, candidates: Collection[str] = ()) -> C
             return Why("Refused", "the node's agent refused its slice, which is being placed anew")
         pinned = tuple(_pinned(ask, own.get(ask.container)) for ask in asks)
         # Once the pod is on its node, kubelet has already counted it against the totals.
-        demand = Demand(pinned, pod.request.colocate, {} if pod.node else pod.totals)
+        demand = Demand(pinned, pod.request.colocate, {} if pod.node else pod.totals, host=pod.host)
         return Need(pod.key, demand, {ask.container: ask.spec for ask in asks}, nodes)
     named = declared(ledger, pod)
     if named is None:

@@ -3,11 +3,12 @@
 from collections.abc import Collection, Sequence
 from itertools import takewhile
 
-from gpuslice_crds.allocation import DeviceSlice, GPUAllocation, Sharing, User
+from gpuslice_crds.allocation import DeviceSlice, GPUAllocation, OldSlice, Sharing, User
 from gpuslice_crds.base import READY, find_condition
 from gpuslice_operator.claims.outcomes import Claim, Need, Offer
 from gpuslice_operator.ledger.keys import PodKey, key_of
-from gpuslice_operator.ledger.ledger import Hold, Ledger
+from gpuslice_operator.ledger.ledger import Ledger
+from gpuslice_operator.ledger.promises import Hold
 from gpuslice_operator.ledger.records import PodRecord
 from gpuslice_operator.placement import matching
 from gpuslice_operator.placement.demand import Ask, Demand
@@ -33,15 +34,32 @@ def is_template(allocation: GPUAllocation) -> bool:
     return allocation.spec.sharing is Sharing.PER_POD
 
 
-def trouble(ledger: Ledger, reservation: GPUAllocation) -> Why | None:
-    """Why a Bound reservation can take no new pods where it is."""
-    node = ledger.view(reservation.status.node_name or "")
+def vacating(ledger: Ledger, reservation: GPUAllocation) -> tuple[OldSlice, ...]:
+    """The slices that it has left and that still have pods."""
+    namespace = reservation.metadata.namespace
+    pruned = (
+        old.changed(pods=tuple(user for user in old.pods if not ledger.is_over(PodKey(namespace, user.uid))))
+        for old in reservation.status.vacating or ()
+    )
+    return tuple(old for old in pruned if old.pods)
+
+
+def stayers(ledger: Ledger, reservation: GPUAllocation, slices: Sequence[OldSlice]) -> list[PodRecord]:
+    """The pods on these old slices that nobody has told to go. They still count as its users."""
+    keys = (PodKey(reservation.metadata.namespace, user.uid) for old in slices for user in old.pods)
+    return [pod for pod in map(ledger.pods.get, keys) if pod and not pod.ended and not pod.deleting]
+
+
+def trouble(ledger: Ledger, reservation: GPUAllocation, old: OldSlice | None = None) -> Why | None:
+    """Why a Bound reservation can take no new pods where it is; or could not, where it was."""
+    place = old or reservation.status
+    node = ledger.view(place.node_name or "")
     if node.withdrawn:
         return Why(node.withdrawn.reason, f"node {node.name} {node.withdrawn.message}")
     if any(taint.key == _CORDON_TAINT for taint in matching.untolerated_taints(_demand(reservation), node)):
         return Why("Cordoned", f"node {node.name} is cordoned")
     devices = {device.uuid: device for device in node.devices}
-    for held in reservation.status.devices:
+    for held in place.devices:
         device = devices.get(held.uuid)
         if device is None and not node.agent_trouble:
             return Why("DeviceUnavailable", f"node {node.name} no longer has {held.uuid}")
@@ -85,6 +103,8 @@ def claim(ledger: Ledger, reservation: GPUAllocation) -> Claim:
     if not reservation.bound:
         return _need(reservation)
     if users(ledger, reservation):
+        if _must_fail_over(ledger, reservation):
+            return _failover(reservation)
         return None if holds_its_spec(ledger, reservation) else _growth(ledger, reservation)
     if trouble(ledger, reservation) or not holds_its_spec(ledger, reservation):
         return _need(reservation)
@@ -102,7 +122,9 @@ def awaits(ledger: Ledger, reservation: GPUAllocation, hold: Hold) -> bool:
     if in_place and status.devices == devices:
         return False
     in_use = reservation.bound and users(ledger, reservation)
-    return not in_use or (in_place and grows(status.devices, devices))
+    if not in_use or (in_place and grows(status.devices, devices)):
+        return True
+    return _must_fail_over(ledger, reservation) and not {e.uuid for e in devices} & {e.uuid for e in status.devices}
 
 
 def turn(ledger: Ledger, pod: PodRecord, reservation: GPUAllocation, candidates: Collection[str]) -> Claim:
@@ -117,6 +139,7 @@ def turn(ledger: Ledger, pod: PodRecord, reservation: GPUAllocation, candidates:
         return Why("AllocationNotReady", f"{name} is not Ready: {why.message}")
 
     ahead = [user.name for user in users(ledger, reservation)]
+    ahead += [each.name for each in stayers(ledger, reservation, vacating(ledger, reservation))]
     mode = reservation.status.sharing if ahead else reservation.spec.sharing
     queue = [each for each in applicants(ledger, reservation) if _destination(ledger, each) == node]
     ahead += [each.name for each in takewhile(lambda each: each != pod, queue)]
@@ -143,6 +166,22 @@ def _demand(reservation: GPUAllocation) -> Demand:
 
 def _need(reservation: GPUAllocation, nodes: Collection[str] | None = None, on_behalf_of: PodKey | None = None) -> Need:
     return Need(key_of(reservation), _demand(reservation), {"": reservation.spec}, nodes, on_behalf_of)
+
+
+def _must_fail_over(ledger: Ledger, reservation: GPUAllocation) -> bool:
+    """A pod that was let in just before a cordon can still start, but only while the slice stays where it is."""
+    why = trouble(ledger, reservation)
+    if why is None or why.reason != "Cordoned":
+        return why is not None
+    known = (ledger.pods.get(PodKey(reservation.metadata.namespace, user.uid)) for user in users(ledger, reservation))
+    return all(pod and (pod.started or pod.deleting) for pod in known)
+
+
+def _failover(reservation: GPUAllocation) -> Need:
+    """On other devices, since its pods still occupy these."""
+    spec = reservation.spec
+    elsewhere = spec.changed(exclude_uuids=(*spec.exclude_uuids, *(each.uuid for each in reservation.status.devices)))
+    return Need(key_of(reservation), Demand((Ask(elsewhere),), tolerations=spec.tolerations), {"": spec})
 
 
 def _growth(ledger: Ledger, reservation: GPUAllocation) -> Need | None:

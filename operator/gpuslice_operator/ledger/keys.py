@@ -24,9 +24,15 @@ class NodeKey:
     name: str
 
 
+@dataclass(frozen=True, slots=True)
+class QuotaKey:
+    namespace: str
+    name: str
+
+
 Holder = PodKey | AllocationKey
 """Who is charged for a slice: a pod for its own allocations, a reservation for itself."""
-Key = Holder | NodeKey
+Key = Holder | NodeKey | QuotaKey
 
 
 def key_of(allocation: GPUAllocation) -> AllocationKey:

@@ -1,74 +1,37 @@
-"""The ledger. A device's usage is always a sum over what is here, never a running total."""
+"""The ledger: the sums over its rows. A device's usage is always such a sum, never a running total."""
 
 from collections import Counter
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Collection, Iterable
 
 from gpuslice_crds import charging
-from gpuslice_crds.allocation import AllocationSpec, GPUAllocation
-from gpuslice_crds.base import Json
-from gpuslice_crds.charging import Grant, Loads
-from gpuslice_crds.node import GPUNode
+from gpuslice_crds.allocation import GPUAllocation
+from gpuslice_crds.charging import Loads
 from gpuslice_kube import kinds
 from gpuslice_operator.ledger import views
-from gpuslice_operator.ledger.keys import AllocationKey, Holder, PodKey, holder_of, key_of
-from gpuslice_operator.ledger.records import NodeRecord, PodRecord, node_record, pod_record
+from gpuslice_operator.ledger.keys import Holder, PodKey, holder_of, key_of
 from gpuslice_operator.ledger.rules import DEFAULT_RULES, Rules
-from gpuslice_operator.ledger.table import Index, Table
-from gpuslice_operator.ledger.versions import Ref, Versions
-from gpuslice_operator.placement.fleet import NodeView
+from gpuslice_operator.ledger.store import Store
+from gpuslice_operator.placement import allowance
+from gpuslice_operator.placement.allowance import Allowance
+from gpuslice_operator.placement.fleet import NO_HOST, Host, NodeView
+from gpuslice_operator.placement.table import FleetTable
 
 
-@dataclass(frozen=True)
-class Hold:
-    """Room promised to a holder, in memory only, until its allocations record it."""
-
-    holder: Holder
-    node: str
-    grants: tuple[Grant, ...]
-    """Empty for a pod that is promised a turn on a reservation."""
-    asked: Mapping[str, AllocationSpec] = field(default_factory=dict)
-    """What the grants answer, by container. An edit since then voids the hold."""
-    expires: float | None = None
-    """Set while the pod has yet to be bound."""
-
-
-@dataclass
-class Changes:
-    holders: set[Holder] = field(default_factory=set)
-    nodes: set[str] = field(default_factory=set)
-
-
-class Ledger:
+class Ledger(Store):
     def __init__(self, rules: Rules = DEFAULT_RULES) -> None:
-        self.rules = rules
-        self.pods: Table[PodKey, PodRecord] = Table()
-        self.allocations: Table[AllocationKey, GPUAllocation] = Table()
-        self.holds: Table[Holder, Hold] = Table()
-        self.nodes: dict[str, NodeRecord] = {}
-        self.gpu_nodes: dict[str, GPUNode] = {}
-        self.priorities: dict[str, int] = {}
-        self.versions = {
-            kinds.PRIORITY_CLASSES: Versions(self._priority_changed, self._priority_removed),
-            kinds.NODES: Versions(self._node_changed, self._node_removed),
-            kinds.GPU_NODES: Versions(self._gpu_node_changed, self._gpu_node_removed),
-            kinds.ALLOCATIONS: Versions(self._allocation_changed, self._allocation_removed),
-            kinds.PODS: Versions(self._pod_changed, self._pod_removed),
-        }
-
-        self.pods_naming: Index[AllocationKey, PodRecord] = self.pods.index(lambda pod: [pod.names])
-        self.held_by: Index[Holder, GPUAllocation] = self.allocations.index(lambda each: [holder_of(each)])
-        self.used_by: Index[PodKey, GPUAllocation] = self.allocations.index(users_of)
-        self._device_pods_on: Index[str, PodRecord] = self.pods.index(lambda pod: [_device_node(pod)])
-        self._allocations_on: Index[str, GPUAllocation] = self.allocations.index(lambda each: [each.status.node_name])
-        self._holds_on: Index[str, Hold] = self.holds.index(lambda hold: [hold.node])
-
-        self._unconfirmed: Table[Holder, GPUAllocation] = Table()
-        self._unconfirmed_on: Index[str, GPUAllocation] = self._unconfirmed.index(lambda each: [each.status.node_name])
+        super().__init__(rules)
+        # Sums that are kept until a row under them changes. All are by node.
+        self._empty_views: dict[str, NodeView] = {}
         self._views: dict[str, NodeView] = {}
-        self._changes = Changes()
-
-    # Questions
+        self._holdings: dict[str, dict[Holder, Loads]] = {}
+        self._quota_use: dict[str, dict[str, Counter[str]]] = {}
+        self._ours: frozenset[str] | None = None
+        self._softly_tainted: set[str] = set()
+        self._table = FleetTable()
+        self._stale_holdings: dict[str, set[Holder]] = {}
+        self._stale_rows: set[str] = set()
+        self._stale_hosts: set[str] = set()
+        self._stale_quota_use: set[str] = set()
 
     def is_over(self, key: PodKey) -> bool:
         """Whether the pod has ended or is known to be gone. Merely not knowing it is not enough."""
@@ -78,8 +41,10 @@ class Ledger:
     def is_ours(self, node: str) -> bool:
         return node in self.nodes and self.nodes[node].managed
 
-    def our_nodes(self) -> list[str]:
-        return [name for name in self.gpu_nodes if self.is_ours(name)]
+    def our_nodes(self) -> frozenset[str]:
+        if self._ours is None:
+            self._ours = frozenset(name for name in self.gpu_nodes if self.is_ours(name))
+        return self._ours
 
     def is_refused(self, allocation: GPUAllocation) -> bool:
         """Whether its node's agent has sworn never to deliver this version of it."""
@@ -87,39 +52,123 @@ class Ledger:
         identity = allocation.metadata.uid, allocation.metadata.resource_version
         return gpu_node is not None and any((r.uid, r.resource_version) == identity for r in gpu_node.status.refused)
 
-    def view(self, node: str, without: Holder | None = None) -> NodeView:
-        """The node with all that is held or promised on it, or all but one holder's."""
-        if without is not None and node in self._nodes_of(without):
-            return self._view(node, self._holders_on(node) - {without})
+    def scores_differ_for(self, key: PodKey) -> bool:
+        """Whether someone's explicit preference could make the scheduler choose another node than ours."""
+        return self.pods[key].has_preferences or bool(self._softly_tainted) or key.namespace in self.swaying_in
+
+    # Nodes
+
+    def view(self, node: str, without: Collection[Holder] = ()) -> NodeView:
+        """The node with all that is held or promised on it, except by `without`."""
+        if without:
+            return self._view(node, without)
         if node not in self._views:
-            self._views[node] = self._view(node, self._holders_on(node))
+            self._views[node] = self._view(node, ())
         return self._views[node]
 
     def recorded_view(self, node: str) -> NodeView:
         """The node with only what Bound allocations hold."""
-        holders = {holder_of(allocation) for allocation in self._allocations_on[node]}
-        loads = charging.total(_charge(self.held_by[holder], node) for holder in holders)
-        return views.node_view(node, self.nodes.get(node), self.gpu_nodes.get(node), loads, {}, self.rules)
+        holdings = self.holdings_on(node)
+        recorded = (
+            _charge(self.held_by[holder], node) if holder in self.holds or holder in self._unconfirmed else loads
+            for holder, loads in holdings.items()
+        )
+        return views.loaded(self._empty_view(node), charging.total([*recorded, *self._vacated(node).values()]), {})
 
-    def requested_totals(self, node: str, holders: Iterable[Holder] = ()) -> Counter[str]:
-        """What the node's pods, and those of `holders` that are on their way to it, count against its totals."""
-        arriving = [self.pods[key] for key in holders if isinstance(key, PodKey) and key in self.pods]
+    def fleet(self, without: Collection[Holder] = ()) -> FleetTable:
+        """All GPUNodes as `view` has them. The table is good until the next call."""
+        if len(self._table.views) > 2 * len(self.gpu_nodes) + 64:  # Mostly nodes that an autoscaler has removed.
+            self._table, self._stale_rows = FleetTable(), set(self.gpu_nodes)
+        table = self._table
+        special = {node for holder in without for node in self._nodes_of(holder) if node}
+        for node in self._stale_rows | special:
+            if node in self.gpu_nodes or node in table.rows:
+                table.put(self.view(node, without if node in special else ()))
+        for node in self._stale_rows | self._stale_hosts:
+            if node in table.rows:
+                table.put_requested(node, self.requested_host(node))
+        self._stale_rows, self._stale_hosts = special, set()
+        return table
+
+    def holdings_on(self, node: str) -> dict[Holder, Loads]:
+        """The most that each holder may turn out to have there: as recorded, as being written, or as promised."""
+        holdings = self._holdings.setdefault(node, {})
+        for holder in self._stale_holdings.pop(node, ()):
+            if loads := self._loads(holder, node):
+                holdings[holder] = loads
+            else:
+                holdings.pop(holder, None)
+        return holdings
+
+    def requested_totals(self, node: str, without: Collection[Holder] = ()) -> Counter[str]:
+        """What the node's pods, and those that are on their way to it, count against its totals."""
+        promised = (self.pods.get(each.holder) for each in self._promises_on(node) if isinstance(each.holder, PodKey))
         requested: Counter[str] = Counter()
-        for pod in (*self._device_pods_on[node], *(pod for pod in arriving if pod.node is None)):
-            requested.update(pod.totals)
+        for pod in (*self.device_pods_on[node], *(pod for pod in promised if pod and pod.node is None)):
+            if not without or pod.key not in without:
+                for total, amount in pod.totals.items():
+                    requested[total] += amount
         return requested
 
-    def holders_around(self, node: str) -> set[Holder]:
-        """All that a change of the node itself may concern."""
-        return self._holders_on(node) | {pod.key for pod in self._device_pods_on[node]}
+    def requested_host(self, node: str) -> Host:
+        arriving = (self.pods.get(hold.holder) for hold in self._holds_on[node] if isinstance(hold.holder, PodKey))
+        pods = (*self._pods_on[node], *(pod for pod in arriving if pod and pod.node is None))
+        return Host._make(map(sum, zip(NO_HOST, *(pod.host for pod in pods), strict=True)))
 
-    def _view(self, node: str, holders: set[Holder]) -> NodeView:
-        loads = charging.total(self._loads(holder, node) for holder in holders)
-        requested = self.requested_totals(node, holders)
-        return views.node_view(node, self.nodes.get(node), self.gpu_nodes.get(node), loads, requested, self.rules)
+    # Namespaces
+
+    def quota_use(self, namespace: str) -> Counter[str]:
+        """By ResourceQuota key."""
+        used: Counter[str] = Counter()
+        for on_node in self.quota_use_by_namespace().get(namespace, {}).values():
+            for key, amount in on_node.items():
+                used[key] += amount
+        return used
+
+    def quota_use_by_namespace(self) -> dict[str, dict[str, Counter[str]]]:
+        """By namespace and node."""
+        stale, self._stale_quota_use = self._stale_quota_use, set()
+        for by_node in self._quota_use.values():
+            for node in stale & by_node.keys():
+                del by_node[node]
+        for node in stale:
+            devices = self._empty_view(node).devices
+            for holder, loads in (*self.holdings_on(node).items(), *self._vacated(node).items()):
+                by_node = self._quota_use.setdefault(holder.namespace, {})
+                by_node.setdefault(node, Counter()).update(allowance.counted(devices, loads))
+        if stale:
+            self._quota_use = {namespace: by_node for namespace, by_node in self._quota_use.items() if by_node}
+        return self._quota_use
+
+    def allowances(self, holder: Holder) -> tuple[Allowance, ...]:
+        if holder.namespace not in self.quotas_in:
+            return ()
+        used, own, recorded = self.quota_use(holder.namespace), Counter[str](), Counter[str]()
+        for node in filter(None, self._nodes_of(holder)):
+            devices = self._empty_view(node).devices
+            own.update(allowance.counted(devices, self.holdings_on(node).get(holder, {})))
+            recorded.update(allowance.counted(devices, _charge(self.held_by[holder], node)))
+        return tuple(
+            Allowance(quota.name, key, limit, used[key] - own[key], recorded[key])
+            for quota in self.quotas_in[holder.namespace]
+            for key, limit in quota.limits.items()
+        )
+
+    # The sums themselves
+
+    def _view(self, node: str, without: Collection[Holder]) -> NodeView:
+        held = [loads for holder, loads in self.holdings_on(node).items() if not without or holder not in without]
+        kept = [charging.charge(each.grants) for each in self.earmarks_on[node] if each.holder not in without]
+        loads = charging.total([*held, *kept, *self._vacated(node).values()])
+        requested = self.requested_totals(node, without)
+        return views.loaded(self._empty_view(node), loads, requested, {uuid for each in kept for uuid in each})
+
+    def _empty_view(self, node: str) -> NodeView:
+        if node not in self._empty_views:
+            self._empty_views[node] = views.empty_view(node, self.nodes.get(node), self.gpu_nodes.get(node), self.rules)
+        return self._empty_views[node]
 
     def _loads(self, holder: Holder, node: str) -> Loads:
-        """The most that the holder may turn out to have: as recorded, as being written, or as promised."""
         recorded = self.held_by[holder]
         outcomes = [_charge(recorded, node)]
         if written := self._unconfirmed.get(holder):
@@ -128,133 +177,43 @@ class Ledger:
             outcomes.append(charging.charge(hold.grants))
         return charging.peak(outcomes)
 
-    def _holders_on(self, node: str) -> set[Holder]:
-        allocations = (*self._allocations_on[node], *self._unconfirmed_on[node])
-        return {*map(holder_of, allocations), *(hold.holder for hold in self._holds_on[node])}
+    def _vacated(self, node: str) -> dict[Holder, Loads]:
+        """Apart from a reservation's other holdings, because it can never plan to reuse these."""
+        return {
+            holder_of(each): charging.total(
+                {held.uuid: charging.load_of(held) for held in old.devices}
+                for old in each.status.vacating or ()
+                if old.node_name == node
+            )
+            for each in self.vacating_on[node]
+        }
 
     def _nodes_of(self, holder: Holder) -> set[str | None]:
         allocations = (*self.held_by[holder], self._unconfirmed.get(holder))
-        hold = self.holds.get(holder)
-        return {each.status.node_name for each in allocations if each} | {hold.node if hold else None}
+        promises = self.holds.get(holder), self.earmarks.get(holder)
+        return {each.status.node_name for each in allocations if each} | {each.node for each in promises if each}
 
-    # The operator's own doings
+    def _machine_changed(self, node: str) -> None:
+        self._empty_views.pop(node, None)
+        if self._ours is not None and (node in self._ours) != (node in self.gpu_nodes and self.is_ours(node)):
+            self._ours = None
+        self._softly_tainted.discard(node)
+        if self.is_ours(node) and any(taint.effect == "PreferNoSchedule" for taint in self.nodes[node].taints):
+            self._softly_tainted.add(node)
 
-    def set_hold(self, holder: Holder, hold: Hold | None) -> None:
-        old = self.holds.put(holder, hold)
-        self._touch_nodes(each.node for each in (old, hold) if each)
-        if old and not hold:
-            pod = self.pods.get(holder) if isinstance(holder, PodKey) else None
-            self._changes.holders.update([holder, pod.names] if pod and pod.names else [holder])
+    def _holdings_changed(self, node: str, holder: Holder | None) -> None:
+        self._views.pop(node, None)
+        self._stale_rows.add(node)
+        self._stale_quota_use.add(node)
+        if holder is not None:
+            self._stale_holdings.setdefault(node, set()).add(holder)
+            if len(self._stale_holdings[node]) > 1000:  # A replica that stands by is never asked.
+                self.holdings_on(node)
 
-    def set_unconfirmed(self, holder: Holder, allocation: GPUAllocation | None) -> None:
-        """Charges a status from before it is written until the outcome is certain."""
-        old = self._unconfirmed.put(holder, allocation)
-        self._touch_nodes(each.status.node_name for each in (old, allocation) if each)
-
-    def assume_bound(self, key: PodKey, node: str) -> None:
-        if pod := self.pods.get(key):
-            self._put_pod(key, replace(pod, node=node))
-
-    def confirm_gone(self, pod: Ref) -> None:
-        key = PodKey(pod.namespace, pod.uid)
-        self.versions[kinds.PODS].forget(pod)
-        self._touch_pod(key)
-
-    def touch_everything(self) -> None:
-        """For a replica that has followed the cluster without acting, and now leads."""
-        self._changes.nodes.update(self.gpu_nodes)
-        self._changes.holders.update(map(holder_of, self.allocations.values()))
-        self._changes.holders.update(pod.key for pod in self.pods.values() if pod.request or pod.problem)
-
-    def take_changes(self) -> Changes:
-        changes, self._changes = self._changes, Changes()
-        return changes
-
-    # News from the API server
-
-    def _pod_changed(self, body: Json) -> None:
-        pod = pod_record(body, self.rules.dialects)
-        old = self.pods.get(pod.key)
-        # A binding that we made is a fact, though the watch may yet bring a version from before it.
-        self._put_pod(pod.key, replace(pod, node=old.node) if old and old.node else pod)
-
-    def _pod_removed(self, ref: Ref) -> None:
-        self._put_pod(PodKey(ref.namespace, ref.uid), None)
-
-    def _put_pod(self, key: PodKey, pod: PodRecord | None) -> None:
-        old = self.pods.put(key, pod)
-        versions = [each for each in (old, pod) if each]
-        if old != pod and (self.held_by[key] or self.used_by[key] or any(p.request or p.problem for p in versions)):
-            self._touch_pod(key)
-            self._changes.holders.update(each.names for each in versions if each.names)
-            self._touch_nodes(each.node for each in versions)
-
-    def _touch_pod(self, key: PodKey) -> None:
-        self._changes.holders.update([key, *map(key_of, self.used_by[key])])
-
-    def _allocation_changed(self, body: Json) -> None:
-        allocation = GPUAllocation.model_validate(body)
-        self._put_allocation(key_of(allocation), allocation)
-
-    def _allocation_removed(self, ref: Ref) -> None:
-        self._put_allocation(AllocationKey(ref.namespace, ref.name), None)
-
-    def _put_allocation(self, key: AllocationKey, allocation: GPUAllocation | None) -> None:
-        versions = [each for each in (self.allocations.put(key, allocation), allocation) if each]
-        self._changes.holders.update(map(holder_of, versions))
-        self._touch_nodes(each.status.node_name for each in versions)
-
-    def _node_changed(self, body: Json) -> None:
-        node = node_record(body)
-        if self.nodes.get(node.name) != node:
-            self.nodes[node.name] = node
-            self._touch_machine(node.name)
-
-    def _node_removed(self, ref: Ref) -> None:
-        del self.nodes[ref.name]
-        self._touch_machine(ref.name)
-
-    def _gpu_node_changed(self, body: Json) -> None:
-        new = GPUNode.model_validate(body)
-        name = new.metadata.name
-        old, self.gpu_nodes[name] = self.gpu_nodes.get(name), new
-        if old is None or _facts(old) != _facts(new):
-            self._touch_machine(name)
-        else:
-            self._changes.nodes.add(name)
-
-    def _gpu_node_removed(self, ref: Ref) -> None:
-        del self.gpu_nodes[ref.name]
-        self._touch_machine(ref.name)
-
-    def _priority_changed(self, body: Json) -> None:
-        self.priorities[body["metadata"]["name"]] = body["value"]
-
-    def _priority_removed(self, ref: Ref) -> None:
-        del self.priorities[ref.name]
-
-    def _touch_machine(self, node: str) -> None:
-        self._touch_nodes([node])
-        self._changes.holders |= self.holders_around(node)
-
-    def _touch_nodes(self, nodes: Iterable[str | None]) -> None:
-        for node in filter(None, nodes):
-            self._views.pop(node, None)
-            self._changes.nodes.add(node)
-
-
-def users_of(reservation: GPUAllocation) -> list[PodKey]:
-    return [PodKey(reservation.metadata.namespace, user.uid) for user in reservation.status.pods]
-
-
-def _device_node(pod: PodRecord) -> str | None:
-    return pod.node if (pod.request or pod.problem) and not pod.ended else None
+    def _host_use_changed(self, node: str) -> None:
+        self._stale_hosts.add(node)
 
 
 def _charge(allocations: Iterable[GPUAllocation], node: str) -> Loads:
-    return charging.charge([charging.grant_of(each) for each in allocations if each.status.node_name == node])
-
-
-def _facts(gpu_node: GPUNode) -> object:
-    """A GPUNode less the sums that the operator itself writes into it."""
-    return gpu_node.spec, gpu_node.status.devices, gpu_node.status.refused, gpu_node.status.conditions
+    grants = [charging.grant_of(each) for each in allocations if each.status.node_name == node]
+    return charging.charge(grants) if grants else {}

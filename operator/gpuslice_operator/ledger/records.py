@@ -8,7 +8,10 @@ from gpuslice_crds.base import READY, Json
 from gpuslice_operator.dialects import pod as dialects
 from gpuslice_operator.dialects.request import DEFAULT_OPTIONS, BadRequest, Options, PodRequest
 from gpuslice_operator.ledger.keys import AllocationKey, PodKey
-from gpuslice_operator.placement.fleet import Taint
+from gpuslice_operator.placement.fleet import NO_HOST, Host, Taint
+
+_PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
+_KUEUE = "kueue.x-k8s.io/"
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +36,19 @@ class PodRecord:
     sent_to: str | None = None
     """The node that we tied it to when we lifted our gate."""
     node_selector: tuple[tuple[str, str], ...] = ()
+    host: Host = NO_HOST
+    has_preferences: bool = False
+    """Whether a scheduler would score nodes differently for it."""
+    sways_others: bool = False
+    """Whether its affinity terms change how nodes score for other pods."""
+    may_preempt: bool = True
+    of_kueue: bool = False
+    preempting_on: str | None = None
+    """The node on which room was being made for it. It carries that across a restart of the operator."""
+    controlled: bool = False
+    """Whether a controller would replace it."""
+    started: bool = False
+    """Known only of a pod that names an allocation."""
 
     @property
     def wants_devices(self) -> bool:
@@ -62,6 +78,10 @@ def pod_record(pod: Json, options: Options = DEFAULT_OPTIONS) -> PodRecord:
             request = _only(dialects.read(pod, "", options).request, handled)
         except BadRequest as error:
             problem = str(error)
+    affinity = spec.get("affinity") or {}
+    soft_terms = {kind for kind, terms in affinity.items() if (terms or {}).get(_PREFERRED)}
+    spreads = {each.get("whenUnsatisfiable") for each in spec.get("topologySpreadConstraints") or ()}
+    marks = (*(metadata.get("labels") or ()), *annotations)
     return PodRecord(
         key=PodKey(metadata["namespace"], metadata["uid"]),
         name=metadata["name"],
@@ -80,6 +100,14 @@ def pod_record(pod: Json, options: Options = DEFAULT_OPTIONS) -> PodRecord:
         gates=tuple(gate["name"] for gate in spec.get("schedulingGates") or ()),
         sent_to=annotations.get(names.SENT_TO),
         node_selector=tuple((spec.get("nodeSelector") or {}).items()) if request else (),
+        host=Host(pods.peak_amount(pod, "cpu", 1000), pods.peak_amount(pod, "memory") // quantity.MIB),
+        has_preferences=bool(soft_terms) or "ScheduleAnyway" in spreads,
+        sways_others="podAffinity" in affinity or "podAntiAffinity" in soft_terms,
+        may_preempt=spec.get("preemptionPolicy") != "Never",
+        of_kueue=any(key.startswith(_KUEUE) for key in marks),
+        preempting_on=annotations.get(names.PREEMPTING_ON),
+        controlled=any(owner.get("controller") for owner in metadata.get("ownerReferences") or ()),
+        started=names.ALLOCATION in annotations and (pod.get("status") or {}).get("phase") == "Running",
     )
 
 
@@ -105,6 +133,7 @@ class NodeRecord:
     capacity: Mapping[str, int]
     allocatable: Mapping[str, int]
     cordoned_devices: frozenset[str] = frozenset()
+    host: Host = NO_HOST
 
     @property
     def managed(self) -> bool:
@@ -113,6 +142,7 @@ class NodeRecord:
 
 def node_record(node: Json) -> NodeRecord:
     status = node.get("status") or {}
+    allocatable = status.get("allocatable") or {}
     cordoned = pods.annotations(node).get(names.HAMI_CORDON, "")
     taints = (node.get("spec") or {}).get("taints") or []
 
@@ -128,5 +158,13 @@ def node_record(node: Json) -> NodeRecord:
         ready=any(each["type"] == READY and each["status"] == "True" for each in status.get("conditions") or []),
         capacity=ours("capacity"),
         allocatable=ours("allocatable"),
-        cordoned_devices=frozenset(filter(None, (uuid.strip().lower() for uuid in cordoned.split(",")))),
+        cordoned_devices=listed_devices(cordoned),
+        host=Host(
+            int(quantity.parse(allocatable.get("cpu", 0)) * 1000),
+            quantity.parse_int(allocatable.get("memory", 0)) // quantity.MIB,
+        ),
     )
+
+
+def listed_devices(annotation: str) -> frozenset[str]:
+    return frozenset(filter(None, (uuid.strip().lower() for uuid in annotation.split(","))))

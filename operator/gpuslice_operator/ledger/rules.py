@@ -11,6 +11,7 @@ class Rules:
     dialects: Options = DEFAULT_OPTIONS
     max_slices: int = DEFAULT_MAX_SLICES
     """For a GPUNode that sets none."""
+    preemption: bool = True
 
 
 DEFAULT_RULES = Rules()

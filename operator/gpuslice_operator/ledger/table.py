@@ -16,6 +16,12 @@ class Index(Generic[G, V]):
     def __getitem__(self, group: G) -> list[V]:
         return list(self._groups.get(group, {}).values())
 
+    def __contains__(self, group: G) -> bool:
+        return group in self._groups
+
+    def groups(self) -> list[G]:
+        return list(self._groups)
+
     def move(self, key: Hashable, old: V | None, new: V | None) -> None:
         for group in self._groups_in(old):
             del self._groups[group][key]
@@ -50,6 +56,12 @@ class Table(Mapping[K, V]):
 
     def __getitem__(self, key: K) -> V:
         return self._rows[key]
+
+    def get(self, key: K, default: Any = None) -> V | None:  # type: ignore[override]
+        return self._rows.get(key, default)  # Mapping's own goes through an exception, which is slow.
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._rows
 
     def __iter__(self) -> Iterator[K]:
         return iter(self._rows)

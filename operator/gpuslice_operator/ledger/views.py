@@ -1,30 +1,23 @@
 """Turns a node's records into the snapshot that placement reads."""
 
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
+from dataclasses import replace
 
 from gpuslice_crds import names
 from gpuslice_crds.base import find_condition
-from gpuslice_crds.charging import IDLE, Load, Loads
+from gpuslice_crds.charging import Loads
 from gpuslice_crds.node import AGENT_READY, Device, GPUNode, NodeSpec
-from gpuslice_operator.ledger.records import NodeRecord
-from gpuslice_operator.ledger.rules import DEFAULT_RULES, Rules
+from gpuslice_operator.ledger.records import NodeRecord, listed_devices
+from gpuslice_operator.ledger.rules import Rules
 from gpuslice_operator.placement.fleet import DeviceView, NodeView, Why
 
 
-def node_view(
-    name: str,
-    node: NodeRecord | None,
-    gpu_node: GPUNode | None,
-    loads: Loads,
-    requested: Mapping[str, int],
-    rules: Rules = DEFAULT_RULES,
-) -> NodeView:
-    """`requested` is what the node's pods count against its totals."""
+def empty_view(name: str, node: NodeRecord | None, gpu_node: GPUNode | None, rules: Rules) -> NodeView:
+    """The node with nothing held on it."""
     devices: tuple[DeviceView, ...] = ()
     if gpu_node:
-        devices = tuple(
-            _device(each, gpu_node.spec, node, loads.get(each.uuid, IDLE), rules) for each in gpu_node.status.devices
-        )
+        cordoned = _drained(gpu_node) | (node.cordoned_devices if node else frozenset())
+        devices = tuple(_device(each, gpu_node.spec, cordoned, rules) for each in gpu_node.status.devices)
     if node is None:
         return NodeView(name, devices, withdrawn=Why("NodeGone", "is not in the cluster"))
     return NodeView(
@@ -34,12 +27,23 @@ def node_view(
         taints=node.taints,
         withdrawn=_withdrawn(node, gpu_node),
         agent_trouble=_agent_trouble(node, gpu_node),
-        spare_totals={
-            total: node.allocatable[total] - requested.get(total, 0)
-            for total in names.TOTALS
-            if total in node.allocatable
-        },
+        spare_totals={total: node.allocatable[total] for total in names.TOTALS if total in node.allocatable},
+        host=node.host,
     )
+
+
+def loaded(empty: NodeView, loads: Loads, requested: Mapping[str, int], kept: Container[str] = ()) -> NodeView:
+    """`requested` is what the node's pods count against its totals, and `kept` are the devices with an earmark."""
+    devices = tuple(
+        replace(device, load=loads[device.uuid], kept=device.uuid in kept) if device.uuid in loads else device
+        for device in empty.devices
+    )
+    spare = {total: amount - requested.get(total, 0) for total, amount in empty.spare_totals.items()}
+    return replace(empty, devices=devices, spare_totals=spare)
+
+
+def _drained(gpu_node: GPUNode) -> frozenset[str]:
+    return listed_devices(gpu_node.metadata.annotations.get(names.CORDON, ""))
 
 
 def _withdrawn(node: NodeRecord, gpu_node: GPUNode | None) -> Why | None:
@@ -49,6 +53,8 @@ def _withdrawn(node: NodeRecord, gpu_node: GPUNode | None) -> Why | None:
         return Why("NodeNotReady", "is not Ready")
     if gpu_node and gpu_node.spec.unschedulable:
         return Why("Cordoned", "is cordoned in its GPUNode")
+    if gpu_node and names.ALL_DEVICES in _drained(gpu_node):
+        return Why("Cordoned", f"is cordoned by its GPUNode's annotation {names.CORDON}")
     return None
 
 
@@ -64,14 +70,14 @@ def _agent_trouble(node: NodeRecord, gpu_node: GPUNode | None) -> Why | None:
     return None
 
 
-def _device(device: Device, spec: NodeSpec, node: NodeRecord | None, load: Load, rules: Rules) -> DeviceView:
+def _device(device: Device, spec: NodeSpec, cordoned: Container[str], rules: Rules) -> DeviceView:
     closed = None
     if not device.healthy:
         closed = f"is unhealthy: {device.reason}"
     elif spec.settings_of(device.uuid).unschedulable:
         closed = "is cordoned"
-    elif node and device.uuid.lower() in node.cordoned_devices:
-        closed = "is cordoned by an annotation of its Node"
+    elif device.uuid.lower() in cordoned:
+        closed = "is cordoned by an annotation"
     elif device.vendor not in rules.dialects.vendors:
         closed = f"is of the vendor {device.vendor}, which is switched off"
     most_slices = names.SLOTS_PER_HANDLE if device.vendor == "ascend" else rules.max_slices
@@ -85,7 +91,6 @@ def _device(device: Device, spec: NodeSpec, node: NodeRecord | None, load: Load,
         unmanaged_mib=device.unmanaged_mib,
         max_slices=spec.max_slices_per_device or most_slices,
         closed=closed,
-        load=load,
         numa_node=device.numa_node,
         links=device.links or (),
     )

@@ -8,9 +8,8 @@ from gpuslice_crds.allocation import AllocationSpec, DeviceSlice, Toleration
 from gpuslice_crds.ascend import Template
 from gpuslice_crds.charging import Grant, Load
 from gpuslice_crds.pods import Stage
-from gpuslice_operator.placement.fleet import DeviceView
-
-Cost = tuple[float, ...]
+from gpuslice_operator.placement.allowance import Allowance
+from gpuslice_operator.placement.fleet import NO_HOST, DeviceView, Host
 
 
 @dataclass(frozen=True)
@@ -69,10 +68,12 @@ class Demand:
     """What the pod will add to its node's advertised totals."""
     tolerations: tuple[Toleration, ...] | None = None
     """None for a pod, whose taints are its scheduler's business."""
+    host: Host = NO_HOST
+    allowances: tuple[Allowance, ...] = ()
+    """What its namespace's quotas have left."""
 
 
 @dataclass(frozen=True)
 class Placement:
     node: str
     grants: tuple[Grant, ...]
-    cost: Cost

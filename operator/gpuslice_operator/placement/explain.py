@@ -3,25 +3,29 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from gpuslice_crds import names
+from gpuslice_crds import charging, names
 from gpuslice_crds.allocation import AllocationSpec
 from gpuslice_crds.node import noun
-from gpuslice_operator.placement import matching, room, search, topology
+from gpuslice_operator.placement import allowance, matching, room, search, topology
 from gpuslice_operator.placement.demand import Ask, Demand
 from gpuslice_operator.placement.fleet import DeviceView, NodeView, Why
-from gpuslice_operator.placement.policies import BestFit
 from gpuslice_operator.placement.room import plural
 
 _SHOWN = 3
 
 
-def explain(demand: Demand, nodes: Sequence[NodeView]) -> Why:
+def explain(demand: Demand, nodes: Sequence[NodeView], standing_for: int = 0) -> Why:
+    """`nodes` may be a shortlist that stands for more."""
     # A node that lacks its inventory only for the moment is no ground for saying "never".
     if all(node.devices or not node.closed for node in nodes) and (why := never_fits(demand, nodes)):
         return why
+    if why := _over_quota(demand, nodes):
+        return why
+    demand = replace(demand, allowances=())
     selected = [node for node in nodes if matching.selects(demand, node)] or nodes
     closest = max(sorted(selected, key=lambda node: node.name), key=lambda node: _closeness(demand, node))
-    among = f" (the closest of {len(selected)} nodes)" if len(selected) > 1 else ""
+    count = standing_for or len(selected)
+    among = f" (the closest of {count} nodes)" if count > 1 else ""
     where = f"node {closest.name}{among}"
     obstacle = room.node_obstacle(demand, closest)
     # The totals run out when the devices do, and the devices tell it better.
@@ -34,9 +38,29 @@ def explain(demand: Demand, nodes: Sequence[NodeView]) -> Why:
     return Why("NoRoom", f"{_needs(demand)}; they do not fit together{_on_one(demand)} on {where}: {_some(states)}")
 
 
+def _over_quota(demand: Demand, nodes: Sequence[NodeView]) -> Why | None:
+    """A quota is the reason if it is all that stands in the way, or would still do so on an empty node."""
+    if not demand.allowances:
+        return None
+    unlimited = replace(demand, allowances=())
+    empty = [node.at_its_best() for node in nodes]
+    for views in (nodes, empty):
+        if any(_fits(demand, node) for node in views):
+            return None
+        charges = [
+            allowance.counted(node.devices, charging.charge(placement.grants))
+            for node in views
+            if (placement := search.fit(unlimited, node))
+        ]
+        least = min(charges, key=lambda amounts: amounts.total(), default=None)
+        if least and (tightest := allowance.exceeded(demand.allowances, least)):
+            return tightest.refusal(least[tightest.key])
+    return None
+
+
 def never_fits(demand: Demand, nodes: Sequence[NodeView]) -> Why | None:
     """Why no amount of waiting would help on these nodes; None if it might."""
-    bare = replace(demand, totals={}, tolerations=None)
+    bare = replace(demand, totals={}, tolerations=None, allowances=())
     if any(_fits(bare, node.at_its_best()) for node in nodes):
         return None
     selected = [node.at_its_best() for node in nodes if matching.selects(demand, node)]
@@ -75,7 +99,7 @@ def _ask_never_fits(ask: Ask, demand: Demand, empty_nodes: Sequence[NodeView]) -
 
 
 def _fits(demand: Demand, node: NodeView) -> bool:
-    return search.fit(demand, node, BestFit()) is not None
+    return search.fit(demand, node) is not None
 
 
 def _room_for(ask: Ask, demand: Demand, node: NodeView) -> int:

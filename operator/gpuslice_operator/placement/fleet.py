@@ -22,6 +22,16 @@ class Taint(NamedTuple):
     effect: str
 
 
+class Host(NamedTuple):
+    """CPU and main memory. The scheduler sees to it that they fit; packing minds what they would strand."""
+
+    cpu_milli: int = 0
+    memory_mib: int = 0
+
+
+NO_HOST = Host()
+
+
 @dataclass(frozen=True, slots=True)
 class DeviceView:
     uuid: str
@@ -38,6 +48,8 @@ class DeviceView:
     load: Load = IDLE
     numa_node: int | None = None
     links: tuple[int, ...] = ()
+    kept: bool = False
+    """Whether part of the load is room that is kept for a request which still waits."""
 
     @property
     def label(self) -> str:
@@ -66,6 +78,8 @@ class NodeView:
     """Why nothing can be delivered just now. An agent's restart moves nothing."""
     spare_totals: Mapping[str, int] = field(default_factory=dict)
     """What is left of the advertised totals, as kubelet will add them up."""
+    host: Host = NO_HOST
+    """All that is allocatable."""
 
     @property
     def closed(self) -> Why | None:
@@ -73,5 +87,5 @@ class NodeView:
 
     def at_its_best(self) -> "NodeView":
         """Empty, healthy and open: what does not fit this will never fit by waiting."""
-        devices = tuple(replace(device, load=IDLE, unmanaged_mib=0, closed=None) for device in self.devices)
+        devices = tuple(replace(device, load=IDLE, unmanaged_mib=0, closed=None, kept=False) for device in self.devices)
         return NodeView(self.name, devices, self.labels, self.taints)

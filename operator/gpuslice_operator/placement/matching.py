@@ -12,9 +12,15 @@ from gpuslice_operator.placement.fleet import DeviceView, NodeView, Taint
 
 def device_matches(spec: AllocationSpec, device: DeviceView) -> bool:
     return (
-        device.vendor == spec.vendor
+        kind_matches(spec, device)
         and (not spec.uuids or device.uuid.lower() in _lowered(spec.uuids))
         and not (spec.exclude_uuids and device.uuid.lower() in _lowered(spec.exclude_uuids))
+    )
+
+
+def kind_matches(spec: AllocationSpec, device: DeviceView) -> bool:
+    return (
+        device.vendor == spec.vendor
         and (not spec.models or names_model(spec.models, spec.model_match, device.model))
         and not (spec.exclude_models and names_model(spec.exclude_models, spec.model_match, device.model))
     )

@@ -1,64 +1,95 @@
 """Which of the placements that fit is best. A policy only ranks: it never decides what fits."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Protocol
 
-from gpuslice_crds.charging import Load, Loads
-from gpuslice_operator.placement.demand import Cost
-from gpuslice_operator.placement.fleet import DeviceView, NodeView
+import numpy as np
+
+from gpuslice_operator.placement import table as t
+from gpuslice_operator.placement.demand import Demand
+from gpuslice_operator.placement.fleet import Host
+from gpuslice_operator.placement.sieve import Wish
+from gpuslice_operator.placement.table import Array, FleetTable
+
+
+@dataclass(frozen=True)
+class Options:
+    """Ways to place an ask. Each is a node's row, and the columns of the devices that it would take there."""
+
+    table: FleetTable
+    wish: Wish
+    host: Host
+    rows: Array
+    columns: Array
+
+    def of_devices(self, field: int) -> Array:
+        """By option and device."""
+        return self.table.cells[field].take(self._cells)
+
+    @cached_property
+    def kinds(self) -> Array:
+        return self.of_devices(t.KIND)
+
+    @cached_property
+    def left_mib(self) -> Array:
+        """What each device would have free."""
+        left: Array = self.of_devices(t.FREE_MIB) - self.wish.memory_mib[self.kinds]
+        return np.where(self.wish.whole[self.kinds], 0, left.clip(0))
+
+    @cached_property
+    def _cells(self) -> Array:
+        return self.rows[:, None] * self.table.cells.shape[2] + self.columns
 
 
 class Policy(Protocol):
-    """Lower costs win, and ties go to the lower device index and node name."""
+    """Lower costs win, and ties go to the lower device index."""
 
-    def device_cost(self, node: NodeView, device: DeviceView, added: Load) -> Cost: ...
+    def learn(self, demand: Demand) -> None:
+        """Is told of each request once, whether or not it is placed."""
 
-    def node_cost(self, node: NodeView, added: Loads) -> Cost: ...
+    def device_costs(self, options: Options) -> Array:
+        """By option and device. It chooses among one node's devices."""
 
-
-class BestFit:
-    """The tightest device, then the fullest node, so that large holes stay whole."""
-
-    def device_cost(self, node: NodeView, device: DeviceView, added: Load) -> Cost:
-        return max(0, device.free_mib - added.memory_mib), added.memory_mib
-
-    def node_cost(self, node: NodeView, added: Loads) -> Cost:
-        costs = [self.device_cost(node, device, added[device.uuid]) for device in node.devices if device.uuid in added]
-        return *map(sum, zip(*costs, strict=True)), sum(device.free_mib for device in node.devices)
+    def node_costs(self, options: Options) -> Array:
+        """By option."""
 
 
-class Binpack(BestFit):
+class Binpack:
     """The fullest node, then the tightest device on it, so that whole nodes stay free."""
 
-    def node_cost(self, node: NodeView, added: Loads) -> Cost:
-        return _free_share(node, added), *super().node_cost(node, added)
+    def learn(self, demand: Demand) -> None:
+        pass
+
+    def device_costs(self, options: Options) -> Array:
+        # Among devices taken whole, the smallest.
+        return options.left_mib + options.wish.memory_mib[options.kinds] / 2**23
+
+    def node_costs(self, options: Options) -> Array:
+        return _free_share(options) + self.device_costs(options).sum(axis=1) / 2**36
 
 
 class Spread:
     """The emptiest node and device, so that slices have the fewest neighbours."""
 
-    def device_cost(self, node: NodeView, device: DeviceView, added: Load) -> Cost:
-        return (added.memory_mib - device.free_mib) / device.capacity_mib, device.load.slices
+    def learn(self, demand: Demand) -> None:
+        pass
 
-    def node_cost(self, node: NodeView, added: Loads) -> Cost:
-        return (-_free_share(node, added),)
+    def device_costs(self, options: Options) -> Array:
+        left = options.left_mib / capacities(options.table)[options.kinds]
+        return options.of_devices(t.SLICES) / 2**20 - left
 
-
-@dataclass(frozen=True)
-class Combined:
-    for_nodes: Policy
-    for_devices: Policy
-
-    def device_cost(self, node: NodeView, device: DeviceView, added: Load) -> Cost:
-        return self.for_devices.device_cost(node, device, added)
-
-    def node_cost(self, node: NodeView, added: Loads) -> Cost:
-        return self.for_nodes.node_cost(node, added)
+    def node_costs(self, options: Options) -> Array:
+        return self.device_costs(options).sum(axis=1) / 2**16 - _free_share(options)
 
 
-NAMED: dict[str, Policy] = {"binpack": Binpack(), "spread": Spread()}
+def capacities(table: FleetTable) -> Array:
+    """By kind."""
+    return np.array([kind.capacity_mib for kind in table.kinds])
 
 
-def _free_share(node: NodeView, added: Loads) -> float:
-    left = sum(device.free_mib for device in node.devices) - sum(load.memory_mib for load in added.values())
-    return left / sum(device.capacity_mib for device in node.devices)
+def _free_share(options: Options) -> Array:
+    """Of the node's memory, as it is now: after the placement it would depend on which device is taken."""
+    cells = options.table.cells
+    shares: Array = cells[t.FREE_MIB].sum(axis=1) / capacities(options.table)[cells[t.KIND]].sum(axis=1)
+    return shares[options.rows]

@@ -1,5 +1,7 @@
 """What keeps a load off a device, or a demand off a node, in numbers."""
 
+from dataclasses import replace
+
 from gpuslice_crds.charging import Load
 from gpuslice_crds.quantity import MAX_COMPUTE
 from gpuslice_operator.placement import matching
@@ -15,6 +17,8 @@ def device_obstacle(device: DeviceView, added: Load) -> str | None:
     held = device.load
     if device.closed:
         return device.closed
+    if device.kept and device_obstacle(replace(device, kept=False), added):
+        return "is kept for a request that is ahead in the queue"
     if held.whole:
         return "is held whole"
     if added.whole:

@@ -1,31 +1,35 @@
 """Finds devices for a demand on one node."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 
 from gpuslice_crds import charging
-from gpuslice_crds.charging import IDLE, Grant, Load
+from gpuslice_crds.allocation import AllocationSpec
+from gpuslice_crds.charging import Grant, Load
 from gpuslice_crds.quantity import MAX_COMPUTE
-from gpuslice_operator.placement import matching, room, topology
-from gpuslice_operator.placement.demand import Ask, Cost, Demand, Placement
+from gpuslice_operator.placement import allowance, matching, room, topology
+from gpuslice_operator.placement.demand import Ask, Demand, Placement
 from gpuslice_operator.placement.fleet import DeviceView, NodeView
-from gpuslice_operator.placement.policies import Policy
+
+Preference = Callable[[Ask], Sequence[float]] | None
+"""A cost for each of the node's devices, in their order. With none, any that fit will do."""
+
+ANY_DEVICE = AllocationSpec()
 
 _MAX_TRIES = 500
 """Packing several containers is a hard problem, and the scheduler is waiting."""
 
 
-def fit(demand: Demand, node: NodeView, policy: Policy) -> Placement | None:
+def fit(demand: Demand, node: NodeView, preference: Preference = None) -> Placement | None:
     if not matching.selects(demand, node) or room.node_obstacle(demand, node):
         return None
-    largest_first = sorted(demand.asks, key=lambda ask: _size(ask, node), reverse=True)
-    for grants in islice(_tries(largest_first, (), demand, node, policy), _MAX_TRIES):
-        if len(grants) == len(demand.asks):
-            # A program that asks for two devices should see two wherever that is possible.
-            distinct = sum(len(grant.devices) for grant in grants)
-            cost = (-distinct, *_distance(grants, node), *policy.node_cost(node, charging.charge(grants)))
-            return Placement(node.name, grants, cost)
+    largest_first = (
+        sorted(demand.asks, key=lambda ask: _size(ask, node), reverse=True) if demand.asks[1:] else demand.asks
+    )
+    for grants in islice(_tries(largest_first, (), demand, node, preference), _MAX_TRIES):
+        if len(grants) == len(demand.asks) and _within_quota(demand, node, grants):
+            return Placement(node.name, grants)
     return None
 
 
@@ -54,39 +58,46 @@ def _size(ask: Ask, node: NodeView) -> tuple[bool, int, int]:
     return ask.spec.whole, max(map(ask.memory_on, node.devices), default=0), ask.spec.count
 
 
-def _distance(grants: Sequence[Grant], node: NodeView) -> tuple[int, int]:
-    """Of the widest grant, which the links matter to most."""
-    held = {each.uuid for each in max((grant.devices for grant in grants), key=len)}
-    return topology.distance([device for device in node.devices if device.uuid in held])
+def _within_quota(demand: Demand, node: NodeView, grants: Sequence[Grant]) -> bool:
+    if not demand.allowances:
+        return True
+    return not allowance.exceeded(demand.allowances, allowance.counted(node.devices, charging.charge(grants)))
 
 
 def _tries(
-    asks: Sequence[Ask], placed: tuple[Grant, ...], demand: Demand, node: NodeView, policy: Policy
+    asks: Sequence[Ask], placed: tuple[Grant, ...], demand: Demand, node: NodeView, preference: Preference
 ) -> Iterator[tuple[Grant, ...]]:
     """Depth first, best first. It yields unfinished tries too, so that the caller can bound the work."""
     yield placed
     if asks:
-        for grant in _choices(asks[0], placed, demand, node, policy):
-            yield from _tries(asks[1:], (*placed, grant), demand, node, policy)
+        for grant in _choices(asks[0], placed, demand, node, preference):
+            yield from _tries(asks[1:], (*placed, grant), demand, node, preference)
 
 
-def _choices(ask: Ask, placed: Sequence[Grant], demand: Demand, node: NodeView, policy: Policy) -> Iterator[Grant]:
-    charged = charging.charge(placed)
+def _choices(
+    ask: Ask, placed: Sequence[Grant], demand: Demand, node: NodeView, preference: Preference
+) -> Iterator[Grant]:
+    charged = charging.charge(placed) if placed else {}
+    costs = dict(zip((device.uuid for device in node.devices), preference(ask), strict=False)) if preference else {}
 
-    def cost(device: DeviceView) -> Cost:
-        after = max(loads_on(device, ask, 1, placed), key=lambda load: load.memory_mib)
+    def cost(device: DeviceView) -> tuple[bool, float, int]:
         # Room that the pod is already charged for, say by an init container, costs nothing more.
-        is_extra = after.memory_mib > charged.get(device.uuid, IDLE).memory_mib
-        return is_extra, *policy.device_cost(node, device, after), device.index
+        is_extra = device.uuid not in charged or any(
+            load.memory_mib > charged[device.uuid].memory_mib for load in loads_on(device, ask, 1, placed)
+        )
+        return is_extra, costs.get(device.uuid, 0), device.index
 
     def grant(chosen: Sequence[DeviceView]) -> Grant:
-        copies = sorted(Counter(chosen).items(), key=lambda item: item[0].index)
-        return Grant(ask.container, ask.stage, tuple(ask.slice_of(device, each) for device, each in copies))
+        copies = Counter(device.uuid for device in chosen)
+        held = (ask.slice_of(device, copies[device.uuid]) for device in node.devices if device.uuid in copies)
+        return Grant(ask.container, ask.stage, tuple(held))
 
-    devices = _open_to(ask, placed, demand, node)
+    devices, count = sorted(_open_to(ask, placed, demand, node), key=cost), ask.spec.count
+    if count == 1:  # Lazily, since the first nearly always does.
+        yield from (grant([device]) for device in devices if copies_that_fit(ask, device, False, placed))
+        return
     room_for = {device.uuid: copies_that_fit(ask, device, demand.colocate, placed) for device in devices}
-    ranked = sorted((device for device in devices if room_for[device.uuid]), key=cost)
-    count = ask.spec.count
+    ranked = [device for device in devices if room_for[device.uuid]]
     yield from map(grant, topology.groups(ask.spec, ranked))
     for pool in topology.pools(ask.spec, ranked) if demand.colocate and ask.spec.vendor != "ascend" else ():
         evenly = [device for turn in range(count) for device in pool if room_for[device.uuid] > turn]

@@ -11,9 +11,6 @@ Group = Sequence[DeviceView]
 
 def groups(spec: AllocationSpec, ranked: Group) -> Iterator[Group]:
     """Every set that the spec allows: the closest-knit first, and otherwise in the order of `ranked`."""
-    if spec.count == 1:
-        yield from ((device,) for device in ranked)
-        return
     for pool in pools(spec, ranked):
         size = pool[0].chip.module if pool[0].chip else 1
         if size > 1:
@@ -21,7 +18,8 @@ def groups(spec: AllocationSpec, ranked: Group) -> Iterator[Group]:
             complete = [module for module in modules if len(module) == size and not spec.count % size]
             yield from (tuple(chain(*each)) for each in combinations(complete, spec.count // size) if each)
         elif len(pool) >= spec.count:
-            yield min((_grown(seed, pool, spec.count) for seed in pool), key=distance)
+            if len(pool) > spec.count and any(each.links or each.numa_node != pool[0].numa_node for each in pool):
+                yield min((_grown(seed, pool, spec.count) for seed in pool), key=distance)
             yield from combinations(pool, spec.count)
 
 

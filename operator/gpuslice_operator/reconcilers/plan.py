@@ -1,9 +1,10 @@
 """Routes a key to its reconciler."""
 
 from gpuslice_operator.claims.broker import Broker
-from gpuslice_operator.ledger.keys import AllocationKey, Key, PodKey
+from gpuslice_operator.ledger.keys import AllocationKey, Key, PodKey, QuotaKey
+from gpuslice_operator.ledger.versions import Ref
 from gpuslice_operator.reconcilers import nodes, pods, reservations
-from gpuslice_operator.reconcilers.steps import Step
+from gpuslice_operator.reconcilers.steps import Step, WarnAboutQuota
 
 
 def next_step(broker: Broker, key: Key, now: float) -> Step | None:
@@ -12,4 +13,9 @@ def next_step(broker: Broker, key: Key, now: float) -> Step | None:
         return pods.next_step(broker, key, now)
     if isinstance(key, AllocationKey):
         return reservations.next_step(broker, key, now)
+    if isinstance(key, QuotaKey):
+        quota = broker.ledger.quotas.get(key)
+        if quota is None or quota.problem is None or (quota.uid, quota.problem) in broker.ledger.warned:
+            return None
+        return WarnAboutQuota(Ref(key.namespace, key.name, quota.uid), quota.problem)
     return nodes.next_step(broker.ledger, key.name, now)

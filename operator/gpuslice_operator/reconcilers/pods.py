@@ -17,6 +17,7 @@ from gpuslice_operator.reconcilers.steps import (
     AnnotatePod,
     CreateAllocation,
     DeleteAllocation,
+    Evict,
     LiftGate,
     ReadPod,
     Step,
@@ -39,6 +40,8 @@ def next_step(broker: Broker, key: PodKey, now: float) -> Step | None:
     ref = Ref(key.namespace, pod.name, key.uid)
     if pod.guided:
         return _guide(broker, pod, ref)
+    if step := _preempt(ledger, pod, ref):
+        return step
     if pod.node is None:
         wake_up = broker.wake_ups.get(key, pod.woken)
         return AnnotatePod(ref, names.WOKEN, wake_up) if wake_up != pod.woken else None
@@ -52,6 +55,19 @@ def next_step(broker: Broker, key: PodKey, now: float) -> Step | None:
     # The agent shows this in the pod's events, and its removal makes kubelet try the container again at once.
     waiting = why.message if why else None
     return step or (AnnotatePod(ref, names.WAITING, waiting) if waiting != pod.waiting else None)
+
+
+def _preempt(ledger: Ledger, pod: PodRecord, ref: Ref) -> Step | None:
+    """The pod is marked before anyone is evicted, so that a restarted operator keeps the room for it."""
+    earmark = ledger.earmarks.get(pod.key)
+    if earmark is None or earmark.victims is None:
+        is_over = pod.preempting_on and pod.key not in ledger.holds and not pod.deleting
+        return AnnotatePod(ref, names.PREEMPTING_ON, None) if is_over else None
+    if pod.preempting_on != earmark.node:
+        return AnnotatePod(ref, names.PREEMPTING_ON, earmark.node)
+    victims = sorted(Ref(key.namespace, ledger.pods[key].name, key.uid) for key in earmark.victims)
+    why = f"to make room on node {earmark.node} for pod {ref.namespace}/{ref.name}, of priority {pod.priority}"
+    return Evict(tuple(victims), Why("Preempted", why), ref) if victims else None
 
 
 def _guide(broker: Broker, pod: PodRecord, ref: Ref) -> Step | None:
@@ -90,10 +106,16 @@ def _record(ledger: Ledger, pod: PodRecord, why: Why | None, now: float) -> Step
 
 
 def _refresh(ledger: Ledger, pod: PodRecord, now: float) -> Step | None:
-    """Deleting an allocation raises its generation, and a status that lags would look unfinished."""
+    """For what the agent complains of; and since deleting an allocation raises its generation."""
+    gpu_node = ledger.gpu_nodes.get(pod.node or "")
+    has_complaints = gpu_node and (gpu_node.status.overuse or gpu_node.status.unenforced)
     for each in ledger.held_by[pod.key]:
-        if each.status.node_name and each.status.observed_generation != each.metadata.generation:
-            return set_status(each, statuses.bound(each, each.status.node_name, each.status.devices, now))
+        status = each.status
+        lags = status.observed_generation != each.metadata.generation
+        if status.node_name and (lags or has_complaints or len(status.conditions) > 1):
+            wanted = statuses.bound(each, status.node_name, status.devices, now)
+            if step := set_status(each, statuses.with_complaints(wanted, each, gpu_node, now)):
+                return step
     return None
 
 

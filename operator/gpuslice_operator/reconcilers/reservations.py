@@ -1,7 +1,7 @@
 """A declared allocation: its slice, the pods that it lets in, and the finalizer that protects them."""
 
-from gpuslice_crds.allocation import UP_TO_DATE, AllocationStatus, GPUAllocation, Sharing, User
-from gpuslice_crds.base import next_condition
+from gpuslice_crds.allocation import UP_TO_DATE, AllocationStatus, GPUAllocation, OldSlice, Sharing, User
+from gpuslice_crds.base import next_condition, timestamp
 from gpuslice_operator.claims import reservations
 from gpuslice_operator.claims.broker import Broker
 from gpuslice_operator.claims.outcomes import Need
@@ -10,7 +10,10 @@ from gpuslice_operator.ledger.ledger import Ledger
 from gpuslice_operator.ledger.versions import Ref
 from gpuslice_operator.placement.fleet import Why
 from gpuslice_operator.reconcilers import statuses
-from gpuslice_operator.reconcilers.steps import ReadPod, Step, set_finalizer, set_status
+from gpuslice_operator.reconcilers.steps import Evict, ReadPod, Step, set_finalizer, set_status
+
+RESCUE_SECONDS = 20
+"""How long a device must stay failed before its pods are evicted. One that is back by then costs nobody a restart."""
 
 
 def next_step(broker: Broker, key: AllocationKey, now: float) -> Step | None:
@@ -18,18 +21,61 @@ def next_step(broker: Broker, key: AllocationKey, now: float) -> Step | None:
     reservation = ledger.allocations.get(key)
     if reservation is None or reservation.pod_uid is not None:
         return None
-    for user in reservations.users(ledger, reservation):
+    vacating = reservations.vacating(ledger, reservation)
+    for user in (*reservations.users(ledger, reservation), *(user for old in vacating for user in old.pods)):
         if PodKey(key.namespace, user.uid) not in ledger.pods:
             return ReadPod(Ref(key.namespace, user.name, user.uid))
 
-    status = _wanted(broker, reservation, now)
+    status = _returned(ledger, reservation, now) or _wanted(broker, reservation, now)
     # The finalizer goes on before the first pod is let in, and comes off after the last has left.
-    if status.pods:
-        return set_finalizer(reservation, True) or set_status(reservation, status)
+    if status.pods or status.vacating:
+        return set_finalizer(reservation, True) or set_status(reservation, status) or _rescue(ledger, reservation, now)
     return set_status(reservation, status) or set_finalizer(reservation, False)
 
 
+def _returned(ledger: Ledger, reservation: GPUAllocation, now: float) -> AllocationStatus | None:
+    """After a passing fault it goes back to the pods that never left, and so stops holding two slices."""
+    vacating = reservations.vacating(ledger, reservation)
+    if not vacating or reservations.users(ledger, reservation) or key_of(reservation) in ledger.holds:
+        return None
+    if any(pod.node or pod.key in ledger.holds for pod in reservations.applicants(ledger, reservation)):
+        return None
+    for old in vacating:
+        if reservations.stayers(ledger, reservation, [old]) and not reservations.trouble(ledger, reservation, old):
+            others = tuple(each for each in vacating if each is not old)
+            back = statuses.bound(reservation, old.node_name, old.devices, now)
+            return back.changed(sharing=reservation.status.sharing, pods=old.pods, vacating=others or None)
+    return None
+
+
+def _rescue(ledger: Ledger, reservation: GPUAllocation, now: float) -> Evict | None:
+    """Nothing else would replace a pod that lives on beside a dead device. A bare pod is left to its owner."""
+    for old in reservation.status.vacating or ():
+        gpu_node, held = ledger.gpu_nodes.get(old.node_name), {each.uuid for each in old.devices}
+        failed = (
+            [each for each in gpu_node.status.devices if each.uuid in held and not each.healthy] if gpu_node else []
+        )
+        if not failed or old.since > timestamp(now - RESCUE_SECONDS):
+            continue
+        for pod in reservations.stayers(ledger, reservation, [old]):
+            if pod.controlled and pod.key not in ledger.protected:
+                why = f"{failed[0].label} has failed, and GPUAllocation {reservation.metadata.name} has moved"
+                return Evict((Ref(pod.key.namespace, pod.name, pod.key.uid),), Why("DeviceFailed", why))
+    return None
+
+
 def _wanted(broker: Broker, reservation: GPUAllocation, now: float) -> AllocationStatus:
+    ledger, status = broker.ledger, reservation.status
+    wanted, vacating = _current_slice(broker, reservation, now), reservations.vacating(ledger, reservation)
+    has_moved = wanted.node_name != status.node_name or not reservations.grows(status.devices, wanted.devices)
+    if status.node_name and wanted.pods and has_moved:
+        left = OldSlice(node_name=status.node_name, devices=status.devices, pods=wanted.pods, since=timestamp(now))
+        wanted, vacating = wanted.changed(pods=()), (*vacating, left)
+    wanted = statuses.with_complaints(wanted, reservation, ledger.gpu_nodes.get(wanted.node_name or ""), now)
+    return wanted.changed(vacating=vacating or None)
+
+
+def _current_slice(broker: Broker, reservation: GPUAllocation, now: float) -> AllocationStatus:
     ledger, spec, status = broker.ledger, reservation.spec, reservation.status
     users = tuple(reservations.users(ledger, reservation))
     sharing = status.sharing if users else spec.sharing
@@ -61,5 +107,6 @@ def _newcomers(ledger: Ledger, reservation: GPUAllocation, users: tuple[User, ..
         return ()
     here = [pod for pod in reservations.applicants(ledger, reservation) if pod.node == reservation.status.node_name]
     if reservation.spec.sharing is not Sharing.SHARED:
-        here = [] if users else here[:1]
+        in_use = users or reservations.stayers(ledger, reservation, reservations.vacating(ledger, reservation))
+        here = [] if in_use else here[:1]
     return tuple(User(name=pod.name, uid=pod.key.uid) for pod in here)

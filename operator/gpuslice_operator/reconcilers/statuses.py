@@ -2,8 +2,17 @@
 
 from collections.abc import Iterable
 
-from gpuslice_crds.allocation import AllocationStatus, AllocationSummary, DeviceSlice, GPUAllocation, Phase
+from gpuslice_crds.allocation import (
+    ENFORCED,
+    WITHIN_LIMITS,
+    AllocationStatus,
+    AllocationSummary,
+    DeviceSlice,
+    GPUAllocation,
+    Phase,
+)
 from gpuslice_crds.base import READY, next_condition
+from gpuslice_crds.node import GPUNode
 from gpuslice_operator.placement.fleet import Why
 
 
@@ -32,6 +41,31 @@ def bound(
     slices = ", ".join(f"{held.memory_mib} MiB of GPU {held.index}" for held in devices)
     why = trouble or Why("Reserved", f"holds {slices} on node {node}")
     return _status(allocation, Phase.BOUND, trouble is None, why, summary, now).changed(node_name=node, devices=devices)
+
+
+def with_complaints(
+    status: AllocationStatus, allocation: GPUAllocation, node: GPUNode | None, now: float
+) -> AllocationStatus:
+    """What the agent has measured. It may write only its own GPUNode, so we carry it over."""
+    if node is None:
+        return status
+    uid, indexes = allocation.metadata.uid, {held.uuid: held.index for held in status.devices}
+    excesses = [
+        f"uses {each.used_mib} MiB of GPU {indexes[each.uuid]}, above its limit of {each.limit_mib} MiB"
+        for each in node.status.overuse
+        if each.uid == uid and each.uuid in indexes
+    ]
+    unlimited = [
+        f"container {each.container} of pod {each.pod} has not loaded the limiter, so nothing holds it to its slice"
+        for each in node.status.unenforced
+        if each.uid == uid
+    ]
+    complaints = [
+        next_condition(allocation.status.conditions, type_, False, reason, "; ".join(messages[:3]), now)
+        for type_, reason, messages in ((WITHIN_LIMITS, "Overuse", excesses), (ENFORCED, "LimiterNotLoaded", unlimited))
+        if messages
+    ]
+    return status.changed(conditions=(*status.conditions, *complaints)) if complaints else status
 
 
 def refused(allocation: GPUAllocation, now: float) -> AllocationStatus:

@@ -7,6 +7,7 @@ from gpuslice_crds import names
 from gpuslice_crds.allocation import AllocationStatus, GPUAllocation
 from gpuslice_crds.base import Json
 from gpuslice_operator.ledger.versions import Ref
+from gpuslice_operator.placement.fleet import Why
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,21 @@ class LiftGate:
 
 
 @dataclass(frozen=True)
+class Evict:
+    """All of the pods or, if a dry run says that one may not be evicted, none."""
+
+    pods: tuple[Ref, ...]
+    why: Why
+    preemptor: Ref | None = None
+
+
+@dataclass(frozen=True)
+class WarnAboutQuota:
+    quota: Ref
+    problem: str
+
+
+@dataclass(frozen=True)
 class Advertise:
     node: str
     resources: Mapping[str, int]
@@ -77,6 +93,8 @@ Step = (
     | ReadPod
     | AnnotatePod
     | LiftGate
+    | Evict
+    | WarnAboutQuota
     | Advertise
     | SetNodeStatus
 )

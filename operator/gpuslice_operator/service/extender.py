@@ -12,11 +12,14 @@ from gpuslice_kube import kinds
 from gpuslice_kube.client import ApiError, Client
 from gpuslice_operator.claims.broker import Broker
 from gpuslice_operator.ledger.keys import PodKey
+from gpuslice_operator.ledger.versions import Ref
 from gpuslice_operator.placement.fleet import Why
+from gpuslice_operator.service import evictions
 
 log = logging.getLogger(__name__)
 
 _TOP_SCORE = 10
+_NODES_NAMED = 32
 
 
 class Extender:
@@ -33,6 +36,7 @@ class Extender:
                 web.post("/filter", self._filter),
                 web.post("/prioritize", self._prioritize),
                 web.post("/bind", self._bind),
+                web.post("/preempt", self._preempt),
             ]
         )
         return application
@@ -47,12 +51,34 @@ class Extender:
             return web.json_response({"NodeNames": answer})
         # The scheduler counts equal messages together, so all nodes get the one about the closest. Unresolvable,
         # because its preemption cannot see cards.
-        failed = dict.fromkeys(call["NodeNames"], f"node(s) refused by gpuslice: {answer.message}")
+        # A node that the reply leaves out counts as that too, and a thousand copies would cost more than the decision.
+        failed = dict.fromkeys(call["NodeNames"][:_NODES_NAMED], f"node(s) refused by gpuslice: {answer.message}")
         return web.json_response({"NodeNames": [], "FailedAndUnresolvableNodes": failed})
 
     async def _prioritize(self, request: web.Request) -> web.Response:
         hold = self._ledger.holds.get(_key((await request.json())["Pod"]))
         return web.json_response([{"Host": hold.node, "Score": _TOP_SCORE}] if hold else [])
+
+    async def _preempt(self, request: web.Request) -> web.Response:
+        """The scheduler means to evict for CPUs or the like. It may, only where the pod would then get its devices."""
+        call = await request.json()
+        self._ledger.versions[kinds.PODS].observe(call["Pod"])
+        proposed = call["NodeNameToMetaVictims"] or {}
+        uids = {node: {each["UID"] for each in victims["Pods"] or ()} for node, victims in proposed.items()}
+        victims = {node: [p.key for p in self._ledger.device_pods_on[node] if p.key.uid in uids[node]] for node in uids}
+        plans = self._broker.after_evictions(_key(call["Pod"]), victims, time.time())
+        self._on_change()
+        allowed = [plan.node for plan in plans if not plan.victims]
+        ours = {
+            plan.node: [Ref(key.namespace, self._ledger.pods[key].name, key.uid) for key in plan.victims]
+            for plan in ([] if allowed else plans[:_NODES_NAMED])
+            if plan.victims
+        }
+        try:
+            allowed += [node for node, pods in ours.items() if not await evictions.shielded(self._client, pods)]
+        except ApiError as error:
+            log.warning("cannot tell whether pods may be evicted: %s", error)
+        return web.json_response({"NodeNameToMetaVictims": {node: proposed[node] for node in allowed}})
 
     async def _bind(self, request: web.Request) -> web.Response:
         call = await request.json()

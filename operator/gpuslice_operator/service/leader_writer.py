@@ -18,7 +18,7 @@ from gpuslice_operator.service.writer import Writer
 
 class LeaderWriter(Writer):
     def __init__(self, client: Client, ledger: Ledger, leadership: Leadership, recorder: Recorder) -> None:
-        super().__init__(client, ledger, pause=partial(asyncio.sleep, 1))
+        super().__init__(client, ledger, pause=partial(asyncio.sleep, 1), record=recorder.record)
         self._leadership = leadership
         self._recorder = recorder
 

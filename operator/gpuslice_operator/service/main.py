@@ -22,7 +22,7 @@ from gpuslice_kube.events import Recorder
 from gpuslice_operator.claims.broker import Broker
 from gpuslice_operator.ledger.ledger import Ledger
 from gpuslice_operator.ledger.rules import DEFAULT_RULES, Rules
-from gpuslice_operator.placement.policies import NAMED
+from gpuslice_operator.placement.place import DEFAULT_POLICY, Placer
 from gpuslice_operator.service import metrics
 from gpuslice_operator.service.controller import Controller
 from gpuslice_operator.service.extender import Extender
@@ -52,7 +52,7 @@ class Settings:
     metrics_address: str = "0.0.0.0"
     metrics_port: int = 0
     rules: Rules = DEFAULT_RULES
-    policy: str = "binpack"
+    policy: str = DEFAULT_POLICY
     runtime_classes: Mapping[str, str] = field(default_factory=dict)
 
 
@@ -74,7 +74,7 @@ class Operator:
         self._client = client
         self._settings = settings
         self._ledger = Ledger(settings.rules)
-        self._broker = Broker(self._ledger, NAMED[settings.policy])
+        self._broker = Broker(self._ledger, Placer(settings.policy))
         self._leadership = Leadership(settings.namespace, socket.gethostname() if settings.leader_election else None)
         self._recorder = Recorder(FIELD_MANAGER)
         self._controller = Controller(
@@ -93,7 +93,7 @@ class Operator:
             tasks = await stack.enter_async_context(asyncio.TaskGroup())
             background = [tasks.create_task(registration.run())]
             await self._load()
-            loops = self._leadership.run(client), self._watches.sweep_for_ever(), self._stand_by_then_lead()
+            loops = self._leadership.run(client), self._watches.run(), self._stand_by_then_lead()
             background += map(tasks.create_task, loops)
 
             async def stop(**_: Any) -> None:

@@ -62,6 +62,8 @@ class FleetCollector(Collector):
         phases = Counter(str(each.status.phase or "Pending") for each in ledger.allocations.values())
         yield _family("allocations", "GPUAllocations.", "phase", phases)
 
+        yield from self._of_namespaces()
+
         statuses = {name: ledger.gpu_nodes[name].status for name in ledger.our_nodes()}
         closed = GaugeMetricFamily(
             "gpuslice_node_trouble", "1 while a node takes no slices.", labels=["node", "reason"]
@@ -77,6 +79,20 @@ class FleetCollector(Collector):
         }.items():
             sizes = {name: (getattr(status, f"{amount}_mib") or 0) * MIB for name, status in statuses.items()}
             yield _family(f"node_memory_{amount}_bytes", meaning, "node", sizes)
+
+    def _of_namespaces(self) -> Iterator[GaugeMetricFamily]:
+        ledger, units = self._broker.ledger, "by ResourceQuota key, in MiB or percent"
+        used = GaugeMetricFamily("gpuslice_namespace_used", f"What is held, {units}.", labels=["namespace", "resource"])
+        for namespace in list(ledger.quota_use_by_namespace()):
+            for key, amount in ledger.quota_use(namespace).items():
+                used.add_metric([namespace, key], amount)
+        limits = GaugeMetricFamily(
+            "gpuslice_namespace_limit", f"What may be held, {units}.", labels=["namespace", "resource", "quota"]
+        )
+        for quota in ledger.quotas.values():
+            for key, limit in quota.limits.items():
+                limits.add_metric([quota.key.namespace, key, quota.name], limit)
+        yield from (used, limits)
 
 
 def _family(name: str, meaning: str, label: str, values: dict[str, int]) -> GaugeMetricFamily:

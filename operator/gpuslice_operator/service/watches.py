@@ -1,4 +1,4 @@
-"""Keeps the ledger current: kopf's watches bring changes, and listings bring the deletions that a watch missed."""
+"""Keeps the ledger current: watches bring changes, and listings bring the deletions that a watch missed."""
 
 import asyncio
 import logging
@@ -8,6 +8,8 @@ from typing import Any
 
 import kopf
 
+from gpuslice_crds.base import Json
+from gpuslice_kube import kinds
 from gpuslice_kube.client import ApiError, Client
 from gpuslice_kube.kinds import Kind
 from gpuslice_operator.ledger.ledger import Ledger
@@ -15,8 +17,11 @@ from gpuslice_operator.ledger.versions import ref_of
 
 log = logging.getLogger(__name__)
 
+_NUMEROUS = (kinds.PODS, kinds.ALLOCATIONS)
+"""These are watched directly. kopf keeps a task and a queue for each object, and would list them all a second time."""
 _SWEEP_SECONDS = 60
 _SWEEPS_TO_REMEMBER_DELETIONS = 10
+_RETRY_SECONDS = 1
 
 
 class Watches:
@@ -24,33 +29,57 @@ class Watches:
         self._client = client
         self._ledger = ledger
         self._on_change = on_change
-        self._relisted = {kind: asyncio.Event() for kind in ledger.versions}
+        self._relisted = {kind: asyncio.Event() for kind in ledger.versions if kind not in _NUMEROUS}
+        self._listed_at: dict[Kind, str] = {}
 
     async def load(self) -> None:
         """Reads everything afresh. Until this is done the ledger would overstate what is free."""
-        for kind, versions in self._ledger.versions.items():
-            async for page in self._client.pages(kind.path()):
-                for item in page["items"]:
-                    versions.observe(item)
+        for kind in self._ledger.versions:
+            self._listed_at[kind] = await self._list(kind)
 
     def register(self, registry: kopf.OperatorRegistry) -> None:
         # Only `on.event`: kopf's other handlers write annotations and finalizers into what they watch.
-        for kind in self._ledger.versions:
+        for kind in self._relisted:
             watch = kopf.on.event(kind.group, kind.version, kind.plural, id=kind.plural, param=kind, registry=registry)
-            watch(self._on_event)
+            watch(self._on_kopf_event)
 
-    async def sweep_for_ever(self) -> None:
-        await asyncio.gather(*map(self._sweep_for_ever, self._ledger.versions), self._age_for_ever())
+    async def run(self) -> None:
+        """Call it after `load`."""
+        loops = (*map(self._follow_for_ever, _NUMEROUS), *map(self._sweep_for_ever, self._relisted))
+        await asyncio.gather(*loops, self._age_for_ever())
 
-    async def _on_event(self, **arguments: Any) -> None:
+    async def _on_kopf_event(self, **arguments: Any) -> None:
         event, kind = arguments["event"], arguments["param"]
-        if event["type"] == "DELETED":
-            self._ledger.versions[kind].forget(ref_of(event["object"]))
-        else:
-            self._ledger.versions[kind].observe(event["object"])
+        self._apply(kind, event)
         if event["type"] is None:  # kopf has listed again, and never says what went meanwhile.
             self._relisted[kind].set()
+
+    def _apply(self, kind: Kind, event: Json) -> None:
+        if event["type"] == "DELETED":
+            self._ledger.versions[kind].forget(ref_of(event["object"]))
+        elif event["type"] != "BOOKMARK":
+            self._observe(kind, event["object"])
         self._on_change()
+
+    def _observe(self, kind: Kind, body: Json) -> None:
+        try:
+            self._ledger.versions[kind].observe(body)
+        except (ValueError, KeyError, TypeError):  # One odd object must not blind us to all the others.
+            log.exception("cannot read %s %s", kind.plural, ref_of(body))
+
+    async def _follow_for_ever(self, kind: Kind) -> None:
+        version: str | None = self._listed_at[kind]
+        while True:
+            try:
+                version = version or await self._list(kind)
+                async for event in self._client.watch(kind.path(), fields="", since=version):
+                    version = event["object"]["metadata"]["resourceVersion"]
+                    self._apply(kind, event)
+            except ApiError as error:
+                log.warning("cannot watch %s: %s", kind.plural, error)
+                # A broken connection can resume. Any answer from the server may mean that history is lost.
+                version = None if error.status else version
+                await asyncio.sleep(_RETRY_SECONDS)
 
     async def _sweep_for_ever(self, kind: Kind) -> None:
         while True:
@@ -58,20 +87,23 @@ class Watches:
                 await asyncio.wait_for(self._relisted[kind].wait(), _SWEEP_SECONDS)
             self._relisted[kind].clear()
             try:
-                await self._sweep(kind)
+                await self._list(kind, names_only=True)
             except ApiError as error:
                 log.warning("cannot list %s: %s", kind.plural, error)
                 self._relisted[kind].set()
-            await asyncio.sleep(2)
+            await asyncio.sleep(2 * _RETRY_SECONDS)
 
-    async def _sweep(self, kind: Kind) -> None:
+    async def _list(self, kind: Kind, names_only: bool = False) -> str:
         uids: set[str] = set()
-        version = 0
-        async for page in self._client.pages(kind.path(), metadata_only=True):
+        version = "0"
+        async for page in self._client.pages(kind.path(), metadata_only=names_only):
             uids.update(item["metadata"]["uid"] for item in page["items"])
-            version = int(page["metadata"]["resourceVersion"])
-        self._ledger.versions[kind].sweep(uids, version)
+            version = page["metadata"]["resourceVersion"]
+            for item in () if names_only else page["items"]:
+                self._observe(kind, item)
+        self._ledger.versions[kind].sweep(uids, int(version))
         self._on_change()
+        return version
 
     async def _age_for_ever(self) -> None:
         while True:

@@ -8,12 +8,14 @@ from gpuslice_crds.allocation import GPUAllocation
 from gpuslice_crds.base import Json
 from gpuslice_kube import kinds
 from gpuslice_kube.client import ApiError, Client
+from gpuslice_kube.events import Event, Subject
 from gpuslice_kube.kinds import Kind
-from gpuslice_operator.ledger.keys import holder_of, key_of
+from gpuslice_operator.ledger.keys import PodKey, holder_of, key_of
 from gpuslice_operator.ledger.ledger import Ledger
 from gpuslice_operator.ledger.versions import Ref
 from gpuslice_operator.reconcilers import gates, steps
 from gpuslice_operator.reconcilers.steps import Step
+from gpuslice_operator.service import evictions
 
 log = logging.getLogger(__name__)
 
@@ -21,10 +23,17 @@ FIELD_MANAGER = "gpuslice-operator"
 
 
 class Writer:
-    def __init__(self, client: Client, ledger: Ledger, pause: Callable[[], Awaitable[None]]) -> None:
+    def __init__(
+        self,
+        client: Client,
+        ledger: Ledger,
+        pause: Callable[[], Awaitable[None]],
+        record: Callable[[Event], None] = lambda event: None,
+    ) -> None:
         self._client = client
         self._ledger = ledger
         self._pause = pause
+        self._record = record
 
     async def perform(self, step: Step) -> None:
         client = self._client
@@ -55,6 +64,11 @@ class Writer:
                 if found and found["metadata"]["uid"] == pod.uid:
                     request = client.patch(kinds.PODS.path(*pod[:2]), gates.lifting_patch(found, node))
                     await self._write(kinds.PODS, *pod[:2], request)
+            case steps.Evict():
+                await self._evict(step)
+            case steps.WarnAboutQuota(quota, problem):
+                self._record(Event(Subject("v1", "ResourceQuota", *quota), "QuotaIgnored", problem, warning=True))
+                self._ledger.warned.add((quota.uid, problem))
             case steps.Advertise(node, resources):
                 amounts = {name: str(amount) for name, amount in resources.items()}
                 patch = {"status": {"capacity": amounts, "allocatable": amounts}}
@@ -63,6 +77,32 @@ class Writer:
                 body = {"apiVersion": names.API_VERSION, "kind": "GPUNode", "status": fields}
                 request = client.apply(kinds.GPU_NODES.path("", node, "status"), body, manager=FIELD_MANAGER)
                 await self._write(kinds.GPU_NODES, "", node, request)
+
+    async def _evict(self, step: steps.Evict) -> None:
+        refused = await evictions.shielded(self._client, step.pods)
+        for pod in () if refused else step.pods:
+            if not self._is_still_wanted(step, pod):
+                return
+            if not await evictions.evict(self._client, pod):
+                refused = [pod]
+                break
+            self._record(
+                Event(Subject("v1", "Pod", *pod), step.why.reason, f"evicted: {step.why.message}", warning=True)
+            )
+            if step.preemptor:
+                made_room = f"evicted pod {pod.namespace}/{pod.name}, of lower priority, to make room"
+                self._record(Event(Subject("v1", "Pod", *step.preemptor), "Preempting", made_room))
+            await self._read_back(kinds.PODS, pod.namespace, pod.name)
+        for pod in refused:
+            log.info("pod %s/%s may not be evicted now", pod.namespace, pod.name)
+            self._ledger.protect(PodKey(pod.namespace, pod.uid))
+
+    def _is_still_wanted(self, step: steps.Evict, pod: Ref) -> bool:
+        """The dry runs take a while, in which room may have appeared or the preemptor gone."""
+        if step.preemptor is None:
+            return True
+        earmark = self._ledger.earmarks.get(PodKey(step.preemptor.namespace, step.preemptor.uid))
+        return earmark is not None and PodKey(pod.namespace, pod.uid) in (earmark.victims or ())
 
     async def _set_status(self, allocation: GPUAllocation) -> None:
         """Repeats the very same write until the outcome is certain, and keeps it charged until then.

@@ -1,0 +1,246 @@
+"""The ledger's rows: the objects that the operator has seen and the room that it has promised, with their indexes."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+
+from gpuslice_crds import names
+from gpuslice_crds.allocation import GPUAllocation
+from gpuslice_crds.base import Json
+from gpuslice_crds.node import GPUNode
+from gpuslice_kube import kinds
+from gpuslice_operator.ledger.keys import AllocationKey, Holder, PodKey, QuotaKey, holder_of, key_of
+from gpuslice_operator.ledger.promises import Earmark, Hold
+from gpuslice_operator.ledger.quotas import QuotaRecord, quota_record
+from gpuslice_operator.ledger.records import NodeRecord, PodRecord, node_record, pod_record
+from gpuslice_operator.ledger.rules import DEFAULT_RULES, Rules
+from gpuslice_operator.ledger.table import Index, Table
+from gpuslice_operator.ledger.versions import Ref, Versions
+
+
+@dataclass
+class Changes:
+    holders: set[Holder] = field(default_factory=set)
+    nodes: set[str] = field(default_factory=set)
+    quotas: set[QuotaKey] = field(default_factory=set)
+
+
+class Store:
+    def __init__(self, rules: Rules = DEFAULT_RULES) -> None:
+        self.rules = rules
+        self.pods: Table[PodKey, PodRecord] = Table()
+        self.allocations: Table[AllocationKey, GPUAllocation] = Table()
+        self.holds: Table[Holder, Hold] = Table()
+        self.earmarks: Table[Holder, Earmark] = Table()
+        self.quotas: Table[QuotaKey, QuotaRecord] = Table()
+        self.nodes: dict[str, NodeRecord] = {}
+        self.gpu_nodes: dict[str, GPUNode] = {}
+        self.priorities: dict[str, int] = {}
+        self.protected: set[PodKey] = set()
+        """Pods whose eviction was refused a moment ago."""
+        self.warned: set[tuple[str, str]] = set()
+        """The UID and problem of each quota that has had its Event."""
+        self.versions = {
+            kinds.PRIORITY_CLASSES: Versions(self._priority_changed, self._priority_removed),
+            kinds.QUOTAS: Versions(self._quota_changed, self._quota_removed),
+            kinds.NODES: Versions(self._node_changed, self._node_removed),
+            kinds.GPU_NODES: Versions(self._gpu_node_changed, self._gpu_node_removed),
+            kinds.ALLOCATIONS: Versions(self._allocation_changed, self._allocation_removed),
+            kinds.PODS: Versions(self._pod_changed, self._pod_removed),
+        }
+
+        self.pods_naming: Index[AllocationKey, PodRecord] = self.pods.index(lambda pod: [pod.names])
+        self.held_by: Index[Holder, GPUAllocation] = self.allocations.index(lambda each: [holder_of(each)])
+        self.used_by: Index[PodKey, GPUAllocation] = self.allocations.index(users_of)
+        self.quotas_in: Index[str, QuotaRecord] = self.quotas.index(lambda quota: [quota.key.namespace])
+        self.earmarks_on: Index[str, Earmark] = self.earmarks.index(lambda earmark: [earmark.node])
+        self.device_pods_on: Index[str, PodRecord] = self.pods.index(lambda pod: [_device_node(pod)])
+        self.placed_at_priority: Index[int, PodRecord] = self.pods.index(_priority_if_placed)
+        self.swaying_in: Index[str, PodRecord] = self.pods.index(_namespace_if_swaying)
+        self.vacating_on: Index[str, GPUAllocation] = self.allocations.index(_vacated_nodes)
+        self._pods_on: Index[str, PodRecord] = self.pods.index(lambda pod: [None if pod.ended else pod.node])
+        self._allocations_on: Index[str, GPUAllocation] = self.allocations.index(lambda each: [each.status.node_name])
+        self._holds_on: Index[str, Hold] = self.holds.index(lambda hold: [hold.node])
+
+        self._unconfirmed: Table[Holder, GPUAllocation] = Table()
+        self._unconfirmed_on: Index[str, GPUAllocation] = self._unconfirmed.index(lambda each: [each.status.node_name])
+        self._changes = Changes()
+
+    # What a subclass has worked out from the rows is void once it is told one of these.
+
+    def _machine_changed(self, node: str) -> None: ...
+
+    def _holdings_changed(self, node: str, holder: Holder | None) -> None: ...
+
+    def _host_use_changed(self, node: str) -> None: ...
+
+    def holders_around(self, node: str) -> set[Holder]:
+        """All that a change of the node itself may concern."""
+        pods = (pod.key for pod in self.device_pods_on[node])
+        return self._holders_on(node).union(pods, map(key_of, self.vacating_on[node]))
+
+    def _holders_on(self, node: str) -> set[Holder]:
+        allocations = (*self._allocations_on[node], *self._unconfirmed_on[node])
+        return {*map(holder_of, allocations), *(each.holder for each in self._promises_on(node))}
+
+    def _promises_on(self, node: str) -> list[Hold | Earmark]:
+        return [*self._holds_on[node], *self.earmarks_on[node]]
+
+    # The operator's own doings
+
+    def set_hold(self, holder: Holder, hold: Hold | None) -> None:
+        old = self.holds.put(holder, hold)
+        self._touch_nodes((each.node for each in (old, hold) if each), holder)
+        if old and not hold:
+            pod = self.pods.get(holder) if isinstance(holder, PodKey) else None
+            self._changes.holders.update([holder, pod.names] if pod and pod.names else [holder])
+
+    def set_earmark(self, holder: Holder, earmark: Earmark | None) -> None:
+        if (old := self.earmarks.put(holder, earmark)) != earmark:
+            self._touch_nodes((each.node for each in (old, earmark) if each), holder)
+
+    def protect(self, pod: PodKey) -> None:
+        self.protected.add(pod)
+        self._touch_nodes([self.pods[pod].node] if pod in self.pods else [])
+
+    def set_unconfirmed(self, holder: Holder, allocation: GPUAllocation | None) -> None:
+        """Charges a status from before it is written until the outcome is certain."""
+        old = self._unconfirmed.put(holder, allocation)
+        self._touch_nodes((each.status.node_name for each in (old, allocation) if each), holder)
+
+    def assume_bound(self, key: PodKey, node: str) -> None:
+        if pod := self.pods.get(key):
+            self._put_pod(key, replace(pod, node=node))
+
+    def confirm_gone(self, pod: Ref) -> None:
+        key = PodKey(pod.namespace, pod.uid)
+        self.versions[kinds.PODS].forget(pod)
+        self._touch_pod(key)
+
+    def touch_everything(self) -> None:
+        """For a replica that has followed the cluster without acting, and now leads."""
+        self._changes.nodes.update(self.gpu_nodes)
+        self._changes.quotas.update(self.quotas)
+        self._changes.holders.update(map(holder_of, self.allocations.values()))
+        self._changes.holders.update(pod.key for pod in self.pods.values() if pod.request or pod.problem)
+
+    def take_changes(self) -> Changes:
+        changes, self._changes = self._changes, Changes()
+        return changes
+
+    # News from the API server
+
+    def _pod_changed(self, body: Json) -> None:
+        pod = pod_record(body, self.rules.dialects)
+        old = self.pods.get(pod.key)
+        # A binding that we made is a fact, though the watch may yet bring a version from before it.
+        self._put_pod(pod.key, replace(pod, node=old.node) if old and old.node else pod)
+
+    def _pod_removed(self, ref: Ref) -> None:
+        self._put_pod(PodKey(ref.namespace, ref.uid), None)
+
+    def _put_pod(self, key: PodKey, pod: PodRecord | None) -> None:
+        old = self.pods.put(key, pod)
+        versions = [each for each in (old, pod) if each]
+        if old == pod:
+            return
+        for each in versions:
+            if each.node and any(each.host):
+                self._host_use_changed(each.node)
+        if self.held_by[key] or self.used_by[key] or any(p.request or p.problem for p in versions):
+            self._touch_pod(key)
+            self._changes.holders.update(each.names for each in versions if each.names)
+            self._touch_nodes(each.node for each in versions)
+
+    def _touch_pod(self, key: PodKey) -> None:
+        self._changes.holders.update([key, *map(key_of, self.used_by[key])])
+
+    def _allocation_changed(self, body: Json) -> None:
+        allocation = GPUAllocation.model_validate(body)
+        self._put_allocation(key_of(allocation), allocation)
+
+    def _allocation_removed(self, ref: Ref) -> None:
+        self._put_allocation(AllocationKey(ref.namespace, ref.name), None)
+
+    def _put_allocation(self, key: AllocationKey, allocation: GPUAllocation | None) -> None:
+        versions = [each for each in (self.allocations.put(key, allocation), allocation) if each]
+        self._changes.holders.update(map(holder_of, versions))
+        for each in versions:
+            self._touch_nodes([each.status.node_name, *_vacated_nodes(each)], holder_of(each))
+
+    def _node_changed(self, body: Json) -> None:
+        node = node_record(body)
+        if self.nodes.get(node.name) != node:
+            self.nodes[node.name] = node
+            self._touch_machine(node.name)
+
+    def _node_removed(self, ref: Ref) -> None:
+        del self.nodes[ref.name]
+        self._touch_machine(ref.name)
+
+    def _gpu_node_changed(self, body: Json) -> None:
+        new = GPUNode.model_validate(body)
+        name = new.metadata.name
+        old, self.gpu_nodes[name] = self.gpu_nodes.get(name), new
+        if old is None or _facts(old) != _facts(new):
+            self._touch_machine(name)
+        else:
+            self._changes.nodes.add(name)
+
+    def _gpu_node_removed(self, ref: Ref) -> None:
+        del self.gpu_nodes[ref.name]
+        self._touch_machine(ref.name)
+
+    def _priority_changed(self, body: Json) -> None:
+        self.priorities[body["metadata"]["name"]] = body["value"]
+
+    def _priority_removed(self, ref: Ref) -> None:
+        del self.priorities[ref.name]
+
+    def _quota_changed(self, body: Json) -> None:
+        metadata = body["metadata"]
+        self._put_quota(QuotaKey(metadata["namespace"], metadata["name"]), quota_record(body, self.rules.dialects))
+
+    def _quota_removed(self, ref: Ref) -> None:
+        self._put_quota(QuotaKey(ref.namespace, ref.name), None)
+
+    def _put_quota(self, key: QuotaKey, quota: QuotaRecord | None) -> None:
+        if self.quotas.put(key, quota) != quota:
+            self._changes.quotas.add(key)
+
+    def _touch_machine(self, node: str) -> None:
+        self._machine_changed(node)
+        self._touch_nodes([node])
+        self._changes.holders |= self.holders_around(node)
+
+    def _touch_nodes(self, nodes: Iterable[str | None], holder: Holder | None = None) -> None:
+        for node in filter(None, nodes):
+            self._holdings_changed(node, holder)
+            self._changes.nodes.add(node)
+
+
+def users_of(reservation: GPUAllocation) -> list[PodKey]:
+    status = reservation.status
+    users = (*status.pods, *(user for old in status.vacating or () for user in old.pods))
+    return [PodKey(reservation.metadata.namespace, user.uid) for user in users]
+
+
+def _vacated_nodes(reservation: GPUAllocation) -> list[str]:
+    return [old.node_name for old in reservation.status.vacating or ()]
+
+
+def _device_node(pod: PodRecord) -> str | None:
+    return pod.node if (pod.request or pod.problem) and not pod.ended else None
+
+
+def _priority_if_placed(pod: PodRecord) -> list[int]:
+    return [pod.priority] if _device_node(pod) else []
+
+
+def _namespace_if_swaying(pod: PodRecord) -> list[str]:
+    return [pod.key.namespace] if pod.sways_others and not pod.ended else []
+
+
+def _facts(gpu_node: GPUNode) -> object:
+    """A GPUNode less the sums that the operator itself writes into it."""
+    status, cordon = gpu_node.status, gpu_node.metadata.annotations.get(names.CORDON)
+    return gpu_node.spec, cordon, status.devices, status.refused, status.conditions, status.overuse, status.unenforced

@@ -1,0 +1,89 @@
+"""Which devices of the table could take an ask. It is `room` again, for all devices at once."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from gpuslice_crds import names
+from gpuslice_crds.quantity import MAX_COMPUTE
+from gpuslice_operator.placement import allowance, matching
+from gpuslice_operator.placement import table as t
+from gpuslice_operator.placement.allowance import Allowance
+from gpuslice_operator.placement.demand import Ask, Demand
+from gpuslice_operator.placement.table import Array, FleetTable
+
+
+@dataclass(frozen=True)
+class Wish:
+    """What an ask would take of each kind of device. Each array is indexed by kind."""
+
+    ask: Ask
+    allowed: Array
+    memory_mib: Array
+    compute: Array
+    whole: Array
+    ai_cores: Array
+    ai_cpus: Array
+
+
+def wish_of(ask: Ask, table: FleetTable, allowances: Sequence[Allowance] = ()) -> Wish:
+    described = []
+    for kind in table.kinds:
+        load = ask.load_on(kind)
+        allowed = matching.kind_matches(ask.spec, kind) and load.memory_mib <= kind.allocatable_mib
+        if allowed and allowances:
+            allowed = not allowance.exceeded(allowances, allowance.counted_on(kind, load))
+        described.append((allowed, load.memory_mib, load.compute, load.whole, load.ai_cores, load.ai_cpus))
+    allowed_kinds, memory_mib, compute, whole, ai_cores, ai_cpus = np.array(described).T
+    return Wish(ask, allowed_kinds > 0, memory_mib, compute, whole > 0, ai_cores, ai_cpus)
+
+
+def matches(wish: Wish, table: FleetTable, rows: Array) -> Array:
+    """By row and column: whether the device is one that the ask could use if it were empty."""
+    spec = wish.ask.spec
+    usable: Array = wish.allowed[field(table, t.KIND, rows)]
+    for uuids, wanted in ((spec.uuids, True), (spec.exclude_uuids, False)):
+        if uuids:
+            listed = np.zeros(table.cells.shape[1:], bool)
+            for place in table.places_of(uuids):
+                listed[place] = True
+            usable &= listed[rows] == wanted
+    return usable
+
+
+def fits(wish: Wish, table: FleetTable, rows: Array) -> Array:
+    """By row and column: whether it has the room now."""
+    usable, kinds = matches(wish, table, rows), field(table, t.KIND, rows)
+    if wish.whole[wish.allowed].all():
+        return usable & (field(table, t.IDLE, rows) > 0)
+    room: Array = (field(table, t.FREE_MIB, rows) >= wish.memory_mib[kinds]) & (field(table, t.FREE_SLICES, rows) > 0)
+    if wish.ask.spec.vendor != "ascend":
+        room &= field(table, t.FREE_COMPUTE, rows) >= max(1, wish.ask.spec.compute)
+        if wish.ask.spec.compute == MAX_COMPUTE:
+            room &= field(table, t.SLICES, rows) == 0
+        return usable & room
+    room &= field(table, t.FREE_COMPUTE, rows) >= wish.compute[kinds]
+    room &= field(table, t.FREE_AI_CORES, rows) >= wish.ai_cores[kinds]
+    room &= field(table, t.FREE_AI_CPUS, rows) >= wish.ai_cpus[kinds]
+    return usable & np.where(wish.whole[kinds], field(table, t.IDLE, rows) > 0, room)
+
+
+def open_rows(demand: Demand, table: FleetTable, rows: Array) -> Array:
+    """Of `rows`, those whose node is open and has enough of its totals left."""
+    usable = table.nodes[t.OPEN] > 0
+    for at, total in enumerate(names.TOTALS, t.SPARE):
+        if total in demand.totals:
+            usable &= table.nodes[at] >= demand.totals[total]
+    return rows[usable[rows]]
+
+
+def field(table: FleetTable, which: int, rows: Array) -> Array:
+    """`rows` are ascending and distinct, so as many as the table has are all of them."""
+    cells: Array = table.cells[which]
+    return cells if len(rows) == len(cells) else cells.take(rows, axis=0)
+
+
+def count_by_row(mask: Array) -> Array:
+    # A product, because numpy sums along a short axis several times slower.
+    return mask.astype(np.float32) @ np.ones(mask.shape[1], np.float32)

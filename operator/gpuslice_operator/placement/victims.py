@@ -1,0 +1,69 @@
+"""The fewest tenants of a node, of the lowest priorities, whose going would make room."""
+
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from itertools import combinations, islice
+from typing import Generic, NamedTuple, TypeVar
+
+from gpuslice_crds.charging import Loads
+
+K = TypeVar("K", bound=Hashable)
+
+_MOST_TRIES_OF_PAIRS = 64
+
+
+class Tenant(NamedTuple, Generic[K]):
+    key: K
+    priority: int
+    loads: Loads
+    created: str = ""
+
+    @property
+    def memory_mib(self) -> int:
+        return sum(load.memory_mib for load in self.loads.values())
+
+
+def harm(victims: Sequence[Tenant[K]]) -> tuple[float, ...]:
+    """The highest priority that is hit comes first, then the number of pods."""
+    priorities = [each.priority for each in victims]
+    return max(priorities, default=float("-inf")), len(victims), sum(priorities), sum(e.memory_mib for e in victims)
+
+
+def choose(tenants: Sequence[Tenant[K]], fits_without: Callable[[frozenset[K]], bool]) -> list[Tenant[K]] | None:
+    """None if not even all of them would do. No member of the answer could be spared."""
+
+    def suffices(victims: Sequence[Tenant[K]]) -> bool:
+        return fits_without(frozenset(each.key for each in victims))
+
+    if suffices([]):
+        return []
+    for ceiling in sorted({each.priority for each in tenants}):
+        eligible = [each for each in tenants if each.priority <= ceiling]
+        if suffices(eligible):
+            return min((_spared(each, suffices) for each in _starts(eligible, suffices)), key=harm)
+    return None
+
+
+def _starts(eligible: list[Tenant[K]], suffices: Callable[[Sequence[Tenant[K]]], bool]) -> Iterator[list[Tenant[K]]]:
+    """Sufficient sets to pare down. Paring all alone could end with many small slices where one large would do."""
+    yield eligible
+    by_device: dict[str, list[Tenant[K]]] = {}
+    for tenant in eligible:
+        for uuid in tenant.loads:
+            by_device.setdefault(uuid, []).append(tenant)
+    cheapest_first = sorted(by_device.values(), key=harm)
+    singles = list(filter(suffices, cheapest_first))
+    yield from singles
+    if not singles:
+        pairs = islice(combinations(cheapest_first, 2), _MOST_TRIES_OF_PAIRS)
+        growing = (cheapest_first[:count] for count in range(3, len(cheapest_first)))
+        for groups in (pairs, growing):
+            unions = (list({each.key: each for on_device in group for each in on_device}.values()) for group in groups)
+            yield from islice(filter(suffices, unions), 2)
+
+
+def _spared(victims: list[Tenant[K]], suffices: Callable[[Sequence[Tenant[K]]], bool]) -> list[Tenant[K]]:
+    """Spares whom it can: the highest priorities first, then the smallest slices, then the oldest pods."""
+    for tenant in sorted(victims, key=lambda each: (-each.priority, each.memory_mib, each.created)):
+        if suffices(others := [each for each in victims if each.key != tenant.key]):
+            victims = others
+    return victims

@@ -1,0 +1,57 @@
+"""Evicts through the Eviction API, after making sure that every one of the pods may go."""
+
+from collections.abc import Mapping, Sequence
+from http import HTTPStatus
+
+from gpuslice_crds.base import Json
+from gpuslice_kube import kinds
+from gpuslice_kube.client import ApiError, Client
+from gpuslice_kube.kinds import Kind
+from gpuslice_operator.ledger.versions import Ref
+
+_BUDGETS = Kind("policy", "v1", "poddisruptionbudgets")
+
+
+async def evict(client: Client, pod: Ref, *, dry_run: bool = False) -> bool:
+    """Returns whether it was allowed. A pod that is gone already counts as evicted."""
+    options: Json = {"preconditions": {"uid": pod.uid}} | ({"dryRun": ["All"]} if dry_run else {})
+    body = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod.name}, "deleteOptions": options}
+    try:
+        await client.create(kinds.PODS.path(pod.namespace, pod.name, "eviction"), body)
+    except ApiError as error:
+        if error.status is None or error.status > HTTPStatus.INTERNAL_SERVER_ERROR:
+            raise
+        return error.stale  # 429 is a budget; 500 is two of them for one pod; 400 and 403 are an admission policy.
+    return True
+
+
+async def shielded(client: Client, pods: Sequence[Ref]) -> list[Ref]:
+    """Those that stand in the way of evicting them all."""
+    refused = [pod for pod in pods if not await evict(client, pod, dry_run=True)]
+    if refused or len(pods) == 1:
+        return refused
+    # A dry run takes nothing off a budget, so two pods can each pass where only one may go.
+    for namespace in {pod.namespace for pod in pods}:
+        bodies = {pod: await client.get(kinds.PODS.path(*pod[:2])) for pod in pods if pod.namespace == namespace}
+        labels = {pod: body["metadata"].get("labels") or {} for pod, body in bodies.items() if body and _is_ready(body)}
+        async for page in client.pages(_BUDGETS.path(namespace)):
+            for budget in page["items"]:
+                covered = [pod for pod in labels if _selects(budget["spec"].get("selector"), labels[pod])]
+                refused += covered[budget["status"]["disruptionsAllowed"] :]
+    return refused
+
+
+def _is_ready(pod: Json) -> bool:
+    return any((each["type"], each["status"]) == ("Ready", "True") for each in pod["status"].get("conditions") or ())
+
+
+def _selects(selector: Json | None, labels: Mapping[str, str]) -> bool:
+    def meets(term: Json) -> bool:
+        found = labels.get(term["key"]) in term["values"] if term.get("values") else term["key"] in labels
+        return found == (term["operator"] in ("In", "Exists"))
+
+    if selector is None:
+        return False
+    return labels.items() >= (selector.get("matchLabels") or {}).items() and all(
+        map(meets, selector.get("matchExpressions") or ())
+    )

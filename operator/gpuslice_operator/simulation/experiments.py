@@ -1,0 +1,111 @@
+"""The ways to replay a list of pods.
+
+`fill` is the protocol of Weng et al., "Beware of Fragmentation", USENIX ATC 2023.
+"""
+
+import heapq
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from statistics import fmean
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuslice_operator.placement.demand import Demand
+from gpuslice_operator.simulation.world import Tenant, World
+
+FULL_LOAD, OVERLOAD = 100, 130
+_LIFETIMES = 4
+"""How long a run with departures lasts. Its first half only warms the fleet up."""
+
+
+class Pod(NamedTuple):
+    name: str
+    demand: Demand
+    device_mib: float
+    """How much of the fleet it asks for. For a share or a whole device, that is of an average device."""
+
+    @property
+    def wants_several(self) -> bool:
+        return any(ask.spec.count > 1 for ask in self.demand.asks)
+
+
+@dataclass
+class Outcome:
+    figures: dict[str, float]
+    curve: dict[int, float] = field(default_factory=dict)
+    """Percent allocated, by percent arrived."""
+    refusals: dict[str, str] = field(default_factory=dict)
+    """Why, by pod."""
+
+
+def fill(world: World, pods: Sequence[Pod], seed: int) -> Outcome:
+    """Pods arrive in random order until they ask for 130 percent of the fleet. None leaves, and none is retried."""
+    levels: dict[int, list[float]] = {}
+    arrived, refused, refused_several = float(world.allocated_mib), 0, 0
+    for pod in _arrivals(pods, world.capacity_mib * OVERLOAD / 100 - arrived, np.random.default_rng(seed)):
+        arrived += pod.device_mib
+        percent = round(100 * arrived / world.capacity_mib)
+        if world.admit(pod.demand) is None and pod.demand.asks and arrived <= world.capacity_mib:
+            refused, refused_several = refused + 1, refused_several + pod.wants_several
+        levels.setdefault(percent, []).append(100 * world.allocated_mib / world.capacity_mib)
+    curve = {percent: fmean(each) for percent, each in levels.items()}
+
+    def allocated_at(percent: int) -> float:
+        """On a small fleet one pod may be several percent, so no arrival need fall on the mark."""
+        reached = [each for each in curve if each <= percent]
+        return curve[max(reached)] if reached else 100 * world.allocated_mib / world.capacity_mib
+
+    figures = {
+        "allocatedAt100": allocated_at(FULL_LOAD),
+        "allocatedAt130": allocated_at(OVERLOAD),
+        "refusedAt100": refused,
+        "multiGpuRefusedAt100": refused_several,
+    }
+    return Outcome(figures, curve)
+
+
+def churn(world: World, pods: Sequence[Pod], seed: int) -> Outcome:
+    """Pods arrive at the rate that would just fill the fleet, and stay for exponentially distributed times."""
+    random = np.random.default_rng(seed)
+    per_lifetime = world.capacity_mib / fmean(pod.device_mib for pod in pods)
+    count = max(2, round(_LIFETIMES * per_lifetime))
+    leaving: list[tuple[float, int, Tenant]] = []
+    judged: list[tuple[Pod, bool]] = []
+    for now, (drawn, stay) in enumerate(
+        zip(random.integers(len(pods), size=count), random.exponential(per_lifetime, count), strict=True)
+    ):
+        while leaving and leaving[0][0] <= now:
+            world.remove(heapq.heappop(leaving)[2])
+        if tenant := world.admit(pods[drawn].demand):
+            heapq.heappush(leaving, (now + stay, now, tenant))
+        if now >= count // 2:
+            judged.append((pods[drawn], tenant is not None))
+    asked = sum(pod.device_mib for pod, _ in judged)
+    several = [admitted for pod, admitted in judged if pod.wants_several]
+    figures = {
+        "demandAdmitted": 100 * sum(pod.device_mib for pod, admitted in judged if admitted) / asked if asked else 100,
+        "multiGpuAdmitted": 100 * fmean(several or [1]),
+    }
+    return Outcome(figures)
+
+
+def once(world: World, pods: Sequence[Pod], seed: int) -> Outcome:
+    """A what-if: exactly these pods, in their order."""
+    refusals = {pod.name: world.why_not(pod.demand) for pod in pods if world.admit(pod.demand) is None}
+    allocated = 100 * world.allocated_mib / world.capacity_mib
+    return Outcome(
+        {"placed": len(pods) - len(refusals), "refused": len(refusals), "allocated": allocated}, {}, refusals
+    )
+
+
+def _arrivals(pods: Sequence[Pod], wanted_mib: float, random: np.random.Generator) -> list[Pod]:
+    """The list shuffled; then cut short, or lengthened by drawing from it again."""
+    order = [pods[at] for at in random.permutation(len(pods))]
+    arrivals: list[Pod] = []
+    while True:
+        pod = order[len(arrivals)] if len(arrivals) < len(order) else pods[int(random.integers(len(pods)))]
+        wanted_mib -= pod.device_mib
+        if wanted_mib < 0:
+            return arrivals
+        arrivals.append(pod)

@@ -1,0 +1,111 @@
+"""Preemption, drain and failover, with containers that really have to exit."""
+
+from tests.support.cluster import eventually, throughout
+from tests.support.manifests import allocation, container, deployment, pod
+
+NODES = ["one-16g", "two-24g"]
+SLOW_TO_DIE = {"terminationGracePeriodSeconds": 120}
+UNTIL_TOLD = "until test -e /tmp/go; do sleep 0.2; done"
+
+
+def running(cluster, *names):
+    return [cluster.in_phase("Pod", name, "Running") for name in names]
+
+
+def let_go(cluster, name):
+    cluster.kubectl("exec", name, "--", "touch", "/tmp/go")
+
+
+def test_a_budget_holds_even_where_each_victim_alone_could_go_and_the_slice_waits_for_their_exit(cluster):
+    web = [
+        pod(f"web-{n}", container(mem=8000, then=UNTIL_TOLD), on="one-16g", labels={"app": "web"}, spec=SLOW_TO_DIE)
+        for n in range(2)
+    ]
+    budget = {"minAvailable": 1, "selector": {"matchLabels": {"app": "web"}}}
+    cluster.create(*web, {"kind": "PodDisruptionBudget", "metadata": {"name": "web"}, "spec": budget})
+    eventually(lambda: cluster.get("PodDisruptionBudget", "web")["status"]["disruptionsAllowed"] == 1)
+
+    cluster.create(pod("urgent", on="one-16g", mem=16000, spec=cluster.priority(10)))
+    eventually(lambda: "may not be evicted now" in cluster.sandbox.part("operator").log.read_text())
+    throughout(2, lambda: not cluster.terminating())
+
+    cluster.delete("PodDisruptionBudget", "web")
+    eventually(lambda: cluster.terminating() == {"web-0", "web-1"})
+    let_go(cluster, "web-0")
+    eventually(lambda: not cluster.get("Pod", "web-0"))
+    assert cluster.allocations_of("urgent") == {}
+    let_go(cluster, "web-1")
+    assert cluster.memory_of("urgent") == 16000
+
+
+def serving(cluster, **spec):
+    """A Deployment on a reservation. Returns its pod's name, and the reservation's status."""
+    cluster.create(allocation("kept", memory="10Gi", **spec))
+    cluster.create(deployment(pod("web", container(then=UNTIL_TOLD), uses="kept", spec=SLOW_TO_DIE)))
+    name = eventually(lambda: cluster.list("Pod", labelSelector="app=web")[0]["metadata"]["name"])
+    running(cluster, name)
+    return name, cluster.bound(name)
+
+
+def replacement_runs_elsewhere(cluster, old, before):
+    def new_pod():
+        return next(
+            (
+                each["metadata"]["name"]
+                for each in cluster.list("Pod", labelSelector="app=web")
+                if each["metadata"]["name"] != old
+            ),
+            None,
+        )
+
+    new = eventually(new_pod)
+    assert cluster.received(new)["GPUSLICE_DEVICES"] != before["devices"][0]["uuid"]
+    assert cluster.terminating() == {old}
+    (left,) = cluster.get("GPUAllocation", "kept")["status"]["vacating"]
+    assert (left["devices"], left["pods"][0]["name"]) == (before["devices"], old)
+    return new
+
+
+def end(cluster, old, new):
+    let_go(cluster, old)
+    eventually(lambda: "vacating" not in cluster.get("GPUAllocation", "kept")["status"])
+    cluster.delete("Deployment", "web")
+    eventually(lambda: new in cluster.terminating())
+    let_go(cluster, new)
+
+
+def test_a_reservation_that_loses_its_card_takes_its_deployment_along(cluster, fault):
+    old, before = serving(cluster, on="two-24g")
+    fault("two-24g", before["devices"][0]["index"], "lost")
+    new = replacement_runs_elsewhere(cluster, old, before)
+    cluster.event(old, "has failed, and GPUAllocation kept has moved")
+    cluster.allocated("two-24g", 2 * 10240)
+    end(cluster, old, new)
+
+
+def test_after_a_passing_cordon_a_reservation_returns_to_its_pod(cluster):
+    old, before = serving(cluster)
+    cluster.kubectl("cordon", before["nodeName"])
+    eventually(lambda: cluster.get("GPUAllocation", "kept")["status"]["nodeName"] != before["nodeName"])
+    cluster.kubectl("uncordon", before["nodeName"])
+
+    eventually(lambda: "vacating" not in cluster.get("GPUAllocation", "kept")["status"])
+    assert (cluster.bound(old)["devices"], cluster.terminating()) == (before["devices"], set())
+    cluster.delete("Deployment", "web")
+    eventually(cluster.terminating)
+    let_go(cluster, old)
+
+
+def test_a_reservation_leaves_a_dead_node_while_its_pod_is_still_terminating(cluster):
+    old, before = serving(cluster)
+    # The tolerations that a pod gets by default would have it wait five minutes.
+    tolerations = [
+        each | {"tolerationSeconds": 0} if "tolerationSeconds" in each else each
+        for each in cluster.get("Pod", old)["spec"]["tolerations"]
+    ]
+    cluster.patch("Pod", old, {"spec": {"tolerations": tolerations}})
+    cluster.sandbox.kill(f"node/{before['nodeName']}")
+
+    new = replacement_runs_elsewhere(cluster, old, before)
+    cluster.delete("Pod", old, force=True)
+    end(cluster, old, new)
