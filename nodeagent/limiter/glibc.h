@@ -17,11 +17,11 @@
 #pragma weak dlopen
 #pragma weak dlvsym
 
-#if __GLIBC_PREREQ(2, 34) /* It gave them a new version as it moved them, and kept the first. */
-#define FIRST_VERSION_OF(name) __asm__(".symver " #name "," #name "@" FIRST_GLIBC)
-FIRST_VERSION_OF(dladdr);
-FIRST_VERSION_OF(dlopen);
-FIRST_VERSION_OF(dlvsym);
+/* Of no version: any version would tie them to libc, and an old loader that misses them there stops the program. */
+#if __GLIBC_PREREQ(2, 34)
+__asm__(".symver dladdr,dladdr@");
+__asm__(".symver dlopen,dlopen@");
+__asm__(".symver dlvsym,dlvsym@");
 #endif
 
 /* In every glibc before 2.34, and NULL after. */
