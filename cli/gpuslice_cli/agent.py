@@ -10,6 +10,8 @@ import typer
 from gpuslice_cli.options import ALL_VENDORS, Vendors, Verbose, vendors_in
 from gpuslice_cli.output import explaining, start_logging
 
+_KUBELETS_FOLDER = Path("/var/lib/kubelet/device-plugins")
+
 
 def agent(
     node_name: Annotated[
@@ -21,22 +23,74 @@ def agent(
             help="This node's name.",
         ),
     ],
-    device_plugin_dir: Annotated[Path, typer.Option(help="Kubelet's.")] = Path("/var/lib/kubelet/device-plugins"),
+    device_plugin_dir: Annotated[
+        list[Path] | None,
+        typer.Option(show_default=str(_KUBELETS_FOLDER), help="Kubelet's. Repeat it to have several tried."),
+    ] = None,
     state_dir: Annotated[Path, typer.Option(help="The agent's own; the same path as on the host.")] = Path(
         "/var/lib/gpuslice"
     ),
     cdi_dir: Annotated[Path, typer.Option(help="Where the runtime looks for CDI specs.")] = Path("/var/run/cdi"),
     sysfs: Annotated[Path, typer.Option(help="Where the host's /sys is.")] = Path("/sys"),
+    host_root: Annotated[Path, typer.Option(exists=True, file_okay=False, help="Where the host's / is.")] = Path("/"),
     vendors: Vendors = ALL_VENDORS,
+    driver_root: Annotated[
+        Path | None,
+        typer.Option(
+            show_default="the GPU Operator's /run/nvidia/driver if it has a driver, else /",
+            help="The host's folder under which NVIDIA's driver is.",
+        ),
+    ] = None,
     ascend_root: Annotated[Path, typer.Option(help="The host's folder under which Huawei's driver is.")] = Path("/"),
+    toolkit_config: Annotated[
+        Path | None,
+        typer.Option(
+            show_default="its usual places", help="The config.toml of NVIDIA's container toolkit, on the host."
+        ),
+    ] = None,
+    context_mib: Annotated[
+        int, typer.Option(min=0, max=4096, help="What the limiter charges for a CUDA context until it is measured.")
+    ] = 256,
+    metrics_port: Annotated[
+        int, typer.Option(min=0, max=65535, help="Serve /metrics, /healthz and /readyz on it; 0 for none.")
+    ] = 0,
+    metrics_address: Annotated[str, typer.Option(help="Where that port listens.")] = "0.0.0.0",
+    standby: Annotated[
+        bool, typer.Option("--standby", help="If another agent serves the node, take over when it exits.")
+    ] = False,
+    clean_up: Annotated[
+        bool,
+        typer.Option("--clean-up", help="Remove the agent's sockets, CDI specs and files from the node, and exit."),
+    ] = False,
     verbose: Verbose = False,
 ) -> None:
-    """Run the node agent: inventory, health and kubelet's device plugin."""
+    """Run the node agent: inventory, health, limits and kubelet's device plugin."""
+    from gpuslice_agent import clean_up as cleaning
+    from gpuslice_agent import main
+    from gpuslice_agent.limits.limiter import NotBuilt
     from gpuslice_agent.lock import AlreadyRunning
-    from gpuslice_agent.main import Settings, run
+    from gpuslice_agent.settings import Settings
     from gpuslice_kube.client import CredentialsError
 
     start_logging(verbose)
-    with explaining(AlreadyRunning, CredentialsError, OSError):
-        folders = device_plugin_dir.absolute(), state_dir.absolute(), cdi_dir, sysfs
-        asyncio.run(run(Settings(node_name, *folders, vendors_in(vendors), ascend_root.absolute())))
+    settings = Settings(
+        node_name=node_name,
+        device_plugin_dirs=tuple(each.absolute() for each in device_plugin_dir or [_KUBELETS_FOLDER]),
+        state_dir=state_dir.absolute(),
+        cdi_dir=cdi_dir,
+        sysfs=sysfs,
+        vendors=vendors_in(vendors),
+        host_root=host_root.absolute(),
+        driver_root=driver_root and driver_root.absolute(),
+        ascend_root=ascend_root.absolute(),
+        toolkit_config=toolkit_config and toolkit_config.absolute(),
+        context_mib=context_mib,
+        metrics_address=metrics_address,
+        metrics_port=metrics_port,
+        standby=standby,
+    )
+    with explaining(AlreadyRunning, CredentialsError, NotBuilt, OSError, cleaning.InUse):
+        if clean_up:
+            cleaning.clean_up(settings)
+        else:
+            asyncio.run(main.run(settings))

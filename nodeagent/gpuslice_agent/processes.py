@@ -5,32 +5,54 @@ path, that is the same under every runtime and cgroup version.
 """
 
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-SLICE_FILE = "/etc/gpuslice/slice.json"
+SLICE_FILE = Path("/etc/gpuslice/slice.json")
 """Where a container finds its ticket's file."""
+LIMITER_FILE = SLICE_FILE.with_name("libgpuslice.so")
 
-_MOUNT = re.compile(rf"/([0-9a-f]{{32}})\.json(?://deleted)? {re.escape(SLICE_FILE)} ".encode())
+_MOUNT = re.compile(rf"/([0-9a-f]{{32}})\.json(?://deleted)? {re.escape(str(SLICE_FILE))} ".encode())
 
 
-def _ticket_of(pid: int | str) -> str | None:
+def ticket_of(pid: int) -> str | None:
+    """Raises OSError if the process has exited."""
     mount = _MOUNT.search(Path(f"/proc/{pid}/mountinfo").read_bytes())
     return mount[1].decode() if mount else None
 
 
-def is_outsider(pid: int) -> bool:
-    """A process that has just exited is none: it may well have been ours."""
-    try:
-        return _ticket_of(pid) is None
-    except OSError:
-        return False
+def pids() -> Iterator[int]:
+    return (int(entry.name) for entry in Path("/proc").iterdir() if entry.name.isdigit())
 
 
-def running_tickets() -> set[str]:
-    tickets = set()
-    for entry in Path("/proc").iterdir():
+def by_ticket() -> dict[str, list[int]]:
+    """The processes of every ticket that has any."""
+    tickets: dict[str, str | None] = {}
+    found: dict[str, list[int]] = {}
+    for pid in pids():
         with suppress(OSError):
-            if entry.name.isdigit() and (ticket := _ticket_of(entry.name)):
-                tickets.add(ticket)
-    return tickets
+            # A mount table is slow to read, and most processes share one.
+            table = _mount_namespace(pid)
+            if table not in tickets:
+                tickets[table] = ticket_of(pid)
+            if ticket := tickets[table]:
+                found.setdefault(ticket, []).append(pid)
+    return found
+
+
+def _mount_namespace(pid: int) -> str:
+    """With its root, because a process sees only the mounts beneath that."""
+    try:
+        return f"{Path(f'/proc/{pid}/ns/mnt').readlink()} {Path(f'/proc/{pid}/root').stat().st_ino}"
+    except PermissionError:
+        return str(pid)
+
+
+def has_limiter(pid: int) -> bool | None:
+    """None if there is no telling, as of a process that has exited."""
+    try:
+        maps = Path(f"/proc/{pid}/maps").read_bytes()
+    except OSError:
+        return None
+    return LIMITER_FILE.name.encode() in maps if maps else None

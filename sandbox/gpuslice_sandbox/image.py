@@ -7,6 +7,7 @@ import platform
 import re
 import shutil
 import tarfile
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from gpuslice_sandbox.errors import SandboxError
@@ -37,32 +38,39 @@ def library_folder() -> Path:
     return next(path for path in _libraries(_find("sh")) if path.name.startswith("libc.so")).parent
 
 
-def write_archive(path: Path) -> None:
-    layer = _layer()
+def with_libraries(programs: Mapping[str, Path]) -> dict[str, Path]:
+    """By their paths in an image."""
+    return {**programs, **{str(path): path for program in programs.values() for path in _libraries(program)}}
+
+
+def write_archive(path: Path, tags: Sequence[str] = (IMAGE, PAUSE_IMAGE), files: Mapping[str, Path] | None = None) -> None:
+    """`files` are by their paths in the image. With none it is the sandbox's own, of a shell and a few programs."""
+    layer = _layer(files or _basics())
     config = {
         "architecture": {"x86_64": "amd64", "aarch64": "arm64"}.get(platform.machine(), platform.machine()),
         "os": "linux",
         "config": {"Env": ["PATH=/usr/bin:/bin"], "Cmd": ["sleep", "infinity"]},
         "rootfs": {"type": "layers", "diff_ids": [f"sha256:{hashlib.sha256(layer).hexdigest()}"]},
     }
-    manifest = [{"Config": "config.json", "RepoTags": [IMAGE, PAUSE_IMAGE], "Layers": ["layer.tar"]}]
+    manifest = [{"Config": "config.json", "RepoTags": list(tags), "Layers": ["layer.tar"]}]
     with tarfile.open(path, "w") as archive:
         _add_file(archive, "layer.tar", layer)
         _add_file(archive, "config.json", json.dumps(config).encode())
         _add_file(archive, "manifest.json", json.dumps(manifest).encode())
 
 
-def _layer() -> bytes:
-    files = {f"bin/{name}": _find(name) for name in _PROGRAMS}
-    files["usr/bin/env"] = files["bin/env"]
-    files |= {str(path).lstrip("/"): path for program in files.values() for path in _libraries(program)}
+def _basics() -> dict[str, Path]:
+    return with_libraries({f"/bin/{name}": _find(name) for name in _PROGRAMS} | {"/usr/bin/env": _find("env")})
+
+
+def _layer(files: Mapping[str, Path]) -> bytes:
     buffer = io.BytesIO()
     with tarfile.open(fileobj=buffer, mode="w") as layer:
         scratch = tarfile.TarInfo("tmp")
         scratch.type, scratch.mode = tarfile.DIRTYPE, 0o1777
         layer.addfile(scratch)
         for name, source in files.items():
-            _add_file(layer, name, source.read_bytes())
+            _add_file(layer, name.lstrip("/"), source.read_bytes())
     return buffer.getvalue()
 
 

@@ -29,7 +29,7 @@ from gpuslice_sandbox.layout import Layout
 from gpuslice_sandbox.machine import Machine
 from gpuslice_sandbox.parts import Part
 from gpuslice_sandbox.product import Product
-from gpuslice_sandbox.shell import Progress, until
+from gpuslice_sandbox.shell import LOOPBACK, Progress, free_port, until
 
 
 class Options(NamedTuple):
@@ -135,7 +135,7 @@ def _define_agent(layout: Layout, node: FleetNode, ours: Product, box: Machine |
     folder = layout.node(node.name)
     cards = Hardware(folder)
     argv = [*product.GPUSLICE, "agent", *ours.agent_flags(), f"--node-name={node.name}", f"--sysfs={cards.sysfs}"]
-    argv.append(f"--ascend-root={cards.ascend_root}")
+    argv += [f"--ascend-root={cards.ascend_root}", f"--metrics-address={LOOPBACK}", f"--metrics-port={free_port()}"]
     if box:
         argv.insert(0, str(box.enter))
     else:  # With no mounts of its own, the agent must keep out of the host's folders.

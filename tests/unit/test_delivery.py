@@ -8,6 +8,7 @@ from gpuslice_agent.delivery.decision import Deliver, LocalPod, NodeState, Refus
 from gpuslice_agent.kubelet import checkpoint, tickets
 from gpuslice_agent.kubelet.deviceplugin_pb2 import CdiDevice, ContainerResponse
 from gpuslice_agent.kubelet.tickets import Ticket
+from gpuslice_agent.vendors.nvidia_driver import DriverFiles
 from gpuslice_agent.vendors.nvidia_toolkit import Toolkit
 from gpuslice_crds.allocation import GPUAllocation
 from gpuslice_crds.node import Device, NodeSpec
@@ -92,7 +93,7 @@ def test_the_toolkits_edits_are_copied_and_our_variables_win(tmp_path):
     """)
     (delivery,) = ask("p", state(bound("a", 1000, "p"))).deliveries
 
-    spec = cdi.spec(delivery, Toolkit([tmp_path]).edits([CARD]), tmp_path / "slice.json")
+    spec = cdi.spec(delivery, Toolkit([tmp_path], DriverFiles(tmp_path)).edits([CARD]), [])
 
     edits = spec["devices"][0]["containerEdits"]
     assert (spec["cdiVersion"], edits["deviceNodes"], len(edits["hooks"])) == ("0.7.0", [{"path": "/dev/nvidia3"}], 1)
@@ -100,7 +101,7 @@ def test_the_toolkits_edits_are_copied_and_our_variables_win(tmp_path):
 
 
 def test_with_no_toolkit_spec_the_device_node_is_named_by_its_minor_number(tmp_path):
-    edits = Toolkit([tmp_path / "missing"]).edits([CARD])
+    edits = Toolkit([tmp_path / "missing"], DriverFiles(tmp_path)).edits([CARD])
 
     assert edits.container_edits["deviceNodes"][0] == {"path": "/dev/nvidia3"}
     assert edits.variables == {"NVIDIA_VISIBLE_DEVICES": "GPU-a"}
@@ -116,7 +117,7 @@ def test_the_checkpoint_yields_our_tickets_and_no_other_plugins():
     name = tickets.new_cdi_name()
     entries = [entry(name), entry("nvidia.com/gpu=0"), entry("gpuslice.dev/slice=../../etc"), {"ResourceName": "x/y"}]
 
-    found = checkpoint.parse(json.dumps({"Data": {"PodDeviceEntries": entries}}).encode())
+    found = checkpoint.parse(json.dumps({"Data": {"PodDeviceEntries": entries}}).encode()).tickets
     assert found == [Ticket(name.partition("=")[2], "p", "c", "nvidia.com/gpu", frozenset({"slot-1"}))]
 
 

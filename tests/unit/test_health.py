@@ -1,6 +1,6 @@
 import pytest
 
-from gpuslice_agent.inventory.health import READINGS_TO_BELIEVE, Health, Inventory, configured
+from gpuslice_agent.inventory.health import FAULTS_CLEARED, READINGS_TO_BELIEVE, Health, Inventory, configured
 from gpuslice_agent.vendors.vendor import Fault, Reading, Unreadable
 from gpuslice_crds.node import Device, DeviceSettings, NodeSpec
 
@@ -12,7 +12,7 @@ GLITCH = Unreadable(0, "Unknown Error", lost=False)
 def healthy_after_each(health, *readings):
     seen = []
     for reading in readings:
-        health.update([reading], {})
+        health.update([reading])
         seen.append(health.inventory.devices[0].healthy)
     return seen
 
@@ -24,7 +24,7 @@ def test_a_passing_error_does_not_flap_and_a_lasting_one_counts():
 
 def test_a_lost_card_stays_listed_and_one_never_seen_is_still_reported():
     health, lost = Health(Inventory()), Unreadable(0, "GPU is lost", lost=True)
-    health.update([lost], {})
+    health.update([lost])
     assert (health.inventory.devices, health.inventory.nameless) == ((), ("GPU 0 cannot be read: GPU is lost",))
 
     assert healthy_after_each(health, FINE, lost) == [True, False]
@@ -40,12 +40,12 @@ def test_a_fault_survives_a_restart_and_ends_only_when_the_driver_says_so(needs_
     assert seen == [False] * (READINGS_TO_BELIEVE - 1) + [recovers]
 
 
-def test_unmanaged_use_is_shown_without_its_jitter():
-    health, shown = Health(Inventory()), []
-    for measured in (0, 1000, 1010, 990, 1100, 0):
-        health.update([FINE], {"GPU-a": measured})
-        shown.append(health.inventory.devices[0].unmanaged_mib)
-    assert shown == [0, 1000, 1000, 1000, 1100, 0]
+def test_the_administrators_word_clears_a_fault_once():
+    health, silent = Health(Inventory()), Reading(CARD, needs_reset=None)
+    for cleared in (True, False):
+        health.note(Fault("GPU-a", "Xid 48"))
+        health.heed({FAULTS_CLEARED: "replaced the riser"})
+        assert healthy_after_each(health, silent) == [cleared]
 
 
 def test_a_memory_setting_gives_a_size_where_there_is_none_and_never_adds_to_one():

@@ -5,7 +5,6 @@ from pathlib import Path
 
 from gpuslice_agent.delivery.records import Delivery
 from gpuslice_agent.kubelet.tickets import CDI_KIND
-from gpuslice_agent.processes import SLICE_FILE
 from gpuslice_agent.vendors.vendor import Edits
 from gpuslice_crds.allocation import DeviceSlice
 from gpuslice_crds.base import Json
@@ -25,19 +24,20 @@ def variables(allocation: str, devices: Sequence[DeviceSlice]) -> dict[str, str]
     }
 
 
-def spec(delivery: Delivery, vendor: Edits, slice_file: Path) -> Json:
+def spec(delivery: Delivery, vendor: Edits, mounts: Sequence[tuple[Path, Path, bool]]) -> Json:
+    """Each of `mounts` is the host's path, the container's, and whether it is writable."""
     ours = {**vendor.variables, **delivery.variables, **variables(delivery.allocation, delivery.devices)}
     edits = dict(vendor.container_edits)
     kept = [entry for entry in edits.get("env", []) if entry.partition("=")[0] not in ours]
     edits["env"] = [*kept, *(f"{name}={value}" for name, value in ours.items())]
-    mount = {
-        "hostPath": str(slice_file),
-        "containerPath": SLICE_FILE,
-        "options": ["ro", "nosuid", "nodev", "bind"],
-    }
-    edits["mounts"] = [*edits.get("mounts", []), mount]
+    edits["mounts"] = [*edits.get("mounts", []), *(_mount(*each) for each in mounts)]
     return {
         "cdiVersion": max(_OLDEST_VERSION, vendor.cdi_version, key=lambda text: tuple(map(int, text.split(".")))),
         "kind": CDI_KIND,
         "devices": [{"name": delivery.ticket, "containerEdits": edits}],
     }
+
+
+def _mount(source: Path, target: Path, writable: bool) -> Json:
+    options = ["rw" if writable else "ro", "nosuid", "nodev", "bind"]
+    return {"hostPath": str(source), "containerPath": str(target), "options": options}

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from pathlib import Path
+import time
 
 from gpuslice_agent import news, processes
 from gpuslice_agent.cluster import Cluster
@@ -12,6 +12,7 @@ from gpuslice_agent.delivery.store import Store
 from gpuslice_agent.inventory.health import configured
 from gpuslice_agent.inventory.monitor import Monitor
 from gpuslice_agent.kubelet import checkpoint
+from gpuslice_agent.kubelet.folder import PluginFolder
 from gpuslice_agent.kubelet.tickets import Ticket
 from gpuslice_agent.news import News
 from gpuslice_agent.vendors.vendor import Vendor
@@ -21,6 +22,7 @@ log = logging.getLogger(__name__)
 
 _IDLE_SECONDS = 5.0
 _BUSY_SECONDS = 0.25
+_REVIEW_SECONDS = 4.0
 _CHECKPOINT_LAG_SECONDS = 0.05
 
 GONE = Wait("the pod is being deleted", lasting=True)
@@ -33,7 +35,7 @@ class Courier:
         cluster: Cluster,
         monitor: Monitor,
         vendor: Vendor,
-        checkpoint_file: Path,
+        folder: PluginFolder,
         inputs: News,
     ) -> None:
         self.store = store
@@ -49,9 +51,14 @@ class Courier:
         self._cluster = cluster
         self._monitor = monitor
         self._vendor = vendor
-        self._checkpoint_file = checkpoint_file
+        self._folder = folder
         self._inputs = inputs
         self._seen_pods: set[str] = set()
+        self._next_review = 0.0
+
+    @property
+    def waiting_pods(self) -> list[str]:
+        return [uid for uid, wait in self.waits.items() if wait is not GONE and not self._is_over(uid)]
 
     def look_soon(self) -> None:
         """Kubelet writes its checkpoint just after it has our answer."""
@@ -70,6 +77,7 @@ class Courier:
             try:
                 busy = await self._retire()
                 self._deliver()
+                self._review()
                 self.trouble = None
             except checkpoint.UnknownCheckpoint as error:
                 self.trouble = "CheckpointUnknown", str(error)
@@ -88,15 +96,31 @@ class Courier:
         over = {ticket for ticket, delivery in self.store.deliveries.items() if self._is_over(delivery.pod_uid)}
         for ticket in over:
             self.store.close(ticket)
-        running = await asyncio.to_thread(processes.running_tickets) if over else set()
+        running = set(await asyncio.to_thread(processes.by_ticket) if over else ())
         for ticket in over - running:
             self.store.erase(ticket)
         return bool(over & running)
 
-    def _reopen(self) -> None:
+    def _review(self) -> None:
+        """Now and then: follows the vendor's spec, whose paths change with the driver, and collects old files."""
+        if time.monotonic() < self._next_review or not self._cluster.listed:
+            return
+        self._next_review = time.monotonic() + _REVIEW_SECONDS
+        self.store.collect([each.id for each in self.tickets if not self._is_over(each.pod_uid)])
+        self._reopen(rewriting=True)
+
+    def _grow(self) -> None:
+        gpu_node = self._cluster.gpu_node
+        while gpu_node and (grown := decision.growth(self._state(gpu_node))):
+            self.store.record(grown)
+            self._next_review = 0.0
+            log.info("%s/%s has grown", grown[0].namespace, grown[0].allocation)
+
+    def _reopen(self, rewriting: bool = False) -> None:
         """Writes the missing specs. A reboot loses them all, while kubelet keeps the tickets."""
+        self.store.apply_limits()
         devices = {device.uuid: device for device in self._monitor.inventory.devices}
-        opened = self.store.open_tickets()
+        opened = set() if rewriting else self.store.open_tickets()
         for delivery in self.store.deliveries.values():
             present = all(held.uuid in devices for held in delivery.devices)
             if present and delivery.ticket not in opened and not self._is_over(delivery.pod_uid):
@@ -105,8 +129,9 @@ class Courier:
 
     def _deliver(self) -> None:
         self.tickets = []
+        self._grow()
         self._reopen()
-        state = checkpoint.load(self._checkpoint_file)
+        state = checkpoint.load(self._folder.checkpoint)
         self.tickets, self.other_plugins_pods = state.tickets, state.other_plugins_pods
         by_pod: dict[str, list[Ticket]] = {}
         for ticket in self.tickets:
@@ -126,8 +151,8 @@ class Courier:
             return GONE
         if pod is None or gpu_node is None or not self._cluster.listed:
             return Wait("the agent is waiting for the API server")
-        if not self._monitor.has_read or self._monitor.driver_error:
-            return Wait(self._monitor.driver_error or "the agent is waiting for the driver")
+        if not self._monitor.has_read or self._monitor.trouble:
+            return Wait(self._monitor.trouble[1] if self._monitor.trouble else "the agent is waiting for the driver")
         if all(ticket.id in self.store.deliveries for ticket in tickets):
             return Wait(
                 "a device that it was given is no longer in the node; delete the pod to have it placed anew",
@@ -136,8 +161,8 @@ class Courier:
 
         outcome = decision.decide(pod, tickets, self._state(gpu_node))
         if isinstance(outcome, Deliver):
+            self.store.record(outcome.deliveries)
             for delivery in outcome.deliveries:
-                self.store.record(delivery)
                 log.info("delivering %s/%s to container %s", pod.namespace, delivery.allocation, delivery.container)
             return None
         if isinstance(outcome, Refuse):

@@ -97,6 +97,42 @@ def decide(pod: LocalPod, tickets: Sequence[Ticket], state: NodeState) -> Delive
     return Deliver([each.changed(variables=asked[each.allocation_uid]) for each in deliveries])
 
 
+def growth(state: NodeState) -> list[Delivery]:
+    """The deliveries of one reservation that has grown in place, at its new size, if the devices have that room."""
+    for old in state.deliveries:
+        allocation = state.allocations.get(old.allocation_uid)
+        if allocation is None or not old.reserved or not _has_grown(old, allocation, state):
+            continue
+        variables = peer_variables.asked_for(allocation, [allocation], state.devices)
+        sharers = [each for each in state.deliveries if each.holder == old.holder]
+        grown = [each.changed(devices=allocation.status.devices, variables=variables) for each in sharers]
+        if not _excess(grown, [each for each in state.deliveries if each.holder != old.holder], state):
+            return grown
+    return []
+
+
+def _has_grown(old: Delivery, allocation: GPUAllocation, state: NodeState) -> bool:
+    new = allocation.status.devices
+    return (
+        len(new) == len(old.devices)
+        and new != old.devices
+        and all(
+            (was := old.slice_on(held.uuid))
+            and held.uuid in state.devices
+            and held.memory_mib >= was.memory_mib
+            and held.compute >= was.compute
+            for held in new
+        )
+    )
+
+
+def held_by(deliveries: Iterable[Delivery]) -> Loads:
+    by_holder: dict[str, list[Delivery]] = {}
+    for delivery in deliveries:
+        by_holder.setdefault(delivery.holder, []).append(delivery)
+    return charging.total(charging.peak(_moments(each)) for each in by_holder.values())
+
+
 def _allocation_of(pod: LocalPod, container: str, state: NodeState) -> GPUAllocation | None:
     for allocation in state.allocations.values():
         owned = (allocation.pod_uid, allocation.container) == (pod.uid, container)
@@ -114,6 +150,8 @@ def _delivery(pod: LocalPod, ticket: Ticket, allocation: GPUAllocation) -> Deliv
     return Delivery(
         ticket=ticket.id,
         pod_uid=pod.uid,
+        namespace=pod.namespace,
+        pod=pod.name,
         container=ticket.container,
         role=stage.role,
         order=stage.order,
@@ -168,10 +206,7 @@ def _is_recorded(delivery: Delivery, state: NodeState) -> bool:
 
 
 def _excess(wanted: Sequence[Delivery], others: Iterable[Delivery], state: NodeState) -> str | None:
-    by_holder: dict[str, list[Delivery]] = {}
-    for delivery in others:
-        by_holder.setdefault(delivery.holder, []).append(delivery)
-    held = charging.total(charging.peak(_moments(each)) for each in by_holder.values())
+    held = held_by(others)
     for uuid, load in (item for moment in _moments(wanted) for item in moment.items()):
         device = state.devices[uuid]
         after, capacity = held.get(uuid, IDLE) + load, state.settings.capacity_mib(device)

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Callable
 
 from gpuslice_agent import news
 from gpuslice_agent.delivery.courier import GONE, Courier
@@ -16,6 +17,8 @@ _SPEC_LOAD_SECONDS = 0.2
 
 class Gate:
     def __init__(self, courier: Courier) -> None:
+        self.on_answer: Callable[[float], None] = lambda seconds: None
+        """Is told how long each answer took."""
         self._courier = courier
         self._told: dict[str, Wait] = {}
         """By pod UID."""
@@ -24,6 +27,12 @@ class Gate:
         self._courier.look_soon()
 
     async def obstacle(self, handle: str, slots: frozenset[str]) -> str | None:
+        started = time.monotonic()
+        obstacle = await self._wait_for_leave(handle, slots)
+        self.on_answer(time.monotonic() - started)
+        return obstacle
+
+    async def _wait_for_leave(self, handle: str, slots: frozenset[str]) -> str | None:
         """A new reason is returned at once, so that the user sees it. Kubelet's retry then waits for a change."""
         courier = self._courier
         deadline = time.monotonic() + LONGEST_WAIT_SECONDS

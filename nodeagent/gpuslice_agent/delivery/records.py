@@ -17,6 +17,8 @@ class Delivery(Model):
     version: Literal[1] = 1
     ticket: str
     pod_uid: str
+    namespace: str = ""
+    pod: str = ""
     container: str
     role: Role
     order: int
@@ -27,6 +29,19 @@ class Delivery(Model):
     devices: tuple[DeviceSlice, ...]
     variables: dict[str, str] = Field(default_factory=dict)
     """Those that its allocation asks for, beside our own and the vendor's."""
+
+    @property
+    def label(self) -> str:
+        pod = f"{self.namespace}/{self.pod}" if self.pod else self.pod_uid
+        return f"pod {pod} (container {self.container})"
+
+    @property
+    def limited(self) -> bool:
+        """Whether its container gets the limiter, which is for parts of NVIDIA's devices."""
+        return any(not held.whole and held.uuid.startswith("GPU-") for held in self.devices)
+
+    def slice_on(self, uuid: str) -> DeviceSlice | None:
+        return next((held for held in self.devices if held.uuid == uuid), None)
 
     @property
     def budget(self) -> str:

@@ -1,44 +1,60 @@
-"""A delivery's three files: its record, the copy that its container mounts, and its CDI spec."""
+"""A delivery's files: its record, the copy that its container mounts, its CDI spec, and its budget."""
 
 import json
 import logging
+from collections.abc import Collection, Iterable
 from pathlib import Path
 
 from pydantic import ValidationError
 
 from gpuslice_agent.delivery import cdi
 from gpuslice_agent.delivery.records import Delivery
-from gpuslice_agent.files import write_atomically
+from gpuslice_agent.files import TEMPORARY, write_atomically, write_if_changed
+from gpuslice_agent.limits.limiter import Limiter
+from gpuslice_agent.processes import SLICE_FILE
 from gpuslice_agent.vendors.vendor import Edits
 from gpuslice_crds import names
 
 log = logging.getLogger(__name__)
 
-_SPEC_PREFIX = f"{names.GROUP}-"
+SPEC_PREFIX = f"{names.GROUP}-"
+
+
+def read_records(state_dir: Path) -> dict[str, Delivery]:
+    deliveries = {}
+    for path in (state_dir / "deliveries").glob("*.json"):
+        try:
+            deliveries[path.stem] = Delivery.model_validate_json(path.read_bytes())
+        except ValidationError as error:
+            log.error("%s is damaged, so its ticket is decided anew from its allocation: %s", path, error)
+    return deliveries
 
 
 class Store:
-    def __init__(self, state_dir: Path, cdi_dir: Path) -> None:
+    def __init__(self, state_dir: Path, cdi_dir: Path, limiter: Limiter) -> None:
+        self.deliveries = read_records(state_dir)
         self._records = state_dir / "deliveries"
         self._mounts = state_dir / "mounts"
         self._cdi_dir = cdi_dir
-        self.deliveries: dict[str, Delivery] = {}
-        for path in self._records.glob("*.json"):
-            try:
-                self.deliveries[path.stem] = Delivery.model_validate_json(path.read_bytes())
-            except ValidationError as error:
-                log.error("%s is damaged, so its ticket is decided anew from its allocation: %s", path, error)
+        self._limiter = limiter
+        self._inherited = set(self.deliveries)
+        """The runtime may have created their containers with an earlier agent's limiter."""
 
-    def record(self, delivery: Delivery) -> None:
-        """Comes first, so that nothing can start that a restarted agent would not count."""
-        write_atomically(self._records / f"{delivery.ticket}.json", delivery.model_dump_json(by_alias=True))
-        self.deliveries[delivery.ticket] = delivery
+    def record(self, deliveries: Iterable[Delivery]) -> None:
+        """Comes first, so that nothing can start or grow that a restarted agent would not count."""
+        for delivery in deliveries:
+            write_atomically(self._records / f"{delivery.ticket}.json", delivery.model_dump_json(by_alias=True))
+            self.deliveries[delivery.ticket] = delivery
+
+    def apply_limits(self) -> None:
+        self._limiter.follow(self.deliveries.values())
 
     def open(self, delivery: Delivery, edits: Edits) -> None:
-        """Lets the container start."""
+        """Lets the container start. It writes only what has changed, since runtimes reload all specs at any write."""
         mounted = self._mounts / f"{delivery.ticket}.json"
-        write_atomically(mounted, delivery.model_dump_json(by_alias=True, indent=2) + "\n")
-        write_atomically(self._spec(delivery.ticket), json.dumps(cdi.spec(delivery, edits, mounted)))
+        write_if_changed(mounted, delivery.model_dump_json(by_alias=True, indent=2) + "\n")
+        mounts = [(mounted, SLICE_FILE, False), *self._limiter.mounts(delivery)]
+        write_if_changed(self._spec(delivery.ticket), json.dumps(cdi.spec(delivery, edits, mounts)))
 
     def opened_at(self, ticket: str) -> float | None:
         try:
@@ -47,7 +63,7 @@ class Store:
             return None
 
     def open_tickets(self) -> set[str]:
-        return {path.stem.removeprefix(_SPEC_PREFIX) for path in self._cdi_dir.glob(f"{_SPEC_PREFIX}*.json")}
+        return {path.stem.removeprefix(SPEC_PREFIX) for path in self._cdi_dir.glob(f"{SPEC_PREFIX}*.json")}
 
     def close(self, ticket: str) -> None:
         """After this no container can start on it: not even one that the runtime has already created."""
@@ -58,5 +74,27 @@ class Store:
         (self._records / f"{ticket}.json").unlink(missing_ok=True)
         del self.deliveries[ticket]
 
+    def collect(self, tickets: Collection[str]) -> None:
+        """Removes what nothing can need. `tickets` are those whose containers kubelet may yet start."""
+        undecided = set(tickets) - self.deliveries.keys()
+        for ticket in (self.open_tickets() | _stems(self._mounts) | _stems(self._records)) - self.deliveries.keys():
+            if ticket in undecided:  # Its record was lost. With no spec either, it is decided anew.
+                self._spec(ticket).unlink(missing_ok=True)
+            else:
+                self.close(ticket)
+                (self._records / f"{ticket}.json").unlink(missing_ok=True)
+        for folder, prefix in ((self._cdi_dir, SPEC_PREFIX), (self._mounts, ""), (self._records, "")):
+            for half_written in folder.glob(f"{prefix}*{TEMPORARY}"):
+                half_written.unlink()
+        # A container whose record was lost still has its budget mapped, and there is no telling which that is.
+        if not undecided & _stems(self._mounts):
+            self._limiter.remove_budgets(but={each.budget for each in self.deliveries.values()})
+            if self._inherited.isdisjoint(self.deliveries):
+                self._limiter.remove_old_builds()
+
     def _spec(self, ticket: str) -> Path:
-        return self._cdi_dir / f"{_SPEC_PREFIX}{ticket}.json"
+        return self._cdi_dir / f"{SPEC_PREFIX}{ticket}.json"
+
+
+def _stems(folder: Path) -> set[str]:
+    return {path.stem for path in folder.glob("*.json")}

@@ -7,13 +7,14 @@ from typing import Literal
 from pydantic import Field
 
 from gpuslice_agent.vendors.vendor import Fault, Reading, Unreadable
+from gpuslice_crds import names
 from gpuslice_crds.base import Model
 from gpuslice_crds.node import Device, NodeSpec
 
 READINGS_TO_BELIEVE = 3
 """How many in a row it takes before a passing error counts, or a fault counts as over."""
-UNMANAGED_STEP_MIB = 64
-"""Smaller changes of unmanaged use are not worth a write."""
+FAULTS_CLEARED = f"{names.GROUP}/faults-cleared"
+"""An annotation of the GPUNode. Each new value is the administrator's word that its devices have been mended."""
 
 
 class Inventory(Model):
@@ -24,6 +25,8 @@ class Inventory(Model):
     devices: tuple[Device, ...] = ()
     faults: dict[str, str] = Field(default_factory=dict)
     """By UUID."""
+    faults_cleared: str = ""
+    """The last value of the annotation that was acted on."""
     nameless: tuple[str, ...] = ()
     """What is wrong with the devices that have never been readable, and so have no UUID to be listed by."""
 
@@ -38,7 +41,12 @@ class Health:
         self._clean[fault.uuid] = 0
         self.inventory = self.inventory.changed(faults={fault.uuid: fault.description} | self.inventory.faults)
 
-    def update(self, readings: Sequence[Reading | Unreadable], unmanaged_mib: Mapping[str, int]) -> None:
+    def heed(self, annotations: Mapping[str, str]) -> None:
+        word = annotations.get(FAULTS_CLEARED)
+        if word and word != self.inventory.faults_cleared:
+            self.inventory = self.inventory.changed(faults={}, faults_cleared=word)
+
+    def update(self, readings: Sequence[Reading | Unreadable]) -> None:
         before = self.inventory.devices
         readable = [each for each in readings if isinstance(each, Reading)]
         faults = {
@@ -51,8 +59,6 @@ class Health:
             if isinstance(reading, Reading):
                 device = reading.device
                 self._errors[device.index] = 0
-                shown = next((each.unmanaged_mib for each in before if each.uuid == device.uuid), 0)
-                device = device.changed(unmanaged_mib=_steadied(shown, unmanaged_mib.get(device.uuid, 0)))
                 devices.append(_judged(device, faults.get(device.uuid), reading.needs_reset))
                 continue
             # A card that cannot be read stays listed, as its tenants still hold it.
@@ -79,10 +85,6 @@ class Health:
 def _judged(device: Device, fault: str | None, needs_reset: bool | None) -> Device:
     reasons = [fault, "the driver asks for a reset" if needs_reset else None]
     return device.changed(healthy=False, reason=", ".join(filter(None, reasons))) if any(reasons) else device
-
-
-def _steadied(shown: int, measured: int) -> int:
-    return shown if shown and measured and abs(measured - shown) < UNMANAGED_STEP_MIB else measured
 
 
 def configured(device: Device, settings: NodeSpec) -> Device:

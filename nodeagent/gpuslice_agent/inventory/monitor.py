@@ -3,20 +3,34 @@
 import asyncio
 import logging
 import threading
-from collections.abc import Callable
+import time
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from pydantic import ValidationError
 
 from gpuslice_agent import processes
+from gpuslice_agent.cluster import Cluster
 from gpuslice_agent.files import write_atomically
 from gpuslice_agent.inventory.health import Health, Inventory
+from gpuslice_agent.usage.memory import Process
+from gpuslice_agent.usage.meter import Activity, Meter
 from gpuslice_agent.vendors.vendor import DriverUnavailable, Reading, Vendor
 
 log = logging.getLogger(__name__)
 
+DRIVER_RELEASED = "DriverReleased"
+
 _READ_SECONDS = 2.0
+_SAMPLE_SECONDS = 0.2
+"""How often activity is read, on devices that have processes."""
+_HUNG_SECONDS = 30.0
 _FILE_NAME = "inventory.json"
+
+Trouble = tuple[str, str] | None
+"""A reason and a message."""
 
 
 def stored_inventory(state_dir: Path) -> Inventory:
@@ -34,13 +48,23 @@ def this_boots(stored: Inventory) -> Inventory:
 
 
 class Monitor:
-    def __init__(self, vendor: Vendor, state_dir: Path, on_change: Callable[[], None]) -> None:
-        self._vendor = vendor
-        self._file = state_dir / _FILE_NAME
-        self._on_change = on_change
+    """Its attributes and the meter are changed only on the event loop."""
+
+    def __init__(
+        self, vendor: Vendor, state_dir: Path, cluster: Cluster, meter: Meter, on_change: Callable[[], None]
+    ) -> None:
         self.inventory = this_boots(stored_inventory(state_dir))
         self.has_read = False
-        self.driver_error: str | None = None
+        self.trouble: Trouble = None
+        self._vendor = vendor
+        self._file = state_dir / _FILE_NAME
+        self._cluster = cluster
+        self._meter = meter
+        self._on_change = on_change
+        self._heard_at = time.monotonic()
+        self._shown: object = None
+        self._tickets: dict[int, str | None] = {}
+        """The thread's own: by PID, for as long as the process is on a device."""
 
     async def run(self) -> None:
         loop = asyncio.get_running_loop()
@@ -48,38 +72,88 @@ class Monitor:
 
         def watch() -> None:
             try:
-                self._watch(lambda: loop.call_soon_threadsafe(self._on_change))
+                self._watch(loop)
             except Exception as error:
-                loop.call_soon_threadsafe(crash.set_exception, error)
+                with suppress(RuntimeError):  # The loop has closed, which may be the very error.
+                    loop.call_soon_threadsafe(crash.set_exception, error)
 
         # A daemon, since Python would otherwise wait at exit for a call that may never return.
         threading.Thread(target=watch, name="devices", daemon=True).start()
+        while not (await asyncio.wait([crash], timeout=_READ_SECONDS))[0]:
+            if time.monotonic() > self._heard_at + _HUNG_SECONDS:
+                hung = f"the driver has not answered for over {_HUNG_SECONDS:.0f} s; see the node's kernel log"
+                self._show(self.inventory, ("DriverHung", hung))
         await crash
 
-    def _watch(self, announce: Callable[[], object]) -> None:
-        health = Health(self.inventory)
+    def _watch(self, loop: asyncio.AbstractEventLoop) -> None:
+        health, saved = Health(self.inventory), None
         while True:
-            error = None
-            try:
-                readings = self._vendor.read()
-                readable = (each for each in readings if isinstance(each, Reading))
-                health.update(readings, {each.device.uuid: _unmanaged_mib(each) for each in readable})
-            except DriverUnavailable as unavailable:
-                error = str(unavailable)
-            if (health.inventory, error, True) != (self.inventory, self.driver_error, self.has_read):
-                self.inventory, self.driver_error, self.has_read = health.inventory, error, True
-                announce()
-                self._remember()
-            if fault := self._vendor.wait_for_fault(_READ_SECONDS):
-                log.warning("%s reported %s", fault.uuid, fault.description)
-                health.note(fault)
+            trouble, on_devices = self._read(health)
+            loop.call_soon_threadsafe(self._take, health.inventory, trouble, on_devices)
+            if health.inventory != saved:
+                self._remember(saved := health.inventory)
 
-    def _remember(self) -> None:
+            in_use = [uuid for uuid, found in on_devices.items() if found]
+            next_reading = time.monotonic() + _READ_SECONDS
+            while (left := next_reading - time.monotonic()) > 0:
+                if fault := self._vendor.wait_for_fault(min(left, _SAMPLE_SECONDS) if in_use else left):
+                    log.warning("%s reported %s", fault.uuid, fault.description)
+                    health.note(fault)
+                    break
+                for uuid in in_use:
+                    loop.call_soon_threadsafe(self._meter.note_activity, uuid, self._activity(uuid))
+
+    def _read(self, health: Health) -> tuple[Trouble, dict[str, list[Process]]]:
+        if gpu_node := self._cluster.gpu_node:
+            health.heed(gpu_node.metadata.annotations)
+        if label := self._cluster.driver_upgrade_label:
+            self._vendor.release()
+            return (DRIVER_RELEASED, f"the agent has let go of the driver, as the node's label {label} asks"), {}
         try:
-            write_atomically(self._file, self.inventory.model_dump_json(by_alias=True))
+            readings = self._vendor.read()
+        except DriverUnavailable as error:
+            self._vendor.release()  # The next driver may be of another version, or in another place.
+            return ("DriverUnavailable", f"{error}; is the driver installed and loaded?"), {}
+        health.update(readings)
+        readable = [each for each in readings if isinstance(each, Reading)]
+        self._tickets = self._tickets_of(pid for each in readable for pid in each.processes)
+        return None, {
+            each.device.uuid: [
+                Process(pid, self._tickets[pid], mib) for pid, mib in each.processes.items() if pid in self._tickets
+            ]
+            for each in readable
+        }
+
+    def _activity(self, uuid: str) -> Activity:
+        sample = self._vendor.activity(uuid)
+        by_ticket: defaultdict[str | None, float] = defaultdict(float)
+        for pid, ticket in self._tickets_of(sample.busy).items():
+            by_ticket[ticket] += sample.busy[pid]
+        return Activity(sample.seconds, by_ticket)
+
+    def _tickets_of(self, pids: Iterable[int]) -> dict[int, str | None]:
+        """Leaves out a process that has just exited: it may well have been ours."""
+        found = {}
+        for pid in pids:
+            with suppress(OSError):
+                found[pid] = self._tickets[pid] if pid in self._tickets else processes.ticket_of(pid)
+        return found
+
+    def _take(self, inventory: Inventory, trouble: Trouble, on_devices: Mapping[str, Sequence[Process]]) -> None:
+        self._heard_at = time.monotonic()
+        self._meter.note_memory(on_devices)
+        self._show(inventory, trouble)
+
+    def _show(self, inventory: Inventory, trouble: Trouble) -> None:
+        self.inventory, self.trouble, self.has_read = inventory, trouble, True
+        memory = self._meter.memory
+        shown = inventory, trouble, [memory.shown_on(each) for each in inventory.devices], memory.overuse
+        if shown != self._shown:
+            self._shown = shown
+            self._on_change()
+
+    def _remember(self, inventory: Inventory) -> None:
+        try:
+            write_atomically(self._file, inventory.model_dump_json(by_alias=True))
         except OSError as error:
             log.error("cannot save the inventory, so a restart would forget device faults: %s", error)
-
-
-def _unmanaged_mib(reading: Reading) -> int:
-    return sum(mib for pid, mib in reading.processes.items() if processes.is_outsider(pid))

@@ -29,24 +29,16 @@ class Checkpoint:
     """By resource, the device IDs of the plugin that kubelet last heard from."""
 
 
-def read(path: Path) -> list[Ticket]:
-    return load(path).tickets
-
-
-def parse(content: bytes) -> list[Ticket]:
-    return _decode(content).tickets
-
-
 def load(path: Path) -> Checkpoint:
     try:
-        return _decode(path.read_bytes())
+        return parse(path.read_bytes())
     except FileNotFoundError:
         return Checkpoint()
     except OSError as error:
         raise UnknownCheckpoint(f"cannot read kubelet's {path}: {error.strerror}") from error
 
 
-def _decode(content: bytes) -> Checkpoint:
+def parse(content: bytes) -> Checkpoint:
     """Guesses nothing: a wrong guess would hand a container another's slice."""
     found, others = [], set()
     try:
@@ -56,13 +48,20 @@ def _decode(content: bytes) -> Checkpoint:
             if entry["ResourceName"] not in (*names.HANDLES, *names.AMOUNTS):
                 continue
             reply = ContainerResponse.FromString(base64.b64decode(entry["AllocResp"] or "", validate=True))
-            slots = frozenset(slot for on_numa_node in entry["DeviceIDs"].values() for slot in on_numa_node)
+            slots = frozenset(_text(slot) for on_numa_node in entry["DeviceIDs"].values() for slot in on_numa_node)
             issued = list(filter(None, (tickets.id_in(device.name) for device in reply.cdi_devices)))
             if not issued:
-                others.add(entry["PodUID"])
+                others.add(_text(entry["PodUID"]))
             for ticket in issued:
-                found.append(Ticket(ticket, entry["PodUID"], entry["ContainerName"], entry["ResourceName"], slots))
-    except (ValueError, KeyError, TypeError, AttributeError, DecodeError) as error:
+                pod, container = _text(entry["PodUID"]), _text(entry["ContainerName"])
+                found.append(Ticket(ticket, pod, container, entry["ResourceName"], slots))
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError, DecodeError) as error:
         problem = f"kubelet's {FILE_NAME} is in a form that this agent does not know ({error!r})"
         raise UnknownCheckpoint(f"{problem}; no new container starts until gpuslice is upgraded") from error
     return Checkpoint(found, frozenset(others), registered)
+
+
+def _text(value: object) -> str:
+    if not isinstance(value, str):
+        raise TypeError(f"a {type(value).__name__} stands where text should")
+    return value

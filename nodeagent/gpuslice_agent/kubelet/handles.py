@@ -8,12 +8,12 @@ import asyncio
 import socket
 from collections.abc import Callable, Collection, Iterable
 from contextlib import suppress
-from pathlib import Path
 
 from gpuslice_agent import news
 from gpuslice_agent.kubelet import checkpoint, tickets
 from gpuslice_agent.kubelet.checkpoint import Checkpoint
-from gpuslice_agent.kubelet.plugin import KUBELET_SOCKET, SOCKET_PREFIX, Gatekeeper, Plugin
+from gpuslice_agent.kubelet.folder import KUBELET_SOCKET, PluginFolder
+from gpuslice_agent.kubelet.plugin import SOCKET_PREFIX, Gatekeeper, Plugin
 from gpuslice_agent.news import News
 from gpuslice_crds import names
 from gpuslice_crds.node import RIVAL_PLUGIN, Device
@@ -36,7 +36,9 @@ def has_live_rival(state: Checkpoint, handles: Collection[str], other_sockets: C
 
 
 class Handles:
-    def __init__(self, folder: Path, gatekeeper: Gatekeeper, devices: Callable[[], Iterable[Device]], inputs: News):
+    def __init__(
+        self, folder: PluginFolder, gatekeeper: Gatekeeper, devices: Callable[[], Iterable[Device]], inputs: News
+    ):
         self._folder = folder
         self._gatekeeper = gatekeeper
         self._devices = devices
@@ -48,13 +50,11 @@ class Handles:
 
     @property
     def trouble(self) -> tuple[str, str] | None:
-        if not self._folder.is_dir():
-            return "KubeletNotFound", f"there is no folder {self._folder}; set --device-plugin-dir to kubelet's"
         if self._conflict:
             return RIVAL_PLUGIN, self._conflict
         missing = self._unheeded | (handles_of(self._devices()) - self._plugins.keys())
         if missing or any(each.awaited for each in self._plugins.values()):
-            return "NotRegistered", f"kubelet has not connected to the agent's sockets in {self._folder}"
+            return "NotRegistered", f"kubelet has not connected to the agent's sockets in {self._folder.path}"
         return None
 
     async def run(self) -> None:
@@ -75,14 +75,14 @@ class Handles:
     def _look(self) -> set[str]:
         """Returns the handles that a live rival has."""
         try:
-            state = checkpoint.load(self._folder / checkpoint.FILE_NAME)
+            state = checkpoint.load(self._folder.checkpoint)
         except checkpoint.UnknownCheckpoint:  # The courier reports that.
             return set()
         lost = taken(state, self._plugins)
         sockets = self._other_live_sockets() if lost else []
         contested = lost if has_live_rival(state, self._plugins, sockets) else set()
         unheeded = lost | {handle for handle in self._plugins if not state.registered.get(handle)}
-        if not (self._folder / KUBELET_SOCKET).exists():
+        if not self._folder.socket.exists():
             unheeded = set()
         for handle in unheeded - contested:
             self._plugins[handle].start_over()
@@ -107,7 +107,7 @@ class Handles:
     def _other_live_sockets(self) -> list[str]:
         """Only connects. A call such as ListAndWatch would take health events away from kubelet's own."""
         live = []
-        for path in sorted(self._folder.iterdir()):
+        for path in sorted(self._folder.path.iterdir()):
             if path.name != KUBELET_SOCKET and not path.name.startswith(SOCKET_PREFIX):
                 with socket.socket(socket.AF_UNIX) as probe, suppress(OSError):
                     probe.settimeout(0.2)

@@ -12,11 +12,11 @@ import grpc
 
 from gpuslice_agent.kubelet import deviceplugin_pb2 as api
 from gpuslice_agent.kubelet import tickets
+from gpuslice_agent.kubelet.folder import PluginFolder
 
 log = logging.getLogger(__name__)
 
 SOCKET_PREFIX = "gpuslice-"
-KUBELET_SOCKET = "kubelet.sock"
 _OPTIONS = api.DevicePluginOptions(pre_start_required=True)
 _POLL_SECONDS = 0.1
 _CONNECT_SECONDS = 2.0
@@ -41,14 +41,13 @@ class Plugin:
     def __init__(
         self,
         handle: str,
-        folder: Path,
+        folder: PluginFolder,
         gatekeeper: Gatekeeper,
         on_change: Callable[[], None],
         is_free: Callable[[str], bool] = lambda handle: True,
     ) -> None:
         self._handle = handle
         self._folder = folder
-        self._kubelet = folder / KUBELET_SOCKET
         self._gatekeeper = gatekeeper
         self._on_change = on_change
         self._is_free = is_free
@@ -59,7 +58,7 @@ class Plugin:
     @property
     def awaited(self) -> bool:
         """Whether a kubelet is there and has not connected: it would fail a pod that arrived now."""
-        return not self._streams and self._kubelet.exists()
+        return not self._streams and self._folder.socket.exists()
 
     def start_over(self) -> None:
         """For when another plugin has had the name: our stream is still open, but kubelet no longer heeds it."""
@@ -69,13 +68,13 @@ class Plugin:
 
     async def run(self) -> None:
         while True:
-            if self._kubelet.exists():
+            if self._folder.socket.exists():
                 await self._serve()
             await asyncio.sleep(_POLL_SECONDS)
 
     async def _serve(self) -> None:
         """Serves on a socket of its own until a restarting kubelet deletes it."""
-        socket = self._socket = self._folder / f"{SOCKET_PREFIX}{secrets.token_hex(6)}.sock"
+        socket = self._socket = self._folder.path / f"{SOCKET_PREFIX}{secrets.token_hex(6)}.sock"
         server = grpc.aio.server(handlers=[self._handlers()])
         server.add_insecure_port(f"unix:{socket}")
         await server.start()
@@ -97,7 +96,7 @@ class Plugin:
         )
         # gRPC's shared pool would remember a failed connection, and back off while kubelet is already there.
         async with grpc.aio.insecure_channel(
-            f"unix:{self._kubelet}", [("grpc.use_local_subchannel_pool", 1)]
+            f"unix:{self._folder.socket}", [("grpc.use_local_subchannel_pool", 1)]
         ) as channel:
             register: Any = channel.unary_unary("/v1beta1.Registration/Register")
             try:

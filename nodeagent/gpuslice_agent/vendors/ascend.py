@@ -9,7 +9,7 @@ from pathlib import Path
 
 from gpuslice_agent.vendors import pci
 from gpuslice_agent.vendors.dcmi import Address, Dcmi, DcmiError
-from gpuslice_agent.vendors.vendor import DriverUnavailable, Edits, Fault, Reading, Unreadable
+from gpuslice_agent.vendors.vendor import DriverUnavailable, Edits, Fault, Reading, Sample, Unreadable
 from gpuslice_crds import names
 from gpuslice_crds.allocation import DeviceSlice
 from gpuslice_crds.ascend import chip_of
@@ -56,6 +56,12 @@ class Ascend:
     def wait_for_fault(self, seconds: float) -> Fault | None:
         time.sleep(seconds)  # Alarms are a state, which each reading shows.
         return None
+
+    def activity(self, uuid: str) -> Sample:
+        return Sample()  # A vNPU has cores of its own, so there is no time to share out.
+
+    def release(self) -> None:
+        """DCMI has no call for it."""
 
     def edits(self, devices: Sequence[Device], slices: Sequence[DeviceSlice] = ()) -> Edits:
         variables = {names.ASCEND_VISIBLE_DEVICES: ",".join(str(device.minor) for device in devices)}

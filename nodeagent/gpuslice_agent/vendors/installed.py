@@ -4,7 +4,7 @@ import time
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
-from gpuslice_agent.vendors.vendor import DriverUnavailable, Edits, Fault, Reading, Unreadable, Vendor
+from gpuslice_agent.vendors.vendor import DriverUnavailable, Edits, Fault, Reading, Sample, Unreadable, Vendor
 from gpuslice_crds.allocation import DeviceSlice
 from gpuslice_crds.node import Device
 
@@ -38,6 +38,14 @@ class Installed:
         if not present:
             time.sleep(seconds)
         return next(filter(None, (vendor.wait_for_fault(seconds / len(present)) for vendor in present)), None)
+
+    def activity(self, uuid: str) -> Sample:
+        samples = (vendor.activity(uuid) for vendor in self._vendors.values())
+        return next((each for each in samples if each.busy), Sample())
+
+    def release(self) -> None:
+        for vendor in self._vendors.values():
+            vendor.release()
 
     def edits(self, devices: Sequence[Device], slices: Sequence[DeviceSlice] = ()) -> Edits:
         return self._vendors[devices[0].vendor].edits(devices, slices)

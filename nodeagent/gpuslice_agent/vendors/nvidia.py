@@ -1,17 +1,24 @@
 """NVIDIA GPUs, through NVML."""
 
+import _ctypes
 import ctypes
 import logging
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import pynvml
 
 from gpuslice_agent.vendors import pci
+from gpuslice_agent.vendors.nvidia_driver import DriverFiles
 from gpuslice_agent.vendors.nvidia_toolkit import Toolkit
-from gpuslice_agent.vendors.vendor import DriverUnavailable, Edits, Fault, Reading, Unreadable
+from gpuslice_agent.vendors.patience import Hung, Patience
+from gpuslice_agent.vendors.vendor import DriverUnavailable, Edits, Fault, Reading, Sample, Unreadable
 from gpuslice_crds.allocation import DeviceSlice
 from gpuslice_crds.node import Device
 from gpuslice_crds.quantity import MIB
@@ -27,35 +34,87 @@ _UNSUPPORTED = {
     pynvml.NVML_ERROR_FUNCTION_NOT_FOUND,
     pynvml.NVML_ERROR_ARGUMENT_VERSION_MISMATCH,
 }
+_PATIENCE_SECONDS = 5.0
+_LONGEST_SAMPLE_SECONDS = 1.0
+"""NVML does not say how long a sample covers, only that its period is from a sixth of a second to this."""
+_SWITCH = "switch"
+
+
+@dataclass
+class _Card:
+    """What stays the same for as long as NVML is open."""
+
+    index: int
+    handle: Any
+    bus_id: str | None
+    link_ends: frozenset[str]
+    """The bus IDs that its NVLinks lead to, or _SWITCH."""
+    sampled_at: int
+    """In microseconds of the wall clock."""
 
 
 class Nvidia:
-    def __init__(self, sysfs: Path, cdi_dirs: Sequence[Path]) -> None:
+    def __init__(self, sysfs: Path, driver: DriverFiles, toolkit: Toolkit) -> None:
         self._sysfs = sysfs
-        self._toolkit = Toolkit(cdi_dirs)
+        self._driver = driver
+        self._toolkit = toolkit
+        self._patience = Patience(_PATIENCE_SECONDS)
         self._initialised = False
         self._events: Any = None
-        self._watched: dict[int | None, str] = {}
-        """UUIDs by the address of their handle, since a lost card no longer tells its own."""
+        self._cards: dict[str, _Card] = {}
 
     def read(self) -> list[Reading | Unreadable]:
         try:
             if not self._initialised:
+                pynvml.nvmlLib = pynvml.nvmlLib or ctypes.CDLL(self._driver.nvml())
                 pynvml.nvmlInit()
                 self._initialised = True
                 self._events = _optional(pynvml.nvmlEventSetCreate)
-            return [self._read_card(index) for index in range(pynvml.nvmlDeviceGetCount())]
-        except pynvml.NVMLError as error:
+            return _linked([self._read_patiently(index) for index in range(pynvml.nvmlDeviceGetCount())], self._cards)
+        except (pynvml.NVMLError, OSError) as error:
             raise DriverUnavailable(f"NVML: {error}") from error
+
+    def release(self) -> None:
+        """Unloads the library too, since it must be of the same version as the next kernel module."""
+        if pynvml.nvmlLib is None or self._patience.exhausted:
+            return
+        with suppress(pynvml.NVMLError):
+            if self._events:
+                pynvml.nvmlEventSetFree(self._events)
+        with suppress(pynvml.NVMLError):
+            pynvml.nvmlShutdown()
+        library, pynvml.nvmlLib = pynvml.nvmlLib, None
+        pynvml._nvmlGetFunctionPointer_cache.clear()  # pynvml itself never unloads.
+        _ctypes.dlclose(library._handle)
+        self._initialised, self._events, self._cards = False, None, {}
+
+    def activity(self, uuid: str) -> Sample:
+        card = self._cards.get(uuid)
+        if card is None:
+            return Sample()
+        try:
+            call = partial(pynvml.nvmlDeviceGetProcessUtilization, card.handle, card.sampled_at)
+            samples = [each for each in self._patience.call(card.index, call) if each.timeStamp > card.sampled_at]
+        except (pynvml.NVMLError, Hung):  # It is idle or cannot tell; if it is sick, the next reading shows that.
+            samples = []
+        if not samples:
+            return Sample()
+        before, card.sampled_at = card.sampled_at, max(each.timeStamp for each in samples)
+        pids = {each.pid for each in samples}
+        busy = {pid: fmean(min(each.smUtil, 100) for each in samples if each.pid == pid) / 100 for pid in pids}
+        return Sample(min((card.sampled_at - before) / 1e6, _LONGEST_SAMPLE_SECONDS), busy)
 
     def wait_for_fault(self, seconds: float) -> Fault | None:
         deadline = time.monotonic() + seconds
-        while self._watched and (left := deadline - time.monotonic()) > 0:
+        while self._events and self._cards and (left := deadline - time.monotonic()) > 0:
             try:
                 event = pynvml.nvmlEventSetWait_v2(self._events, int(left * 1000))
             except pynvml.NVMLError:  # A timeout; or a lost card, which the next reading shows.
                 break
-            uuid = self._watched.get(_address(event.device))
+            # By the handle's address, since a lost card no longer tells its UUID.
+            uuid = {_address(card.handle): uuid for uuid, card in self._cards.copy().items()}.get(
+                _address(event.device)
+            )
             if uuid and event.eventData not in _HARMLESS_XIDS:
                 return Fault(uuid, f"Xid {event.eventData}")
             log.info("ignoring Xid %d on %s, which is no fault of the card", event.eventData, uuid)
@@ -65,11 +124,17 @@ class Nvidia:
     def edits(self, devices: Sequence[Device], slices: Sequence[DeviceSlice] = ()) -> Edits:
         return self._toolkit.edits(devices)
 
+    def _read_patiently(self, index: int) -> Reading | Unreadable:
+        try:
+            return self._patience.call(index, partial(self._read_card, index))
+        except Hung:
+            return Unreadable(index, "the driver does not answer for it", lost=False)
+
     def _read_card(self, index: int) -> Reading | Unreadable:
         try:
             handle = pynvml.nvmlDeviceGetHandleByIndex(index)
             uuid = pynvml.nvmlDeviceGetUUID(handle)
-            self._watch(handle, uuid)
+            card = self._meet(index, handle, uuid)
             in_mig_mode = (_optional(pynvml.nvmlDeviceGetMigMode, handle) or [0])[0] == pynvml.NVML_DEVICE_MIG_ENABLE
             total, reserved = _memory(handle)
             device = Device(
@@ -80,7 +145,7 @@ class Nvidia:
                 minor=_optional(pynvml.nvmlDeviceGetMinorNumber, handle),
                 memory_mib=total // MIB,
                 allocatable_mib=0 if in_mig_mode else (total - reserved) // MIB,
-                numa_node=self._numa_node(handle),
+                numa_node=pci.numa_node(self._sysfs, card.bus_id) if card.bus_id else None,
                 healthy=not in_mig_mode,
                 reason="in MIG mode, which gpuslice leaves alone" if in_mig_mode else None,
             )
@@ -88,16 +153,45 @@ class Nvidia:
         except pynvml.NVMLError as error:
             return Unreadable(index, str(error), lost=error.value == pynvml.NVML_ERROR_GPU_IS_LOST)
 
-    def _watch(self, handle: Any, uuid: str) -> None:
-        if self._events and self._watched.get(_address(handle)) != uuid:
-            _optional(pynvml.nvmlDeviceRegisterEvents, handle, pynvml.nvmlEventTypeXidCriticalError, self._events)
-            self._watched[_address(handle)] = uuid
+    def _meet(self, index: int, handle: Any, uuid: str) -> _Card:
+        known = self._cards.get(uuid)
+        if known is None or (known.index, _address(known.handle)) != (index, _address(handle)):
+            if self._events:
+                _optional(pynvml.nvmlDeviceRegisterEvents, handle, pynvml.nvmlEventTypeXidCriticalError, self._events)
+            self._cards[uuid] = _Card(index, handle, _bus_id(handle), _link_ends(handle), time.time_ns() // 1000)
+        return self._cards[uuid]
 
-    def _numa_node(self, handle: Any) -> int | None:
-        try:
-            return pci.numa_node(self._sysfs, pynvml.nvmlDeviceGetPciInfo(handle).busId)
-        except pynvml.NVMLError:
-            return None
+
+def _bus_id(handle: Any) -> str | None:
+    try:
+        return str(pynvml.nvmlDeviceGetPciInfo(handle).busId)
+    except pynvml.NVMLError:
+        return None
+
+
+def _link_ends(handle: Any) -> frozenset[str]:
+    """Only a hint for placement, so no failure here says anything about the card."""
+    ends = set()
+    for link in range(pynvml.NVML_NVLINK_MAX_LINKS):
+        with suppress(pynvml.NVMLError):
+            if pynvml.nvmlDeviceGetNvLinkState(handle, link) == pynvml.NVML_FEATURE_ENABLED:
+                kind = _optional(pynvml.nvmlDeviceGetNvLinkRemoteDeviceType, handle, link)
+                to_switch = kind == pynvml.NVML_NVLINK_DEVICE_TYPE_SWITCH
+                ends.add(_SWITCH if to_switch else pynvml.nvmlDeviceGetNvLinkRemotePciInfo(handle, link).busId)
+    return frozenset(ends)
+
+
+def _linked(readings: list[Reading | Unreadable], cards: Mapping[str, _Card]) -> list[Reading | Unreadable]:
+    def with_links(reading: Reading) -> Reading:
+        own = cards[reading.device.uuid]
+        links = {
+            other.index
+            for other in list(cards.values())
+            if other.bus_id in own.link_ends or _SWITCH in own.link_ends & other.link_ends
+        }
+        return replace(reading, device=reading.device.changed(links=tuple(sorted(links - {own.index})) or None))
+
+    return [with_links(each) if isinstance(each, Reading) else each for each in readings]
 
 
 def _optional(call: Callable[..., Any], *arguments: object) -> Any:

@@ -25,6 +25,15 @@ class Reading:
 
 
 @dataclass(frozen=True)
+class Sample:
+    """The part of the last `seconds` for which each process kept a device busy. Empty if there is no news."""
+
+    seconds: float = 0
+    busy: Mapping[int, float] = field(default_factory=dict)
+    """By host PID."""
+
+
+@dataclass(frozen=True)
 class Unreadable:
     index: int
     error: str
@@ -55,6 +64,12 @@ class Vendor(Protocol):
 
     def wait_for_fault(self, seconds: float) -> Fault | None:
         """Blocks until a fault, for up to that long."""
+
+    def activity(self, uuid: str) -> Sample:
+        """Since the last call. Empty for another vendor's device."""
+
+    def release(self) -> None:
+        """Lets go of the driver, so that it can be unloaded. The next reading takes it up again."""
 
     def edits(self, devices: Sequence[Device], slices: Sequence[DeviceSlice] = ()) -> Edits:
         """`slices` are what is held of each device. Touches no driver."""

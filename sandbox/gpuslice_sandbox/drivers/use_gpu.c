@@ -30,6 +30,7 @@ static const char USAGE[] =
     "usage: use-gpu STEP...\n"
     "  info             print the free and total memory\n"
     "  take=MIB         allocate that much, and keep it\n"
+    "  await=MIB        the same, trying again for up to ten minutes\n"
     "  fill=MIB         allocate blocks of that size until one is refused\n"
     "  module=MIB       load a module with a global array of that size\n"
     "  churn=SECONDS    allocate and free at random\n"
@@ -140,6 +141,11 @@ static int perform(const char *step)
         printf("%zu of %zu MiB free\n", free_bytes >> 20, total_bytes >> 20);
     } else if (sscanf(step, "take=%zu", &amount) == 1) {
         report(step, cuMemAlloc_v2(&block, amount << 20));
+    } else if (sscanf(step, "await=%zu", &amount) == 1) {
+        CUresult status;
+        for (double end = now() + 600; (status = cuMemAlloc_v2(&block, amount << 20)) && now() < end;)
+            usleep(100000);
+        report(step, status);
     } else if (sscanf(step, "fill=%zu", &amount) == 1) {
         int blocks = 0;
         while (cuMemAlloc_v2(&block, amount << 20) == CUDA_SUCCESS)

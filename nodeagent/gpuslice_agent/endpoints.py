@@ -1,0 +1,69 @@
+"""/metrics, /healthz and /readyz."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from http import HTTPStatus
+
+import prometheus_client
+from aiohttp import web
+
+from gpuslice_agent.cluster import Cluster
+from gpuslice_agent.inventory.monitor import DRIVER_RELEASED
+from gpuslice_agent.metrics import NodeMetrics
+from gpuslice_agent.node import Node
+
+
+class Status:
+    def __init__(self, cluster: Cluster) -> None:
+        self.registry = prometheus_client.CollectorRegistry()
+        prometheus_client.ProcessCollector(registry=self.registry)
+        self._cluster = cluster
+        self._node: Node | None = None
+
+    def follow(self, node: Node) -> None:
+        self._node = node
+        self.registry.register(NodeMetrics(node))
+
+    def obstacle(self) -> str | None:
+        """A standby is ready, or a rolling update would never stop the agent that it waits for."""
+        if not self._cluster.listed:
+            return "waiting for the API server"
+        if self._node is None:
+            return None
+        if not self._node.known:
+            return "waiting for the driver"
+        trouble = self._node.trouble()
+        return ": ".join(trouble) if trouble and trouble[0] != DRIVER_RELEASED else None
+
+
+@asynccontextmanager
+async def serving(status: Status, address: str, port: int) -> AsyncIterator[None]:
+    """Port 0 serves nothing. The handlers run on the event loop, so an answer shows that it turns."""
+
+    async def metrics(request: web.Request) -> web.Response:
+        body = prometheus_client.generate_latest(status.registry)
+        return web.Response(body=body, headers={"Content-Type": "text/plain; version=0.0.4; charset=utf-8"})
+
+    async def healthz(request: web.Request) -> web.Response:
+        return web.Response(text="ok\n")
+
+    async def readyz(request: web.Request) -> web.Response:
+        obstacle = status.obstacle()
+        return web.Response(
+            text=f"{obstacle or 'ok'}\n", status=HTTPStatus.SERVICE_UNAVAILABLE if obstacle else HTTPStatus.OK
+        )
+
+    app = web.Application()
+    app.add_routes(web.get(f"/{handler.__name__}", handler) for handler in (metrics, healthz, readyz))
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
+    await runner.setup()
+    try:
+        if port:
+            try:
+                await web.TCPSite(runner, address, port).start()
+            except OSError as error:
+                remedy = "choose another --metrics-address or --metrics-port"
+                raise OSError(f"cannot listen on {address} port {port}: {error.strerror}; {remedy}") from error
+        yield
+    finally:
+        await runner.cleanup()

@@ -1,0 +1,100 @@
+"""The parts of an agent that serves its node, put together."""
+
+from collections.abc import Coroutine
+from pathlib import Path
+from typing import Any
+
+from gpuslice_agent.cluster import Cluster
+from gpuslice_agent.delivery.courier import Courier
+from gpuslice_agent.delivery.gate import Gate
+from gpuslice_agent.delivery.store import Store
+from gpuslice_agent.files import beneath
+from gpuslice_agent.inventory.health import configured
+from gpuslice_agent.inventory.monitor import Monitor, Trouble, stored_inventory, this_boots
+from gpuslice_agent.kubelet.folder import PluginFolder
+from gpuslice_agent.kubelet.handles import Handles
+from gpuslice_agent.limits.limiter import Limiter
+from gpuslice_agent.news import News
+from gpuslice_agent.runtime import TOOLKIT_CONFIGS, Finding, Runtime
+from gpuslice_agent.settings import Settings
+from gpuslice_agent.usage.inspector import Inspector
+from gpuslice_agent.usage.meter import Meter
+from gpuslice_agent.vendors.ascend import Ascend
+from gpuslice_agent.vendors.installed import Installed
+from gpuslice_agent.vendors.nvidia import Nvidia
+from gpuslice_agent.vendors.nvidia_driver import DriverFiles
+from gpuslice_agent.vendors.nvidia_toolkit import Toolkit
+from gpuslice_agent.vendors.vendor import Vendor
+from gpuslice_crds.node import DRIVER_INJECTED, Device, NodeSpec
+
+
+class Node:
+    def __init__(self, settings: Settings, cluster: Cluster, limiter: Limiter, inputs: News) -> None:
+        """Reads the state folder, so the node's lock must be held."""
+        stored = stored_inventory(settings.state_dir)
+        driver = DriverFiles(settings.host_root, settings.driver_root)
+        self._toolkit = Toolkit([settings.cdi_dir, beneath(settings.host_root, Path("/etc/cdi"))], driver)
+        known: dict[str, Vendor] = {
+            "nvidia": Nvidia(settings.sysfs, driver, self._toolkit),
+            "ascend": Ascend(settings.sysfs, settings.ascend_root),
+        }
+        served = {name: vendor for name, vendor in known.items() if name in settings.vendors}
+        vendor = Installed(served, {device.vendor for device in this_boots(stored).devices})
+        toolkit_configs = [settings.toolkit_config] if settings.toolkit_config else TOOLKIT_CONFIGS
+        self._runtime = Runtime(settings.host_root, toolkit_configs)
+        self._folder = PluginFolder(settings.device_plugin_dirs)
+
+        self.cluster = cluster
+        self.store = Store(settings.state_dir, settings.cdi_dir, limiter)
+        self.meter = Meter(self.store.deliveries, limiter.budgets)
+        self.inspector = Inspector(self.store.deliveries, self.meter, inputs.announce)
+        self.monitor = Monitor(vendor, settings.state_dir, cluster, self.meter, inputs.announce)
+        self.courier = Courier(self.store, cluster, self.monitor, vendor, self._folder, inputs)
+        self.gate = Gate(self.courier)
+        # The devices of the last run say which handles to register before any driver has answered.
+        expected = tuple(device for device in stored.devices if device.vendor in settings.vendors)
+        self._handles = Handles(self._folder, self.gate, lambda: expected + self.monitor.inventory.devices, inputs)
+
+    def loops(self) -> list[Coroutine[Any, Any, None]]:
+        # The plugins wait for neither driver nor API server: kubelet fails the pods that it finds no plugin for.
+        return [self._handles.run(), self.courier.run(), self.monitor.run(), self.inspector.run()]
+
+    @property
+    def known(self) -> bool:
+        """Whether both the API server and the driver have had their say."""
+        return self.cluster.listed and self.monitor.has_read
+
+    def devices(self) -> tuple[Device, ...]:
+        spec = self.cluster.gpu_node.spec if self.cluster.gpu_node else NodeSpec()
+        return tuple(self.meter.memory.shown_on(configured(each, spec)) for each in self.monitor.inventory.devices)
+
+    def trouble(self) -> Trouble:
+        """Why the node must take no new pods."""
+        no_kubelet = self._folder.problem(kubelet_reports=bool(self.cluster.runtime))
+        kubelet = ("KubeletNotFound", no_kubelet) if no_kubelet else self._handles.trouble
+        return self.monitor.trouble or kubelet or self.courier.trouble or self._old_tenants()
+
+    def warnings(self) -> list[Finding]:
+        has_gpus = any(each.vendor == "nvidia" for each in self.monitor.inventory.devices)
+        about_gpus = [self._runtime.hardened(), self._driver_injected()] if has_gpus else []
+        return list(filter(None, [self._runtime.has_cdi(self.cluster.runtime), *about_gpus]))
+
+    def _driver_injected(self) -> Finding | None:
+        if not self.cluster.runtime:
+            return None
+        if self._toolkit.has_spec():
+            return Finding(DRIVER_INJECTED, True, "VendorSpec", "containers get the driver from NVIDIA's CDI spec")
+        message = (
+            "there is no CDI spec of NVIDIA's, so containers get the driver's libraries only under its runtime class; "
+            "run: nvidia-ctk cdi generate --output=/etc/cdi/nvidia.yaml"
+        )
+        return Finding(DRIVER_INJECTED, False, "NoVendorSpec", message)
+
+    def _old_tenants(self) -> Trouble:
+        """What they hold is in no allocation, and they may yet use more of it than they do now."""
+        known = self.cluster.pods.by_uid
+        pods = [known[uid] for uid in self.courier.other_plugins_pods if uid in known and not known[uid].ended]
+        if not pods:
+            return None
+        listed = ", ".join(sorted(f"{pod.namespace}/{pod.name}" for pod in pods)[:5])
+        return "OtherPluginsPods", f"pods of another device plugin still run here ({len(pods)}: {listed}); drain them"

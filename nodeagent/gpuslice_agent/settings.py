@@ -1,0 +1,22 @@
+"""The agent's flags."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    node_name: str
+    device_plugin_dirs: tuple[Path, ...]
+    state_dir: Path
+    cdi_dir: Path
+    sysfs: Path
+    vendors: tuple[str, ...]
+    host_root: Path
+    driver_root: Path | None
+    ascend_root: Path
+    toolkit_config: Path | None
+    context_mib: int
+    metrics_address: str
+    metrics_port: int
+    standby: bool

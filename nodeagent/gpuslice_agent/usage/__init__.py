@@ -1,0 +1,1 @@
+"""What slices really use, measured from outside their containers, and what follows from it."""
