@@ -43,7 +43,9 @@ def with_libraries(programs: Mapping[str, Path]) -> dict[str, Path]:
     return {**programs, **{str(path): path for program in programs.values() for path in _libraries(program)}}
 
 
-def write_archive(path: Path, tags: Sequence[str] = (IMAGE, PAUSE_IMAGE), files: Mapping[str, Path] | None = None) -> None:
+def write_archive(
+    path: Path, tags: Sequence[str] = (IMAGE, PAUSE_IMAGE), files: Mapping[str, Path] | None = None
+) -> None:
     """`files` are by their paths in the image. With none it is the sandbox's own, of a shell and a few programs."""
     layer = _layer(files or _basics())
     config = {
