@@ -21,6 +21,7 @@ app.add_typer(sandbox.app, name="sandbox")
 @app.command()
 def demo(kubelet: Kubelet = True) -> None:
     """Share simulated GPUs between real pods on a throwaway local cluster."""
+    sandbox.require_sandbox()
     from gpuslice_cli.demo import run
     from gpuslice_sandbox.errors import SandboxError
 

@@ -1,5 +1,6 @@
 """`gpuslice sandbox`."""
 
+import importlib.util
 import shlex
 import signal
 from collections.abc import Iterator
@@ -23,8 +24,15 @@ PartName = Annotated[
 ]
 
 
+def require_sandbox() -> None:
+    with explaining(ModuleNotFoundError):
+        if importlib.util.find_spec("gpuslice_sandbox") is None:
+            raise ModuleNotFoundError("this image has no sandbox; install gpuslice with pip on a Linux machine")
+
+
 @contextmanager
 def _sandbox(folder: Path) -> Iterator["Sandbox"]:
+    require_sandbox()
     from gpuslice_sandbox.errors import SandboxError
     from gpuslice_sandbox.sandbox import Sandbox
 

@@ -24,8 +24,8 @@ vendors:
     runtimeClass: ""
 
 placement:
-  policy: null # least-waste, binpack or spread. Null is the operator's default.
-  preemption: null # true or false. Null is the operator's default.
+  policy: least-waste # Or binpack or spread.
+  preemption: true # Evict pods of lower priority for one that cannot fit.
   maxSlicesPerDevice: 10 # For nodes whose GPUNode does not say.
 
 # What other projects' manifests do not say, because those projects had it as a setting.

@@ -1360,6 +1360,8 @@ spec:
         - --metrics-port=9400
         - --take-over=default-scheduler,hami-scheduler
         - --vendors=ascend,nvidia
+        - --policy=least-waste
+        - --preemption
         - --max-slices-per-device=10
         - --gpushare-unit=GiB
         - --hami-memory-factor=1

@@ -9,8 +9,8 @@ import pytest
 import yaml
 
 from tests.support.cluster import eventually
-from tests.support.commands import PROGRAMS, as_json, findings, gpuslice, kubectl, user_with
-from tests.support.manifests import allocation, container, pod
+from tests.support.commands import PROGRAMS, as_json, findings, gpuslice, kubectl, metric, user_with
+from tests.support.manifests import allocation, container, pod, quota
 
 
 def why(cluster, name):
@@ -25,6 +25,7 @@ def lacks(answer):
 @pytest.fixture
 def busy_t4(cluster):
     """14910 MiB, of which 9000 and 60% are held."""
+    cluster.allocated("t4", 0)
     cluster.create(pod("big", on="t4", mem=7000, cores=60), allocation("spare", on="t4", memory="2000Mi"))
     cluster.allocated("t4", 9000)
     return cluster
@@ -144,6 +145,37 @@ def test_why_follows_a_pod_to_the_allocation_that_it_names(busy_t4):
     assert answers["second"]["summary"] == "waits: GPUAllocation spare is Exclusive and in use by pod first"
     assert "there is no declared GPUAllocation absent" in answers["lost"]["summary"]
     assert answers["behind"]["changes"][0].startswith("ask for 5910 MiB")
+
+
+def test_why_and_top_know_the_namespaces_quota(busy_t4):
+    cluster = busy_t4
+    cluster.create(quota(mem=10000))
+    eventually(lambda: metric(cluster.sandbox, "operator", "gpuslice_namespace_limit", namespace=cluster.namespace))
+    cluster.create(pod("over", on="t4", mem=3000))
+    cluster.unschedulable("over", "ResourceQuota")
+
+    answer = why(cluster, "over")
+
+    assert answer["summary"] == "waits for quota"
+    assert "9000 MiB used, 3000 MiB asked, limit 10000 MiB" in lacks(answer)["t4"][0]
+    assert answer["changes"][:2] == [
+        "ask for 1000 MiB instead of 3000 MiB: it then fits on t4",
+        "raise limits.nvidia.com/gpumem of ResourceQuota gpus from 10000 to 12000",
+    ]
+    rows = [line.split() for line in gpuslice(cluster, "top", "-n", cluster.namespace).stdout.splitlines()[-2:]]
+    assert [row[1:] for row in rows] == [["nvidia.com/gpucores", "60", "-"], ["nvidia.com/gpumem", "9000", "10000"]]
+
+
+def test_why_tells_who_is_next_and_who_is_behind(cluster):
+    cluster.create(pod("lowly", on="t4", mem=10000))
+    cluster.bound("lowly")
+    cluster.create(pod("urgent", on="t4", mem=14000, spec=cluster.priority(10)))
+    eventually(cluster.terminating)
+    cluster.create(pod("small", on="t4", mem=2000))
+    cluster.unschedulable("urgent", "room is kept"), cluster.unschedulable("small")
+
+    assert why(cluster, "urgent")["summary"].startswith("is next: room is kept for it")
+    assert why(cluster, "small")["summary"].startswith("waits behind a request of higher priority")
 
 
 def test_why_passes_on_the_schedulers_reason_where_devices_have_room(cluster):

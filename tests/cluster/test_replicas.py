@@ -175,3 +175,22 @@ def test_a_damaged_secret_is_made_anew(cluster, damage):
     eventually(lambda: stored_certificate(cluster) != before)
     all_serve(cluster, stored_certificate(cluster))
     eventually(lambda: cluster.apply(ours("probe", mem=1000), dry_run=True).returncode == 0)
+
+
+def test_a_certificate_of_ones_own_is_served_and_its_bundle_left_alone(cluster, tmp_path):
+    sandbox, own = cluster.sandbox, certificates.issue(HOST, datetime.now(UTC))
+    for name, content in zip(("crt", "key"), own, strict=True):
+        (tmp_path / name).write_bytes(content)
+    for part in OPERATORS:
+        sandbox.kill(part)
+    webhooks = fetch(cluster, "mutatingwebhookconfiguration/gpuslice")
+    for webhook in webhooks["webhooks"]:
+        webhook["clientConfig"]["caBundle"] = certificates.bundle([own])
+    assert kubectl(cluster, "replace", "--filename=-", stdin=json.dumps(webhooks)).returncode == 0
+
+    argv, env = sandbox.part("operator").command()
+    sandbox.part("operator").define([*argv, f"--tls-cert={tmp_path}/crt", f"--tls-key={tmp_path}/key"], env)
+    sandbox.start("operator")
+
+    assert served_certificate(sandbox) == own.certificate
+    assert fetch(cluster, "mutatingwebhookconfiguration/gpuslice")["webhooks"] == webhooks["webhooks"]

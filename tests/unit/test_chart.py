@@ -91,18 +91,30 @@ def test_the_operators_pod_is_confined():
     assert extender()["urlPrefix"].startswith("http://127.0.0.1:")
 
 
-@pytest.mark.parametrize("command", ["operator"])
+@pytest.mark.parametrize("command", ["operator", "agent"])
 def test_every_flag_that_the_chart_can_render_exists(command):
     everything = (
         "vendors.nvidia.runtimeClass=nvidia,vendors.ascend.runtimeClass=ascend,placement.policy=spread,"
+        "placement.preemption=false,"
         "agent.driverRoot=/opt/nvidia,formats.gpushareUnit=MiB,scope.takeOver={a,b}"
     )
     name, *flags = pod_of(command, everything)["containers"][0]["args"]
 
-    parsed = typer.main.get_command(app).commands[name].make_context(name, flags).params
+    parsed = (
+        typer.main.get_command(app)
+        .commands[name]
+        .make_context(name, [each.replace("=/host", "=/") for each in flags])
+        .params
+    )
 
     expected = {
-        "operator": {"take_over": "a,b", "policy": "spread", "gpushare_unit": "MiB", "leader_election": True},
+        "operator": {
+            "take_over": "a,b",
+            "policy": "spread",
+            "preemption": False,
+            "gpushare_unit": "MiB",
+            "leader_election": True,
+        },
         "agent": {"standby": True, "metrics_port": 9400},
     }
     assert parsed.items() >= expected[command].items()
@@ -130,3 +142,24 @@ def test_the_kustomization_builds_to_the_chart():
     assert namespace["metadata"]["name"] == names.NAMESPACE
     assert len(built) == len(rendered())
     assert [each for each in rendered() if each not in built] == []
+
+
+def test_monitoring_is_off_by_default_and_carries_the_shipped_files():
+    objects = rendered("monitoring.podMonitor=true,monitoring.alerts=true,monitoring.dashboard=true")
+    folder = chart.CHART / "monitoring"
+
+    assert len(objects) == len(rendered()) + 3
+    assert chart.find(objects, "PrometheusRule", "gpuslice")["spec"] == yaml.safe_load(
+        (folder / "alerts.yaml").read_text()
+    )
+    assert (
+        chart.find(objects, "ConfigMap", "gpuslice-dashboard")["data"]["gpuslice.json"]
+        == (folder / "dashboard.json").read_text()
+    )
+
+
+def test_huaweis_folders_are_mounted_only_on_request():
+    def folders(*settings):
+        return {volume["hostPath"]["path"] for volume in pod_of("agent", *settings)["volumes"]}
+
+    assert folders("agent.mountAscendDriver=true") - folders() == {"/usr/local/dcmi", "/usr/local/Ascend/driver"}

@@ -18,6 +18,8 @@ from gpuslice_operator.placement.demand import Ask
 from gpuslice_operator.placement.fleet import Why
 from gpuslice_operator.placement.room import plural
 
+_IS_BEHIND, _HAS_ROOM_KEPT = "ahead in the queue", "room is kept for it"
+
 
 class NodeAnswer(Model):
     name: str
@@ -114,19 +116,27 @@ def _with_shortfall(answer: Answer, ledger: Ledger, need: Need, excluded: Mappin
         ledger.view(name, without=[need.holder]) for name in (ledger.our_nodes() if need.nodes is None else need.nodes)
     ]
     views.sort(key=lambda node: (-max((device.free_mib for device in node.devices), default=0), node.name))
-    nodes = [NodeAnswer(name=node.name, lacks=tuple(shortfall.lacks(need.demand, node))) for node in views]
+    demand = need.within_quota(ledger)
+    nodes = [NodeAnswer(name=node.name, lacks=tuple(shortfall.lacks(demand, node))) for node in views]
     has_room = any(not node.lacks for node in nodes)
     nodes += [NodeAnswer(name=name, lacks=(why,)) for name, why in sorted(excluded.items())]
     answer = answer.changed(nodes=tuple(sorted(nodes, key=lambda node: bool(node.lacks))))
+    # What is kept for whom is known only to the operator, so its word counts for more than the sums here.
+    if _IS_BEHIND in (answer.recorded or ""):
+        summary = "waits behind a request of higher priority, or an older one, for which room is kept"
+        return answer.changed(summary=summary, changes=("give it a higher priority, or let that request go first",))
     if has_room:
         return answer.changed(summary=_has_room(answer))
+    if _HAS_ROOM_KEPT in (answer.recorded or ""):
+        return answer.changed(summary="is next: room is kept for it, and it starts once the pods there have ended")
 
     tenants = _tenants(ledger, need.holder)
-    changes = [change.text for change in shortfall.smallest_changes(need.demand, views, tenants.__getitem__)]
-    if barred := next((name for name in excluded if shortfall.fits(need.demand, ledger.view(name))), None):
+    changes = [change.text for change in shortfall.smallest_changes(demand, views, tenants.__getitem__)]
+    if barred := next((name for name in excluded if shortfall.fits(demand, ledger.view(name))), None):
         changes.append(f"let it use node {barred}, which has room but {excluded[barred]}")
     add = f"add a node that can hold it, with the label {names.MANAGED}=true"
-    return answer.changed(summary="waits for room", changes=tuple(changes or [add]))
+    lacking = "quota" if any(shortfall.over_quota(demand, node) for node in views) else "room"
+    return answer.changed(summary=f"waits for {lacking}", changes=tuple(changes or [add]))
 
 
 def _has_room(answer: Answer) -> str:

@@ -1,12 +1,13 @@
-"""What `top` shows, from the two custom resources alone. No I/O."""
+"""What `top` shows, from the two custom resources and the quotas. No I/O."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterator
 
 from gpuslice_crds import names
 from gpuslice_crds.allocation import DeviceSlice, GPUAllocation
 from gpuslice_crds.base import READY, Model, find_condition
 from gpuslice_crds.node import Device, GPUNode
+from gpuslice_operator.ledger.ledger import Ledger
 
 
 class Tenant(Model):
@@ -49,17 +50,33 @@ class Waiter(Model):
     message: str
 
 
+class Usage(Model):
+    namespace: str
+    resource: str
+    """As a ResourceQuota names it. Memory is in MiB, and compute in percent of a device."""
+    used: int
+    limit: int | None
+
+
 class Overview(Model):
     nodes: tuple[Node, ...]
+    namespaces: tuple[Usage, ...]
     pending: tuple[Waiter, ...]
 
 
-def overview(gpu_nodes: Iterable[GPUNode], allocations: Iterable[GPUAllocation]) -> Overview:
+def overview(ledger: Ledger, only_node: str | None) -> Overview:
+    """The ledger needs only GPUNodes, allocations and quotas."""
+    allocations = ledger.allocations.values()
     tenants: dict[tuple[str | None, str], list[Tenant]] = defaultdict(list)
     pending = []
     for allocation in sorted(allocations, key=lambda each: (each.metadata.namespace, each.metadata.name)):
         for held in allocation.status.devices:
             tenants[allocation.status.node_name, held.uuid].append(_tenant(allocation, held))
+        for old in allocation.status.vacating or ():
+            for held in old.devices:
+                users = tuple(user.name for user in old.pods)
+                moved = _tenant(allocation, held).changed(pods=users, trouble="it has moved; this goes when they end")
+                tenants[old.node_name, held.uuid].append(moved)
         ready = find_condition(allocation.status.conditions, READY)
         if ready and not ready.holds and not allocation.bound:
             metadata = allocation.metadata
@@ -71,7 +88,16 @@ def overview(gpu_nodes: Iterable[GPUNode], allocations: Iterable[GPUAllocation])
         cards = tuple(_card(gpu_node, device, tenants[name, device.uuid]) for device in gpu_node.status.devices)
         return Node(name=name, trouble=trouble, cards=cards)
 
-    return Overview(nodes=tuple(sorted(map(node, gpu_nodes), key=lambda each: each.name)), pending=tuple(pending))
+    nodes = (node(ledger.gpu_nodes[name]) for name in sorted(ledger.gpu_nodes) if only_node in (None, name))
+    return Overview(nodes=tuple(nodes), namespaces=tuple(_usage(ledger)), pending=tuple(pending))
+
+
+def _usage(ledger: Ledger) -> Iterator[Usage]:
+    for namespace in sorted({*ledger.quota_use_by_namespace(), *(key.namespace for key in ledger.quotas)}):
+        used, quotas = ledger.quota_use(namespace), ledger.quotas_in[namespace]
+        for key in sorted({*+used, *(key for quota in quotas for key in quota.limits)}):
+            limit = min((quota.limits[key] for quota in quotas if key in quota.limits), default=None)
+            yield Usage(namespace=namespace, resource=key.removeprefix("limits."), used=used[key], limit=limit)
 
 
 def _tenant(allocation: GPUAllocation, held: DeviceSlice) -> Tenant:

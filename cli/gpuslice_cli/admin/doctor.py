@@ -33,7 +33,7 @@ async def examine(client: Client, namespace: str) -> list[Finding]:
     all_pods, now = await client.items(kinds.PODS), datetime.now(UTC)
     lease = await client.get(kinds.LEASES.path(install.namespace, names.SCHEDULER))
     in_scope = [pod for pod in all_pods if namespace in ("", pod["metadata"]["namespace"])]
-    trouble = [*_replicas(install, version), *_scheduler(install, lease, in_scope, now)]
+    trouble = [*replica_trouble(install, version), *scheduler_trouble(install, lease, in_scope, now)]
     holder = lease["spec"].get("holderIdentity", "").rpartition("_")[0] if lease else ""
     found += or_ok("scheduler", trouble, f"{holder} leads" if holder else "it has left no pod unanswered")
 
@@ -107,7 +107,7 @@ async def _webhook(client: Client, install: Install) -> AsyncIterator[Finding]:
         yield fault("webhook", "it does not answer, and GPU pods go unchecked", look)
 
 
-def _replicas(install: Install, version: str) -> Iterator[Finding]:
+def replica_trouble(install: Install, version: str) -> Iterator[Finding]:
     if install.operator is None:
         return
     spec, ready = install.operator["spec"], install.operator["status"].get("readyReplicas", 0)
@@ -121,7 +121,7 @@ def _replicas(install: Install, version: str) -> Iterator[Finding]:
         yield (fault if ours > clusters else warning)("scheduler", f"it is {image}, and the cluster {version}", remedy)
 
 
-def _scheduler(install: Install, lease: Json | None, all_pods: list[Json], now: datetime) -> Iterator[Finding]:
+def scheduler_trouble(install: Install, lease: Json | None, all_pods: list[Json], now: datetime) -> Iterator[Finding]:
     logs = f"kubectl -n {install.namespace} logs deployment/gpuslice-operator --all-containers"
     renewed = lease["spec"].get("renewTime") if lease else None
     if (install.operator or lease) and (not renewed or now - datetime.fromisoformat(renewed) > _PATIENCE):

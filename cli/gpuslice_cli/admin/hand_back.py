@@ -80,11 +80,20 @@ class HandBack:
         left = []
         if node := await self._read():
             await self.client.patch(self._path, {"metadata": {"labels": {names.MANAGED: None}}})
-            if self.install.agent and node_files:
-                await self._remove_files(self.install.agent)
-            elif node["status"].get("nodeInfo", {}).get("kubeletVersion"):
-                left.append(f"the agent's files on {self.node}; with no agent there, run: gpuslice agent --clean-up")
-            left += await self._remove_resources(wait)
+            has_kubelet = bool(node["status"].get("nodeInfo", {}).get("kubeletVersion"))
+            agent = self.install.agent if has_kubelet else None
+            has_stopped = agent is not None and await self._agent_stops()
+            if agent and node_files:
+                if not has_stopped:
+                    raise CommandError(f"the agent of {self.node} does not stop; is the node up? If not, {_SKIP}")
+                await self._remove_files(agent)
+            elif has_kubelet:
+                left.append(f"the agent's files on {self.node}; once it has stopped, run: gpuslice agent --clean-up")
+            if not await self._remove_resources(wait) or (
+                has_kubelet and _slots(node, "allocatable") and not has_stopped
+            ):
+                again = f"five minutes after its agent has stopped, run: gpuslice uninstall --node {self.node}"
+                left.append(f"resource names that kubelet puts back on {self.node}; {again}")
             await self._remove_taint()
         if gpu_node := await self.client.get(kinds.GPU_NODES.path(name=self.node)):
             await delete(self.client, kinds.GPU_NODES, gpu_node)
@@ -97,16 +106,19 @@ class HandBack:
     async def _read(self) -> Json:
         return await self.client.get(self._path) or {}
 
+    async def _agent_stops(self) -> bool:
+        async def is_gone() -> bool:
+            labels, fields = f"{LABEL},app.kubernetes.io/component=agent", f"spec.nodeName={self.node}"
+            return not await self.client.items(kinds.PODS, self.install.namespace, labels=labels, fields=fields)
+
+        async def kubelet_has_noticed() -> bool:
+            return not _slots(await self._read(), "allocatable")
+
+        self.progress(f"{self.node}: stopping the agent")
+        return await until(is_gone, 90) and await until(kubelet_has_noticed, 60)
+
     async def _remove_files(self, agent: Json) -> None:
         namespace = self.install.namespace
-
-        async def agent_is_gone() -> bool:
-            labels, fields = f"{LABEL},app.kubernetes.io/component=agent", f"spec.nodeName={self.node}"
-            return not await self.client.items(kinds.PODS, namespace, labels=labels, fields=fields)
-
-        self.progress(f"{self.node}: stopping the agent, and removing its files")
-        if not await until(agent_is_gone, 90):
-            raise CommandError(f"the agent of {self.node} does not stop; is the node up? If not, {_SKIP}")
         pod = await self.client.create(kinds.PODS.path(namespace), clean_up_pod(agent, self.node))
 
         async def has_ended() -> bool:
@@ -123,12 +135,9 @@ class HandBack:
             why = next((state.get("message") or state.get("reason") for state in states), None) or "its pod never ran"
             raise CommandError(f"cannot remove the agent's files on {self.node}: {why.strip()}; {_SKIP}")
 
-        async def kubelet_has_noticed() -> bool:
-            return not _slots(await self._read(), "allocatable")
+    async def _remove_resources(self, wait: bool) -> bool:
+        """Returns False if kubelet will put them back."""
 
-        await until(kubelet_has_noticed, 30)
-
-    async def _remove_resources(self, wait: bool) -> list[str]:
         async def kubelet_has_let_go() -> bool:
             node = await self._read()
             return not _slots(node, "capacity") or _slots(node, "allocatable") > 0
@@ -139,8 +148,7 @@ class HandBack:
             settled = await until(kubelet_has_let_go, _KUBELET_GRACE_SECONDS + 60)
         if (node := await self._read()) and (gone := dict.fromkeys(our_resources(node))):
             await self.client.patch(f"{self._path}/status", {"status": {"capacity": gone, "allocatable": gone}})
-        again = f"in five minutes, run: gpuslice uninstall --node {self.node} --no-node-files"
-        return [] if settled else [f"resource names that kubelet puts back on {self.node}; {again}"]
+        return settled
 
     async def _remove_taint(self) -> None:
         node = await self._read()

@@ -55,14 +55,19 @@ def rules_from(flags: Mapping[str, str]) -> Rules:
     return replace(DEFAULT_RULES, dialects=dialects, max_slices=max_slices)
 
 
-async def read_ledger(client: Client) -> Ledger:
-    """It lacks only the operator's holds, which last for seconds."""
+async def rules(client: Client) -> Rules:
+    """The defaults, for a user who may not read the operator's Deployment."""
     try:
-        ledger = Ledger((await find(client)).rules)
+        return (await find(client)).rules
     except ApiError as error:
         if error.status != HTTPStatus.FORBIDDEN:
             raise
-        ledger = Ledger()
+        return DEFAULT_RULES
+
+
+async def read_ledger(client: Client) -> Ledger:
+    """It lacks only what the operator has promised and not yet recorded."""
+    ledger = Ledger(await rules(client))
     for kind, versions in ledger.versions.items():
         async for page in client.pages(kind.path()):
             for item in page["items"]:

@@ -12,7 +12,8 @@ from gpuslice_crds import charging, names
 from gpuslice_crds.charging import IDLE, Loads
 from gpuslice_crds.node import noun
 from gpuslice_crds.quantity import MIN_MEMORY_MIB
-from gpuslice_operator.placement import matching, room, search
+from gpuslice_operator.placement import allowance, matching, room, search
+from gpuslice_operator.placement.allowance import Allowance
 from gpuslice_operator.placement.demand import Ask, Demand
 from gpuslice_operator.placement.fleet import DeviceView, NodeView
 
@@ -34,6 +35,8 @@ def lacks(demand: Demand, node: NodeView) -> list[str]:
     """Empty if it fits."""
     if fits(demand, node):
         return []
+    if over := over_quota(demand, node):
+        return [f"has room, but the request {over[0].refusal(over[1]).message}"]
     if not matching.selects(demand, node):
         return ["lacks the labels of the allocation's nodeSelector"]
     if obstacle := room.node_obstacle(replace(demand, totals={}), node):
@@ -49,6 +52,14 @@ def lacks(demand: Demand, node: NodeView) -> list[str]:
         found += [f"{who}{each.label} {_device_lacks(ask, each)}" for each in node.devices if not copies[each.uuid]]
     spare = ", ".join(f"{device.label} has {device.free_mib} MiB free" for device in node.devices)
     return found or [room.node_obstacle(demand, node) or f"has room for each slice, but not for all together: {spare}"]
+
+
+def over_quota(demand: Demand, node: NodeView) -> tuple[Allowance, int] | None:
+    """The quota that alone keeps the demand off the node, and what the demand would count against it."""
+    placement = search.fit(replace(demand, allowances=()), node) if demand.allowances else None
+    amounts = allowance.counted(node.devices, charging.charge(placement.grants if placement else ()))
+    exceeded = allowance.exceeded(demand.allowances, amounts)
+    return (exceeded, amounts[exceeded.key]) if exceeded else None
 
 
 def _device_lacks(ask: Ask, device: DeviceView) -> str:
@@ -78,6 +89,10 @@ def smallest_changes(demand: Demand, nodes: Sequence[NodeView], tenants: Callabl
         if closed and fits(demand, replace(node, devices=devices, withdrawn=None, agent_trouble=None)):
             changes.append(Change(1, f"bring node {node.name} back into service ({'; '.join(closed)})"))
             break
+    if over := next(filter(None, (over_quota(demand, node) for node in nodes)), None):
+        quota, asked = over
+        text = f"raise {quota.key} of ResourceQuota {quota.quota} from {quota.limit} to {quota.used + asked}"
+        changes.append(Change(1, text))
     if evictions := list(filter(None, (_eviction(demand, node, tenants(node.name)) for node in nodes))):
         changes.append(min(evictions))
     return sorted(changes)

@@ -1,7 +1,7 @@
 """`gpuslice top`."""
 
 import asyncio
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from http import HTTPStatus
 from itertools import accumulate, pairwise
@@ -10,16 +10,18 @@ from typing import NamedTuple
 from rich.live import Live
 from rich.text import Text
 
-from gpuslice_cli.admin import cards, session
-from gpuslice_cli.admin.cards import Card, Overview, Tenant
+from gpuslice_cli.admin import cards, installed, session
+from gpuslice_cli.admin.cards import Card, Overview, Tenant, Usage
 from gpuslice_cli.admin.commands import Format
 from gpuslice_cli.admin.session import CommandError
 from gpuslice_crds import names
-from gpuslice_crds.allocation import GPUAllocation
-from gpuslice_crds.node import GPUNode
+from gpuslice_crds.base import Json
 from gpuslice_kube import kinds
 from gpuslice_kube.client import ApiError, Client
+from gpuslice_kube.kinds import Kind
 from gpuslice_kube.mirror import Mirror
+from gpuslice_operator.ledger.ledger import Ledger
+from gpuslice_operator.ledger.rules import Rules
 
 _BAR_WIDTH = 30
 _REDRAW_SECONDS = 0.5
@@ -39,19 +41,16 @@ class Query(NamedTuple):
 
 
 async def show(client: Client, query: Query, output: Format) -> None:
-    gpu_nodes = map(GPUNode.model_validate, await client.items(kinds.GPU_NODES))
-    allocations = await client.items(kinds.ALLOCATIONS, await _namespace(client, query))
-    overview = _overview(gpu_nodes, map(GPUAllocation.model_validate, allocations), query)
+    bodies = {kind: await client.items(kind, namespace) for kind, namespace in (await _sources(client, query)).items()}
+    overview = _overview(bodies, query, await installed.rules(client))
     session.emit(overview, output, lambda: render(overview))
 
 
 async def watch(client: Client, query: Query, output: Format) -> None:
     """On a terminal it redraws; anywhere else it prints each new state."""
-    await anext(client.pages(kinds.GPU_NODES.path(), metadata_only=True))  # A mirror would retry a refusal for ever.
-    news = asyncio.Event()
-    nodes = Mirror(kinds.GPU_NODES, "", GPUNode.model_validate, news.set)
-    allocations = Mirror(kinds.ALLOCATIONS, "", GPUAllocation.model_validate, news.set, await _namespace(client, query))
-    watches = asyncio.gather(nodes.run(client), allocations.run(client))
+    news, sources, rules = asyncio.Event(), await _sources(client, query), await installed.rules(client)
+    mirrors: dict[Kind, Mirror[Json]] = {kind: Mirror(kind, "", dict, news.set, sources[kind]) for kind in sources}
+    watches = asyncio.gather(*(mirror.run(client) for mirror in mirrors.values()))
     console, shown = session.console(), None
     screen: AbstractContextManager[Live | None] = nullcontext()
     if output == "text" and console.is_terminal:
@@ -60,9 +59,9 @@ async def watch(client: Client, query: Query, output: Format) -> None:
         with screen as live:
             while await news.wait():
                 news.clear()
-                if not (nodes.listed and allocations.listed):
+                if not all(mirror.listed for mirror in mirrors.values()):
                     continue
-                overview = _overview(nodes.by_uid.values(), allocations.by_uid.values(), query)
+                overview = _overview({kind: mirror.by_uid.values() for kind, mirror in mirrors.items()}, query, rules)
                 if overview != shown and live:
                     live.update(render(overview), refresh=True)
                 elif overview != shown:
@@ -74,22 +73,35 @@ async def watch(client: Client, query: Query, output: Format) -> None:
         await asyncio.gather(watches, return_exceptions=True)
 
 
-async def _namespace(client: Client, query: Query) -> str:
-    """The one to list allocations in, or empty for all."""
-    try:
-        await anext(client.pages(kinds.ALLOCATIONS.path(query.namespace or ""), fields="metadata.name=-"))
-    except ApiError as error:
-        if error.status != HTTPStatus.FORBIDDEN or query.namespace is not None:
-            raise
-        return await _namespace(client, query._replace(namespace=client.namespace))
-    return query.namespace or ""
+async def _sources(client: Client, query: Query) -> dict[Kind, str]:
+    """What to list, and in which namespace. Each is tried here, since a mirror would retry a refusal for ever."""
+
+    async def refusal(kind: Kind, namespace: str) -> ApiError | None:
+        try:
+            await client.items(kind, namespace, fields="metadata.name=-")
+        except ApiError as error:
+            if error.status != HTTPStatus.FORBIDDEN:
+                raise
+            return error
+        return None
+
+    namespace = query.namespace
+    if namespace is None:
+        namespace = client.namespace if await refusal(kinds.ALLOCATIONS, "") else ""
+    if error := await refusal(kinds.GPU_NODES, "") or await refusal(kinds.ALLOCATIONS, namespace):
+        raise error
+    quotas = {} if await refusal(kinds.QUOTAS, namespace) else {kinds.QUOTAS: namespace}
+    return {kinds.GPU_NODES: "", kinds.ALLOCATIONS: namespace, **quotas}
 
 
-def _overview(gpu_nodes: Iterable[GPUNode], allocations: Iterable[GPUAllocation], query: Query) -> Overview:
-    chosen = [each for each in gpu_nodes if query.node in (None, each.metadata.name)]
-    if query.node and not chosen:
+def _overview(bodies: Mapping[Kind, Iterable[Json]], query: Query, rules: Rules) -> Overview:
+    ledger = Ledger(rules)
+    for kind, items in bodies.items():
+        for item in items:
+            ledger.versions[kind].observe(item)
+    if query.node and query.node not in ledger.gpu_nodes:
         raise CommandError(f"--node: there is no GPUNode {query.node}; `kubectl get gpunodes` lists them")
-    return cards.overview(chosen, allocations)
+    return cards.overview(ledger, query.node)
 
 
 def render(overview: Overview) -> Text:
@@ -105,9 +117,23 @@ def render(overview: Overview) -> Text:
         )
         for card in node.cards:
             lines += _card_lines(card, title_width)
+    lines.append(Text("  ").join(Text.assemble((glyph, style), f" {name}") for name, (glyph, style) in _PARTS.items()))
+    if overview.namespaces:
+        lines += [Text(), *_namespace_lines(overview.namespaces)]
     lines += [Text(f"Pending: {each.namespace}/{each.name} {each.message}", "yellow") for each in overview.pending]
-    legend = (Text.assemble((glyph, style), f" {name}") for name, (glyph, style) in _PARTS.items())
-    return Text("\n").join([*lines, Text("  ").join(legend)])
+    return Text("\n").join(lines)
+
+
+def _namespace_lines(usages: tuple[Usage, ...]) -> Iterator[Text]:
+    rows = [("NAMESPACE", "RESOURCE", "HELD", "QUOTA")]
+    rows += [
+        (each.namespace, each.resource, str(each.used), "-" if each.limit is None else str(each.limit))
+        for each in usages
+    ]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        cells = (f"{cell:{align}{width}}" for cell, align, width in zip(row, "<<>>", widths, strict=True))
+        yield Text("  ".join(cells), "bold" if row is rows[0] else "")
 
 
 def _card_lines(card: Card, title_width: int) -> Iterator[Text]:

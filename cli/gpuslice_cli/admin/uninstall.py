@@ -72,7 +72,10 @@ async def run(client: Client, request: Request, output: Format) -> None:
 
 def users(allocations: Iterable[GPUAllocation], live_pods: Iterable[Json], nodes: Collection[str]) -> list[str]:
     """The pods on these nodes that hold a slice, or have been sent there for one."""
-    holders = {uid for each in allocations for uid in (each.pod_uid, *(user.uid for user in each.status.pods))}
+    holders = set()
+    for each in allocations:
+        on_old_slices = (user for old in each.status.vacating or () for user in old.pods)
+        holders |= {each.pod_uid, *(user.uid for user in (*each.status.pods, *on_old_slices))}
     return sorted(
         f"{pod['metadata']['namespace']}/{pod['metadata']['name']} on {pod['spec']['nodeName']}"
         for pod in live_pods

@@ -70,8 +70,9 @@ async def _unsettled(client: Client, namespace: str) -> list[tuple[str, Json]]:
 
 def render(answer: Answer) -> Text:
     title = Text.assemble((f"{answer.kind} {answer.namespace}/{answer.name}", "bold"), f" {answer.summary}")
-    # With the amounts below, the recorded reason would only say the same again.
-    recorded = [answer.recorded] if answer.recorded and not answer.changes else []
+    # Beside the amounts, the recorded reason would only say the same again.
+    is_told_below = answer.changes and all(node.lacks for node in answer.nodes)
+    recorded = [answer.recorded] if answer.recorded and not is_told_below else []
     sections = {
         "Asked": answer.asked,
         "Last reason given": recorded,

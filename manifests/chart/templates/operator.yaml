@@ -69,12 +69,8 @@ spec:
             - --runtime-class={{ $name }}={{ $vendor.runtimeClass }}
             {{- end }}
             {{- end }}
-            {{- with .Values.placement.policy }}
-            - --policy={{ . }}
-            {{- end }}
-            {{- if kindIs "bool" .Values.placement.preemption }}
+            - --policy={{ .Values.placement.policy }}
             - {{ .Values.placement.preemption | ternary "--preemption" "--no-preemption" }}
-            {{- end }}
             - --max-slices-per-device={{ .Values.placement.maxSlicesPerDevice }}
             - --gpushare-unit={{ .Values.formats.gpushareUnit }}
             - --hami-memory-factor={{ .Values.formats.hamiMemoryFactor }}

@@ -106,7 +106,8 @@ class Operator:
             self._watches.register(registry)
             Webhooks(self._ledger, settings.taken_over, settings.runtime_classes).register(registry)
             ours = _kopf_settings(self._webhook_server)
-            await kopf.operator(registry=registry, settings=ours, standalone=True, clusterwide=True)
+            identity: Any = FIELD_MANAGER  # Or kopf looks up the user's name, and a container's user has none.
+            await kopf.operator(registry=registry, settings=ours, identity=identity, standalone=True, clusterwide=True)
             await stop()
 
     async def _stand_by_then_lead(self) -> None:
