@@ -5,7 +5,7 @@ INSTALLED := $(VENV)/.installed
 # Test files run side by side, each on its own sandbox. They mostly wait, so two cores carry three.
 JOBS ?= 3
 
-.PHONY: demo test test-gpu bench-limiter test-install lint unit generate check-generated format constraints clean
+.PHONY: demo test test-gpu bench bench-packing bench-limiter test-install lint unit generate check-generated format constraints clean
 
 demo: $(INSTALLED)
 	@$(BIN)/gpuslice demo
@@ -21,6 +21,13 @@ test-install: $(INSTALLED)
 test-gpu: $(INSTALLED)
 	$(BIN)/pip install --quiet --disable-pip-version-check torch
 	$(BIN)/pytest tests/gpu
+
+# Name measures to run only those: make bench MEASURES="rate decision". TRACE is the folder of the Alibaba trace.
+bench: $(INSTALLED)
+	$(BIN)/python -m tests.benchmarks.scheduling $(MEASURES)
+
+bench-packing: $(INSTALLED)
+	$(BIN)/python -m tests.benchmarks.packing $(TRACE)
 
 bench-limiter: $(INSTALLED)
 	$(BIN)/python -m tests.benchmarks.limiter

@@ -5,9 +5,11 @@ import typer
 from gpuslice_cli import sandbox
 from gpuslice_cli.admin import commands
 from gpuslice_cli.agent import agent
+from gpuslice_cli.drain import drain
 from gpuslice_cli.operator import operator
 from gpuslice_cli.output import explaining
 from gpuslice_cli.sandbox import Kubelet
+from gpuslice_cli.simulate.command import simulate
 
 app = typer.Typer(
     help="Share GPUs between Kubernetes pods by memory and compute.",
@@ -29,7 +31,7 @@ def demo(kubelet: Kubelet = True) -> None:
         run(kubelets=kubelet)
 
 
-for command in (commands.top, commands.why, commands.doctor, commands.uninstall):
+for command in (commands.top, commands.why, commands.doctor, drain, simulate, commands.uninstall):
     app.command()(command)
 app.command()(operator)
 app.command()(agent)

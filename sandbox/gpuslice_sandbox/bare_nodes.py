@@ -20,7 +20,12 @@ from gpuslice_sandbox.fleet import FleetNode
 from gpuslice_sandbox.hardware import Card
 
 _MANAGER = "gpuslice-sandbox"
-_RENEWAL_SECONDS = 20  # The controller manager allows 40.
+_RENEWALS_PER_SECOND = 5
+
+
+def renewal_seconds(bare_nodes: int) -> float:
+    """A large fleet renews less often, or its Leases would be most of what this one machine does."""
+    return max(15, bare_nodes / _RENEWALS_PER_SECOND)
 
 
 async def create(client: Client, node: FleetNode) -> None:
@@ -73,7 +78,7 @@ def _device(card: Card) -> Json:
 async def keep_ready(nodes: list[str]) -> None:
     async with connect(_MANAGER) as client:
         for name in itertools.cycle(nodes):
-            pause = asyncio.create_task(asyncio.sleep(_RENEWAL_SECONDS / len(nodes)))
+            pause = asyncio.create_task(asyncio.sleep(renewal_seconds(len(nodes)) / len(nodes)))
             lease = {
                 "apiVersion": "coordination.k8s.io/v1",
                 "kind": "Lease",

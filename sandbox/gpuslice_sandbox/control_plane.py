@@ -87,7 +87,7 @@ class ControlPlane:
         self._start("etcd", "etcd", options)
         return clients
 
-    def start_controllers(self) -> None:
+    def start_controllers(self, node_grace_seconds: float = 50) -> None:
         login = self.authority.issue("controller-manager", _ADMINISTRATORS)
         options = {
             "kubeconfig": self.kubeconfig("controller-manager", login),
@@ -96,6 +96,7 @@ class ControlPlane:
             "root-ca-file": self.authority.cert,
             "service-account-private-key-file": self._signing_key.key,
             "flex-volume-plugin-dir": self.layout.state / "volume-plugins",
+            "node-monitor-grace-period": f"{node_grace_seconds:.0f}s",
             "kube-api-qps": 200,
             "kube-api-burst": 400,
         }

@@ -79,7 +79,8 @@ async def start(layout: Layout, fleet: Fleet, progress: Progress, options: Optio
         if ours:
             progress("Installing gpuslice; starting its operator, the schedulers and the controllers")
             ours.install()
-        cluster.start_controllers()
+        bare = sum(not (node.kubelet and containerd) for node in nodes)
+        cluster.start_controllers(node_grace_seconds=2.5 * bare_nodes.renewal_seconds(bare))
         progress(f"Starting {len(nodes)} node{'s' * (len(nodes) > 1)}")
         await _start_nodes(client, cluster, nodes, containerd, ours)
         await readiness.nodes_ready(client, nodes)

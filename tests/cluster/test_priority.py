@@ -1,9 +1,11 @@
 """On nodes with no kubelet an evicted pod stays Terminating until the test ends it, which shows each step."""
 
+import json
 import time
 
 from tests.support.cluster import eventually, throughout
-from tests.support.manifests import allocation, container, pod, quota
+from tests.support.commands import as_json, gpuslice
+from tests.support.manifests import allocation, container, deployment, pod, quota
 
 
 def place(cluster, *pods):
@@ -141,3 +143,43 @@ def test_the_scheduler_evicts_for_cpus_only_where_we_would_then_give_devices(clu
     cluster.delete("Pod", "cpus-on-a10")
     cluster.bound("rightly")
     assert not cluster.terminating()
+
+
+def test_a_drained_node_takes_nothing_and_loses_only_its_device_pods(cluster):
+    place(cluster, pod("tenant", on="t4", mem=1000), pod("elsewhere", on="a10", mem=1000))
+    cluster.create(pod("plain", on="t4"))
+    eventually(lambda: node_of(cluster, "plain"))
+
+    assert f"evicted pod {cluster.namespace}/tenant" in gpuslice(cluster, "drain", "t4", "--timeout=0").stdout
+    assert {each["metadata"]["name"] for each in cluster.list("Pod")} - cluster.terminating() == {"elsewhere", "plain"}
+    cluster.create(pod("next", on="t4", mem=1000))
+    cluster.unschedulable("next", "gpuslice.dev/cordon")
+    assert "choose from 0 (GPU-" in gpuslice(cluster, "drain", "t4", "--device=7").stderr
+    gpuslice(cluster, "drain", "t4", "--undo")
+    cluster.bound("next")
+
+
+def test_a_what_if_starts_from_the_live_cluster(cluster, tmp_path):
+    place(cluster, pod("hog", on="a10", mem=20000))
+    (tmp_path / "more.yaml").write_text(json.dumps(deployment(pod("web", on="a10", mem=2000), replicas=3)))
+
+    figures = as_json(cluster, "simulate", "--cluster", f"--filename={tmp_path}/more.yaml")["least-waste"]
+    assert (figures["placed"], figures["refused"]) == (2, 1)
+
+
+def test_a_setting_turns_preemption_off(cluster):
+    operator = cluster.sandbox.part("operator")
+    argv, env = operator.command()
+
+    def restart(*flags):
+        cluster.sandbox.kill("operator")
+        operator.define([*argv, *flags], env)
+        cluster.sandbox.start("operator")
+
+    restart("--no-preemption")
+    place(cluster, pod("low", on="t4", gpu=1))
+    cluster.create(pod("urgent", on="t4", gpu=1, spec=cluster.priority(10)))
+    cluster.unschedulable("urgent")
+    throughout(2, lambda: not cluster.terminating())
+    restart()
+    eventually(lambda: cluster.terminating() == {"low"})

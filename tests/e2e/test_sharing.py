@@ -1,6 +1,7 @@
 """Preemption, drain and failover, with containers that really have to exit."""
 
 from tests.support.cluster import eventually, throughout
+from tests.support.commands import gpuslice
 from tests.support.manifests import allocation, container, deployment, pod
 
 NODES = ["one-16g", "two-24g"]
@@ -81,6 +82,30 @@ def test_a_reservation_that_loses_its_card_takes_its_deployment_along(cluster, f
     cluster.event(old, "has failed, and GPUAllocation kept has moved")
     cluster.allocated("two-24g", 2 * 10240)
     end(cluster, old, new)
+
+
+def test_draining_a_card_evicts_only_its_slices_and_a_reservation_follows(cluster):
+    old, before = serving(cluster, on="two-24g")
+    drained = before["devices"][0]["uuid"]
+    cluster.create(pod("beside", on="two-24g", mem=1000, annotations={"nvidia.com/nouse-gpuuuid": drained}))
+    cluster.create(pod("plain", on="two-24g"))
+    running(cluster, "beside", "plain")
+    command = "drain", "two-24g", f"--device={drained}"
+
+    planned = gpuslice(cluster, *command, "--dry-run").stdout.splitlines()
+    assert planned[1:] == [f"would evict pod {cluster.namespace}/{old}"]
+    assert (cluster.terminating(), cluster.get("GPUNode", "two-24g")["metadata"].get("annotations")) == (set(), None)
+
+    slow = gpuslice(cluster, *command, "--timeout=0")
+    assert (slow.exit_code, f"still there after 0 s: {cluster.namespace}/{old}" in slow.stderr) == (1, True)
+    end(cluster, old, replacement_runs_elsewhere(cluster, old, before))
+    assert gpuslice(cluster, *command).exit_code == 0
+    assert cluster.get("GPUNode", "two-24g")["spec"] == {}
+
+    cluster.create(pod("back", mem=1000, annotations={"nvidia.com/use-gpuuuid": drained}))
+    cluster.unschedulable("back", "is cordoned by an annotation")
+    gpuslice(cluster, *command, "--undo")
+    assert cluster.received("back")["GPUSLICE_DEVICES"] == drained
 
 
 def test_after_a_passing_cordon_a_reservation_returns_to_its_pod(cluster):

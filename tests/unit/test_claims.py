@@ -47,6 +47,36 @@ def test_a_hold_that_no_binding_follows_expires_and_goes_to_the_next():
     assert (world.node_of("abandoned"), world.node_of("next")) == (None, "n1")
 
 
+def test_room_stays_kept_between_a_tenants_end_and_its_release():
+    world = World(n1=[24000])
+
+    def then(*pods, ending=None):
+        world.api.remove(kinds.PODS, ending) if ending else world.create(*pods)
+        world.run_until_quiet()
+
+    then(pod("first", mem=8000))
+    then(pod("large", mem=20000))
+    then(pod("a", mem=8000), pod("b", mem=8000))
+    then(ending="first")
+    then(pod("small", mem=8000))
+    then(ending="a")
+    then(ending="b")
+    assert (world.node_of("large"), world.node_of("small")) == ("n1", None)
+
+
+def test_a_victim_that_has_just_gone_costs_no_second_one():
+    world = World(n1=[8000, 8000])
+    world.create(pod("a", gpu=1), pod("b", gpu=1))
+    world.run_until_quiet()
+    world.create(pod("urgent", gpu=1, spec={"priority": 1}))
+    world.run_until_quiet()
+
+    (victim,) = world.leaving()
+    world.api.remove(kinds.PODS, victim)
+    world.run_until_quiet()
+    assert (world.node_of("urgent"), len(world.api.evicted)) == ("n1", 1)
+
+
 def test_a_newcomer_cannot_take_room_that_a_waiter_fits():
     world = World(n1=[8000])
     world.create(pod("holder", mem=8000), pod("waiter", mem=8000))

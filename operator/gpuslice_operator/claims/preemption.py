@@ -37,8 +37,7 @@ def plan_on(
     if pod is None:
         return None
     demand = need.within_quota(ledger)
-    leaving = {each.key for each in ledger.device_pods_on[node] if each.deleting and not ledger.used_by[each.key]}
-    gone = {need.holder, *ignoring, *leaving}
+    gone = {need.holder, *ignoring, *ledger.departing(node)}
     tenants = [each for each in _evictable(ledger, node, pod) if among is None or each.key in among]
     chosen = victims.choose(tenants, lambda keys: search.fit(demand, ledger.view(node, gone | keys)) is not None)
     if chosen is None:

@@ -18,11 +18,10 @@ def plan_on(ledger: Ledger, need: Need, rank: Rank, node: str, ignoring: Collect
     holdings = ledger.holdings_on(node)
     # A reservation is never expected to end, so waiting for one would only leave the rest of its device idle.
     latecomers = {key for key in holdings if isinstance(key, PodKey) and _came_after(ledger, key, rank)}
-    if not latecomers:
-        return None
-    view = ledger.view(node, {need.holder, *ignoring, *latecomers})
-
     earlier = ledger.earmarks.get(need.holder)
+    if not latecomers and not earlier:
+        return None
+    view = ledger.view(node, {need.holder, *ignoring, *latecomers, *ledger.departing(node)})
     kept = {held.uuid for grant in earlier.grants for held in grant.devices} if earlier else set()
 
     # The devices that are kept already, or else those with the fewest pods to wait for.

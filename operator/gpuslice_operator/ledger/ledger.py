@@ -100,6 +100,11 @@ class Ledger(Store):
                 holdings.pop(holder, None)
         return holdings
 
+    def departing(self, node: str) -> set[Holder]:
+        """The pods whose slices there are about to be released, whether they are Terminating or already gone."""
+        pods = ((key, self.pods.get(key)) for key in self.holdings_on(node) if isinstance(key, PodKey))
+        return {key for key, pod in pods if pod is None or pod.deleting or pod.ended}
+
     def requested_totals(self, node: str, without: Collection[Holder] = ()) -> Counter[str]:
         """What the node's pods, and those that are on their way to it, count against its totals."""
         promised = (self.pods.get(each.holder) for each in self._promises_on(node) if isinstance(each.holder, PodKey))

@@ -46,6 +46,8 @@ def choose(tenants: Sequence[Tenant[K]], fits_without: Callable[[frozenset[K]], 
 def _starts(eligible: list[Tenant[K]], suffices: Callable[[Sequence[Tenant[K]]], bool]) -> Iterator[list[Tenant[K]]]:
     """Sufficient sets to pare down. Paring all alone could end with many small slices where one large would do."""
     yield eligible
+    least_first = sorted(eligible, key=lambda each: harm([each]))
+    yield from islice(filter(suffices, ([each] for each in least_first)), 1)
     by_device: dict[str, list[Tenant[K]]] = {}
     for tenant in eligible:
         for uuid in tenant.loads:

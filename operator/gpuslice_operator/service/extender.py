@@ -8,13 +8,11 @@ from aiohttp import web
 from aiohttp.typedefs import Handler
 
 from gpuslice_crds.base import Json
-from gpuslice_kube import kinds
+from gpuslice_kube import evictions, kinds
 from gpuslice_kube.client import ApiError, Client
 from gpuslice_operator.claims.broker import Broker
 from gpuslice_operator.ledger.keys import PodKey
-from gpuslice_operator.ledger.versions import Ref
 from gpuslice_operator.placement.fleet import Why
-from gpuslice_operator.service import evictions
 
 log = logging.getLogger(__name__)
 
@@ -70,7 +68,7 @@ class Extender:
         self._on_change()
         allowed = [plan.node for plan in plans if not plan.victims]
         ours = {
-            plan.node: [Ref(key.namespace, self._ledger.pods[key].name, key.uid) for key in plan.victims]
+            plan.node: [evictions.Pod(key.namespace, self._ledger.pods[key].name, key.uid) for key in plan.victims]
             for plan in ([] if allowed else plans[:_NODES_NAMED])
             if plan.victims
         }

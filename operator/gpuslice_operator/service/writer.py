@@ -6,7 +6,7 @@ from collections.abc import Awaitable, Callable
 from gpuslice_crds import names
 from gpuslice_crds.allocation import GPUAllocation
 from gpuslice_crds.base import Json
-from gpuslice_kube import kinds
+from gpuslice_kube import evictions, kinds
 from gpuslice_kube.client import ApiError, Client
 from gpuslice_kube.events import Event, Subject
 from gpuslice_kube.kinds import Kind
@@ -15,7 +15,6 @@ from gpuslice_operator.ledger.ledger import Ledger
 from gpuslice_operator.ledger.versions import Ref
 from gpuslice_operator.reconcilers import gates, steps
 from gpuslice_operator.reconcilers.steps import Step
-from gpuslice_operator.service import evictions
 
 log = logging.getLogger(__name__)
 
@@ -79,8 +78,9 @@ class Writer:
                 await self._write(kinds.GPU_NODES, "", node, request)
 
     async def _evict(self, step: steps.Evict) -> None:
-        refused = await evictions.shielded(self._client, step.pods)
-        for pod in () if refused else step.pods:
+        pods = [evictions.Pod(*each) for each in step.pods]
+        refused = await evictions.shielded(self._client, pods)
+        for pod in () if refused else pods:
             if not self._is_still_wanted(step, pod):
                 return
             if not await evictions.evict(self._client, pod):
@@ -97,7 +97,7 @@ class Writer:
             log.info("pod %s/%s may not be evicted now", pod.namespace, pod.name)
             self._ledger.protect(PodKey(pod.namespace, pod.uid))
 
-    def _is_still_wanted(self, step: steps.Evict, pod: Ref) -> bool:
+    def _is_still_wanted(self, step: steps.Evict, pod: evictions.Pod) -> bool:
         """The dry runs take a while, in which room may have appeared or the preemptor gone."""
         if step.preemptor is None:
             return True

@@ -2,17 +2,23 @@
 
 from collections.abc import Mapping, Sequence
 from http import HTTPStatus
+from typing import NamedTuple
 
 from gpuslice_crds.base import Json
 from gpuslice_kube import kinds
 from gpuslice_kube.client import ApiError, Client
 from gpuslice_kube.kinds import Kind
-from gpuslice_operator.ledger.versions import Ref
 
 _BUDGETS = Kind("policy", "v1", "poddisruptionbudgets")
 
 
-async def evict(client: Client, pod: Ref, *, dry_run: bool = False) -> bool:
+class Pod(NamedTuple):
+    namespace: str
+    name: str
+    uid: str
+
+
+async def evict(client: Client, pod: Pod, *, dry_run: bool = False) -> bool:
     """Returns whether it was allowed. A pod that is gone already counts as evicted."""
     options: Json = {"preconditions": {"uid": pod.uid}} | ({"dryRun": ["All"]} if dry_run else {})
     body = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod.name}, "deleteOptions": options}
@@ -25,7 +31,7 @@ async def evict(client: Client, pod: Ref, *, dry_run: bool = False) -> bool:
     return True
 
 
-async def shielded(client: Client, pods: Sequence[Ref]) -> list[Ref]:
+async def shielded(client: Client, pods: Sequence[Pod]) -> list[Pod]:
     """Those that stand in the way of evicting them all."""
     refused = [pod for pod in pods if not await evict(client, pod, dry_run=True)]
     if refused or len(pods) == 1:

@@ -1,0 +1,120 @@
+"""Cordons by an annotation, which GitOps leaves alone, and then empties the devices."""
+
+import asyncio
+import time
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from gpuslice_cli.admin.session import CommandError
+from gpuslice_crds import names, pods
+from gpuslice_crds.allocation import AllocationStatus, GPUAllocation, OldSlice
+from gpuslice_crds.base import READY, find_condition
+from gpuslice_crds.node import GPUNode
+from gpuslice_kube import evictions, kinds
+from gpuslice_kube.client import Client
+from gpuslice_kube.evictions import Pod
+from gpuslice_operator.ledger.records import listed_devices
+
+_POLL_SECONDS = 1.0
+
+
+@dataclass(frozen=True)
+class Request:
+    node: str
+    devices: tuple[str, ...]
+    dry_run: bool
+    undo: bool
+    timeout: int
+
+
+async def run(client: Client, request: Request) -> None:
+    body = await client.get(kinds.GPU_NODES.path(name=request.node))
+    if body is None:
+        raise CommandError(f"there is no GPUNode {request.node}; see: kubectl get gpunodes")
+    gpu_node = GPUNode.model_validate(body)
+    uuids = {_uuid(gpu_node, text) for text in request.devices}
+    what = f"{', '.join(sorted(uuids))} of node {request.node}" if uuids else f"node {request.node}"
+    if not request.dry_run:
+        annotation = _cordon(gpu_node, uuids, request.undo)
+        await client.patch(
+            kinds.GPU_NODES.path(name=request.node), {"metadata": {"annotations": {names.CORDON: annotation}}}
+        )
+    verb = "uncordon" if request.undo else "cordon"
+    print(f"would {verb} {what}" if request.dry_run else f"{verb}ed {what}")
+    if request.undo:
+        return
+    if request.dry_run:
+        for pod in await _tenants(client, request.node, uuids):
+            allowed = await evictions.evict(client, pod, dry_run=True)
+            print(
+                f"would evict pod {pod.namespace}/{pod.name}" + ("" if allowed else ", which is not allowed just now")
+            )
+        return
+    await _empty(client, request, uuids)
+    print(f"drained {what}; to use it again, run the same command with --undo")
+
+
+async def _empty(client: Client, request: Request, uuids: Collection[str]) -> None:
+    deadline = time.monotonic() + request.timeout
+    evicted, refused = set[Pod](), set[Pod]()
+    # Or a replacement could be given the very slice that its predecessor has just left.
+    while not await _is_closed(client, request.node, uuids):
+        if time.monotonic() > deadline + 10:
+            raise CommandError("the operator has not taken up the cordon, so nothing was evicted; run: gpuslice doctor")
+        await asyncio.sleep(_POLL_SECONDS / 5)
+    while tenants := await _tenants(client, request.node, uuids):
+        for pod in sorted(set(tenants) - evicted):
+            if await evictions.evict(client, pod):
+                evicted.add(pod)
+                print(f"evicted pod {pod.namespace}/{pod.name}", flush=True)
+            elif pod not in refused:
+                refused.add(pod)
+                print(
+                    f"pod {pod.namespace}/{pod.name} may not be evicted yet, say for its disruption budget", flush=True
+                )
+        if time.monotonic() > deadline:
+            left = ", ".join(f"{pod.namespace}/{pod.name}" for pod in tenants)
+            raise CommandError(
+                f"still there after {request.timeout} s: {left}. The cordon stays; run it again to go on"
+            )
+        await asyncio.sleep(_POLL_SECONDS)
+
+
+def _uuid(gpu_node: GPUNode, text: str) -> str:
+    for device in gpu_node.status.devices:
+        if text.strip().lower() in (device.uuid.lower(), str(device.index)):
+            return device.uuid
+    known = ", ".join(f"{device.index} ({device.uuid})" for device in gpu_node.status.devices)
+    raise CommandError(f"--device: node {gpu_node.metadata.name} has no device {text!r}; choose from {known}")
+
+
+def _cordon(gpu_node: GPUNode, uuids: set[str], undo: bool) -> str | None:
+    """The annotation's new value."""
+    listed, chosen = listed_devices(gpu_node.metadata.annotations.get(names.CORDON, "")), {e.lower() for e in uuids}
+    if not uuids or (names.ALL_DEVICES in listed and not undo):
+        return None if undo else names.ALL_DEVICES
+    spelled = {device.uuid.lower(): device.uuid for device in gpu_node.status.devices}
+    before = set(spelled) if names.ALL_DEVICES in listed else set(listed)
+    return ",".join(sorted(spelled.get(each, each) for each in (before - chosen if undo else before | chosen))) or None
+
+
+async def _is_closed(client: Client, node: str, uuids: Collection[str]) -> bool:
+    status = GPUNode.model_validate(await client.get(kinds.GPU_NODES.path(name=node))).status
+    ready = find_condition(status.conditions, READY)
+    labels = [device.label for device in status.devices if device.uuid in uuids]
+    return ready is not None and (
+        not ready.holds or (bool(labels) and all(f"{each} is " in ready.message for each in labels))
+    )
+
+
+async def _tenants(client: Client, node: str, uuids: Collection[str]) -> list[Pod]:
+    """The pods with a slice there. For a whole node, also those that wait on it for one."""
+    here = [pod for pod in await client.items(kinds.PODS, fields=f"spec.nodeName={node}") if not pods.has_ended(pod)]
+    holders: set[str | None] = set()
+    for allocation in map(GPUAllocation.model_validate, await client.items(kinds.ALLOCATIONS)):
+        places: list[AllocationStatus | OldSlice] = [allocation.status, *(allocation.status.vacating or ())]
+        for place in places:
+            if not uuids or any(held.uuid in uuids for held in place.devices):
+                holders.update([allocation.pod_uid, *(user.uid for user in place.pods)])
+    identities = (pod["metadata"] for pod in here)
+    return sorted(Pod(each["namespace"], each["name"], each["uid"]) for each in identities if each["uid"] in holders)

@@ -1,0 +1,1 @@
+"""`gpuslice simulate`: reading its inputs, running the replays and showing the results."""

@@ -1,0 +1,175 @@
+"""Turns a trace, a fleet file, manifests or a live cluster into nodes and pods to replay."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from statistics import fmean
+
+import yaml
+from pydantic import ValidationError
+
+from gpuslice_cli.simulate.tables import InputError, Row, rows
+from gpuslice_crds import pods, quantity
+from gpuslice_crds.allocation import AllocationSpec, Sharing
+from gpuslice_crds.ascend import chip_of
+from gpuslice_crds.base import Json
+from gpuslice_crds.names import SLOTS_PER_HANDLE
+from gpuslice_crds.node import DEFAULT_MAX_SLICES
+from gpuslice_operator.claims.pods import own_asks
+from gpuslice_operator.dialects import pod as dialects
+from gpuslice_operator.dialects.request import BadRequest, Options
+from gpuslice_operator.ledger.ledger import Ledger
+from gpuslice_operator.placement.demand import Ask, Demand
+from gpuslice_operator.placement.fleet import DeviceView, Host, NodeView
+from gpuslice_operator.simulation.experiments import Pod
+from gpuslice_operator.simulation.world import Start
+from gpuslice_sandbox.fleet import Fleet, FleetDevice
+
+_TRACE_CARD_MIB = 10_000
+"""A trace gives shares and no sizes. On cards of this size every thousandth is a whole number of MiB."""
+_FLEET_HOST = Host(96_000, 512 * 1024)
+"""What the sandbox gives a node that has no kubelet."""
+_MOST = 10**10
+_MOST_REPLICAS = 100_000
+
+
+def nodes_from_csv(path: Path) -> Start:
+    nodes: dict[str, NodeView] = {}
+    for row in rows(path, ["cpu_milli", "memory_mib", "gpu"]):
+        name = row.text("sn") or row.text("name") or f"row-{row.number}"
+        if name in nodes:
+            raise row.error("sn", f"there is already a node {name}; give each its own name")
+        size = row.integer("gpu_memory_mib", 1, quantity.MAX_MEMORY_MIB, _TRACE_CARD_MIB)
+        indexes = range(row.integer("gpu", 0, quantity.MAX_COUNT))
+        cards = tuple(
+            DeviceView(f"{name}/{index}", index, "nvidia", row.text("model"), size, size) for index in indexes
+        )
+        nodes[name] = NodeView(name, cards, host=_host(row))
+    return _start(list(nodes.values()), str(path))
+
+
+def nodes_from_fleet(fleet: Fleet, source: str) -> Start:
+    def card(node: str, index: int, device: FleetDevice) -> DeviceView:
+        size, chip = device.memory_mib - device.reserved_mib, chip_of(device.model)
+        size = min(size, chip.allocatable_mib) if chip else size
+        most = SLOTS_PER_HANDLE if chip else DEFAULT_MAX_SLICES
+        closed = "has a fault" if set(device.faults) - {"no-numa"} or not size else None
+        return DeviceView(
+            f"{node}/{index}", index, device.vendor, device.model, size, size, device.unmanaged_mib, most, closed
+        )
+
+    nodes = []
+    for node in filter(lambda each: each.managed, fleet.each_node()):
+        devices = (device for device in node.devices for _ in range(device.count))
+        cards = tuple(card(node.name, *each) for each in enumerate(devices))
+        nodes.append(
+            NodeView(node.name, cards, {"kubernetes.io/hostname": node.name} | node.all_labels, host=_FLEET_HOST)
+        )
+    return _start(nodes, source)
+
+
+def nodes_from_cluster(ledger: Ledger) -> Start:
+    names = sorted(ledger.our_nodes())
+    live = (Demand(own_asks(ledger, pod), host=pod.host) for pod in ledger.pods.values() if pod.wants_devices)
+    start = _start([ledger.view(name) for name in names], "the cluster")
+    return Start(start.nodes, {name: ledger.requested_host(name) for name in names}, tuple(live))
+
+
+def pods_from_csv(path: Path, start: Start) -> list[Pod]:
+    sizes, found = sorted(set(_sizes(start))), []
+    mean = fmean(_sizes(start))
+    for row in rows(path, ["cpu_milli", "memory_mib", "num_gpu"]):
+        asks = (Ask(spec, "main"),) if (spec := _spec(row, sizes)) else ()
+        found.append(_pod(row.text("name") or f"row-{row.number}", Demand(asks, host=_host(row)), mean))
+    return _with_requests(found, path)
+
+
+def pods_from_manifests(path: Path, start: Start, options: Options) -> list[Pod]:
+    try:
+        documents = [each for each in yaml.safe_load_all(path.read_bytes()) if isinstance(each, dict)]
+        objects = [item for each in documents for item in each.get("items") or [each]]
+        mean = fmean(_sizes(start))
+        return _with_requests(
+            [_pod(*each, mean) for body in objects for each in _demands(body, objects, options)], path
+        )
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from error
+    except (yaml.YAMLError, BadRequest, ValidationError) as error:
+        raise InputError(f"{path}: {error}") from error
+    except (ValueError, TypeError, AttributeError, KeyError) as error:
+        raise InputError(f"{path} is not a manifest that kubectl would accept ({error!r})") from error
+
+
+def _demands(body: Json, objects: Sequence[Json], options: Options) -> Iterator[tuple[str, Demand]]:
+    spec, name = body.get("spec") or {}, f"{body.get('kind', '').lower()}/{body['metadata']['name']}"
+    if body["kind"] == "GPUAllocation":
+        if (declared := AllocationSpec.model_validate(spec)).sharing is not Sharing.PER_POD:
+            yield name, Demand((Ask(declared),))
+        return
+    pod = body if body["kind"] == "Pod" else spec.get("template")
+    if pod is None:
+        return
+    request = dialects.read(pod, f"{name}: " + "spec.template." * (pod is not body), options).request
+    asks = request.asks if request else ()
+    if request and request.allocation:
+        named = [
+            each
+            for each in objects
+            if (each["kind"], each["metadata"]["name"]) == ("GPUAllocation", request.allocation)
+        ]
+        if not named:
+            raise BadRequest(name, f"it names GPUAllocation {request.allocation}; put that in the same file")
+        shape = AllocationSpec.model_validate(named[0].get("spec") or {})
+        asks = tuple(Ask(shape, *each) for each in request.receivers.items() if shape.sharing is Sharing.PER_POD)
+    selector = pod["spec"].get("nodeSelector") or {}
+    asks = tuple(replace(ask, spec=ask.spec.changed(node_selector=ask.spec.node_selector | selector)) for ask in asks)
+    host = Host(pods.peak_amount(pod, "cpu", 1000), pods.peak_amount(pod, "memory") // quantity.MIB)
+    replicas = spec.get("replicas", spec.get("parallelism", 1))
+    if not 0 <= replicas <= _MOST_REPLICAS:
+        raise BadRequest(name, f"it has {replicas} replicas; write 0 to {_MOST_REPLICAS}")
+    for number in range(replicas):
+        yield name + f"-{number}" * (replicas > 1), Demand(asks, bool(request and request.colocate), host=host)
+
+
+def _spec(row: Row, sizes: Sequence[int]) -> AllocationSpec | None:
+    count = row.integer("num_gpu", 0, quantity.MAX_COUNT)
+    if count == 0:
+        return None
+    models = tuple(filter(None, (model.strip() for model in re.split("[|,;]", row.text("gpu_spec")))))
+    spec = AllocationSpec.model_construct(
+        count=count, models=models, model_match="Exact" if sizes[0] == _TRACE_CARD_MIB else None
+    )
+    if row.text("gpu_memory_mib"):
+        return spec.changed(memory=f"{row.integer('gpu_memory_mib', 1, quantity.MAX_MEMORY_MIB)}Mi")
+    share = row.integer("gpu_milli", 1, 1000, None if "gpu_milli" in row.cells else 1000)
+    if share % 10 and min(sizes) == max(sizes):
+        return spec.changed(memory=f"{max(1, sizes[0] * share // 1000)}Mi")
+    return spec.changed(memory_percent=-(-share // 10))
+
+
+def _pod(name: str, demand: Demand, mean_mib: float) -> Pod:
+    each = (
+        (ask.fixed_mib or mean_mib * (ask.spec.memory_percent or 100) / 100) * ask.spec.count for ask in demand.asks
+    )
+    return Pod(name, demand, sum(each))
+
+
+def _host(row: Row) -> Host:
+    return Host(row.integer("cpu_milli", 0, _MOST), row.integer("memory_mib", 0, _MOST))
+
+
+def _sizes(start: Start) -> list[int]:
+    return [device.allocatable_mib for node in start.nodes for device in node.devices]
+
+
+def _start(nodes: list[NodeView], source: str) -> Start:
+    if not any(device.capacity_mib for node in nodes for device in node.devices):
+        raise InputError(f"{source} has no node with a device; add one")
+    return Start(tuple(nodes), {})
+
+
+def _with_requests(found: list[Pod], path: Path) -> list[Pod]:
+    if not any(pod.demand.asks for pod in found):
+        raise InputError(f"{path} has no pod that asks for a device; add one")
+    return found

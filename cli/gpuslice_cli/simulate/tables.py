@@ -1,0 +1,94 @@
+"""Reads CSV as people save it, and names the row and column of what it cannot read."""
+
+import codecs
+import csv
+import io
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from decimal import Decimal
+from pathlib import Path
+
+_DELIMITERS = ",;\t|"
+_TITLE_ROWS = 20
+_PLAIN = re.compile(r"\+?\d{1,15}([.,]\d{1,15})?([eE]\+?\d{1,2})?", re.A)
+_GROUPED = re.compile(
+    r"\d{1,3}(?P<mark>[,. '\xa0\u202f\u2019])\d{3}((?P=mark)\d{3})*(?P<zeros>(?!(?P=mark))[.,]0+)?", re.A
+)
+
+
+class InputError(Exception):
+    """Says where, what is wrong, and what to write."""
+
+
+@dataclass(frozen=True)
+class Row:
+    path: Path
+    number: int
+    cells: Mapping[str, str]
+
+    def text(self, column: str) -> str:
+        return self.cells.get(column, "")
+
+    def integer(self, column: str, low: int, high: int, default: int | None = None) -> int:
+        text = self.text(column)
+        if not text and default is not None:
+            return default
+        value = _number(text)
+        if value is None or value != value.to_integral_value() or not low <= value <= high:
+            raise self.error(column, f"{text[:40]!r} is not a whole number from {low} to {high}; write plain digits")
+        return int(value)
+
+    def error(self, column: str, problem: str) -> InputError:
+        return InputError(f"{self.path}, row {self.number}, column {column}: {problem}")
+
+
+def rows(path: Path, required: Sequence[str]) -> Iterator[Row]:
+    text = _decoded(path)
+    for delimiter in _DELIMITERS:
+        try:
+            table = list(csv.reader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True))
+        except csv.Error:
+            continue
+        for at, cells in enumerate(table[:_TITLE_ROWS]):
+            header = [_column_name(cell) for cell in cells]
+            if set(required) <= set(header):
+                return _below(path, header, table, at)
+    raise InputError(f"{path} has no header row with the columns {', '.join(required)}; add one, and save it as CSV")
+
+
+def _below(path: Path, header: list[str], table: list[list[str]], at: int) -> Iterator[Row]:
+    if twice := next((name for name in header if name and header.count(name) > 1), None):
+        raise InputError(f"{path}, row {at + 1}, column {twice}: it appears twice; remove one")
+    for number, written in enumerate(table[at + 1 :], at + 2):
+        cells = [cell.strip() for cell in written]
+        is_comment = cells and cells[0].startswith("#") and not any(cells[1:])
+        if not any(cells) or is_comment or list(map(_column_name, cells)) == header:
+            continue
+        if any(cells[len(header) :]):
+            problem = "it has more values than the header has columns; put quotes round a value with a comma in it"
+            raise InputError(f"{path}, row {number}: {problem}")
+        yield Row(path, number, dict(zip(header, cells, strict=False)))
+
+
+def _decoded(path: Path) -> str:
+    try:
+        content = path.read_bytes()
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}") from error
+    is_wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        return content.decode("utf-16" if is_wide else "utf-8-sig").rstrip("\x1a")
+    except UnicodeDecodeError:
+        return content.decode("cp1252", errors="replace")  # What Excel writes in western locales.
+
+
+def _column_name(cell: str) -> str:
+    return re.sub(r"[\s_-]+", "_", cell.strip().lower())
+
+
+def _number(text: str) -> Decimal | None:
+    """These columns hold whole numbers, so three digits after one mark are thousands: 12,000 and 12.000 alike."""
+    if grouped := _GROUPED.fullmatch(text):
+        return Decimal(text.removesuffix(grouped["zeros"] or "").replace(grouped["mark"], ""))
+    return Decimal(text.replace(",", ".")) if _PLAIN.fullmatch(text) else None

@@ -1,0 +1,182 @@
+"""Scheduling speed and footprint, on sandboxes. Sides alternate within one run, and each figure is a median."""
+
+import argparse
+import re
+import tempfile
+import time
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from statistics import median
+
+from gpuslice_kube import kinds
+from gpuslice_sandbox import shell
+from gpuslice_sandbox.fleet import Fleet
+from gpuslice_sandbox.sandbox import Sandbox
+from tests.benchmarks.scheduling import decisions
+from tests.benchmarks.scheduling.load import BOUND, RUNNING, SCHEDULED, Load, cpu_seconds, memory_mib, pods
+from tests.support.cluster import eventually
+from tests.support.commands import metric
+
+CARDS = [{"model": "NVIDIA A100-SXM4-80GB", "memoryMiB": 81920, "count": 8}]
+PARTS = ("operator", "scheduler", "default-scheduler", "apiserver", "etcd", "controller-manager")
+IDLE_SECONDS = 20
+
+
+def report(title, **sides):
+    figures = (f"{side} {median(each):.3g} ({min(each):.3g} to {max(each):.3g})" for side, each in sides.items())
+    print(f"{title}: {'; '.join(figures)}", flush=True)
+
+
+def alternate(title, runs, **sides):
+    """Reports each side, and its ratio to the first within each round."""
+    results = {side: [] for side in sides}
+    for run in range(runs):
+        for side in list(sides)[:: -1 if run % 2 else 1]:
+            results[side].append(sides[side]())
+    (first, base), *others = results.items()
+    ratios = {f"{side}/{first}": [a / b for a, b in zip(each, base, strict=True)] for side, each in others}
+    report(title, **results, **ratios)
+    return results
+
+
+@contextmanager
+def running(nodes):
+    with tempfile.TemporaryDirectory(prefix="gpuslice-bench-") as folder:
+        sandbox = Sandbox(Path(folder))
+        sandbox.up(Fleet.model_validate({"nodes": nodes}), lambda message: None)
+        try:
+            yield sandbox
+        finally:
+            sandbox.down()
+
+
+def bulk(options):
+    return running([{"name": "bulk", "kubelet": False, "replicas": options.nodes, "devices": CARDS}])
+
+
+def rate(sandbox, options, until=BOUND, **shape):
+    load, before = Load(sandbox.layout), {part: cpu_seconds(sandbox, part) for part in PARTS}
+    seconds = load.time("burst", pods(options.pods, **shape), until)
+    if options.verbose:
+        spent = {part: round(1000 * (cpu_seconds(sandbox, part) - before[part]) / options.pods, 1) for part in PARTS}
+        print(
+            f"  {options.pods / seconds:.0f} pods/s for {shape or 'slices'}; processor ms per pod: {spent}", flush=True
+        )
+    load.clear("burst")
+    return options.pods / seconds
+
+
+def writes(sandbox):
+    """All that the API server has been asked to write to our kinds, Nodes, Pods and Events."""
+    text = shell.run(*sandbox.layout.kubectl, "get", "--raw=/metrics")
+    ours = r'resource="(gpunodes|gpuallocations|nodes|pods|events|secrets|\w+webhookconfigurations)"'
+    counted = (
+        line for line in text.splitlines() if line.startswith("apiserver_request_total") and re.search(ours, line)
+    )
+    return sum(float(line.split()[-1]) for line in counted if re.search('verb="(POST|PUT|PATCH|APPLY|DELETE)"', line))
+
+
+def idle_writes(sandbox, title):
+    time.sleep(IDLE_SECONDS / 2)
+    before = writes(sandbox)
+    time.sleep(IDLE_SECONDS)
+    report(f"API writes in {IDLE_SECONDS} idle seconds, {title}", writes=[writes(sandbox) - before])
+
+
+def measure_rate(options):
+    with ExitStack() as stack:
+        sandbox = Sandbox(options.dir) if options.dir else stack.enter_context(bulk(options))
+        sides = {
+            "stock": lambda: rate(sandbox, options, SCHEDULED, device=False),
+            "gpuslice": lambda: rate(sandbox, options),
+        }
+        if name := options.scheduler:
+            theirs = {"schedulerName": name, "labels": {"gpuslice.dev/managed": "false"}}
+            sides[name] = lambda: rate(sandbox, options, SCHEDULED, **theirs)
+        alternate(f"Pods per second, {options.nodes} nodes", options.runs, **sides)
+
+
+def measure_crowd(options):
+    """A second cluster is crowded in three ways, one after the other, and each time alternated with the empty one."""
+    with bulk(options) as empty, bulk(options) as crowded:
+        load = Load(crowded.layout)
+
+        def compare(title):
+            sides = {"empty": lambda: rate(empty, options), "crowded": lambda: rate(crowded, options)}
+            alternate(f"Pods per second with {title}", options.runs, **sides)
+
+        if "held" in options.crowds:
+            load.time("held", pods(5 * options.pods), BOUND)
+            compare(f"{5 * options.pods} slices held")
+            idle_writes(crowded, "with those slices")
+            starts = [restart(crowded) for _ in range(options.runs)]
+            report("Operator with them", seconds_to_serve=[each[0] for each in starts], peak_mib=[e[1] for e in starts])
+            load.clear("held") if options.crowds[1:] else None
+        if "waiting" in options.crowds:
+            load.time("waiting", pods(options.pods, sizes=[(90000 + n, 0) for n in range(options.pods)]), None)
+            eventually(lambda: metric(crowded, "operator", "gpuslice_waiting_requests") == options.pods, 600)
+            compare(f"{options.pods} pods waiting, each of another size")
+            listing = shell.run(*crowded.layout.kubectl, "get", "pods", "-n", "waiting", "-ojson")
+            report("Of those, woken in vain", pods=[listing.count('"gpuslice.dev/woken"')])
+            load.clear("waiting")
+        if "unrelated" in options.crowds:
+            before = restart(crowded)[1]
+            load.time("unrelated", pods(5 * options.pods, device=False), SCHEDULED)
+            compare(f"{5 * options.pods} unrelated pods")
+            report("Operator's peak MiB", without_them=[before], with_them=[restart(crowded)[1]])
+
+
+def restart(sandbox):
+    sandbox.kill("operator")
+    started = time.monotonic()
+    sandbox.start("operator")
+    eventually(lambda: metric(sandbox, "operator", "gpuslice_operator_leader"))
+    seconds = time.monotonic() - started
+    time.sleep(5)
+    return seconds, memory_mib(sandbox, "operator", "VmHWM")
+
+
+def measure_node(options):
+    with running([{"name": "n1", "devices": CARDS}]) as sandbox:
+        load, small = Load(sandbox.layout), [(8000, 10)]
+
+        def start(device):
+            seconds = load.time("burst", pods(40, device), RUNNING)
+            load.clear("burst", force=False)
+            return seconds
+
+        start(True)  # The first containers also pay for unpacking the image.
+        alternate("Seconds until 40 pods run", options.runs, plain=lambda: start(False), slices=lambda: start(True))
+        load.time("held", pods(80, sizes=small), RUNNING)
+        assert load.count(kinds.ALLOCATIONS, "held", BOUND[1]) == 80
+        idle_writes(sandbox, "with 80 running slices")
+        shares = []
+        for _ in range(options.runs):
+            before = cpu_seconds(sandbox, "agent/n1")
+            time.sleep(10)
+            shares.append(10 * (cpu_seconds(sandbox, "agent/n1") - before))
+        report("Agent with them", percent_of_a_core=shares, mib=[memory_mib(sandbox, "agent/n1")])
+
+
+MEASURES = {
+    "decision": lambda options: decisions.measure(report, options.runs),
+    "rate": measure_rate,
+    "node": measure_node,
+    "crowd": measure_crowd,
+}
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("measures", nargs="*", help=f"any of {', '.join(MEASURES)}; all by default")
+    parser.add_argument("--runs", type=int, default=5)
+    parser.add_argument("--nodes", type=int, default=1000)
+    parser.add_argument("--pods", type=int, default=2000)
+    parser.add_argument("--crowds", nargs="+", default=["held", "waiting", "unrelated"])
+    parser.add_argument("--dir", type=Path, help="for rate: a sandbox that is already up")
+    parser.add_argument("--scheduler", help="for rate: also send device pods, opted out of gpuslice, to this scheduler")
+    parser.add_argument("--verbose", action="store_true", help="print each burst, with where the time went")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.measures) - MEASURES.keys():
+        parser.error(f"there is no measure {min(unknown)}; choose from {', '.join(MEASURES)}")
+    for measure in arguments.measures or MEASURES:
+        MEASURES[measure](arguments)

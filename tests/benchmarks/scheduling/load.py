@@ -1,0 +1,123 @@
+"""Puts pods on a sandbox, and times them."""
+
+import asyncio
+import itertools
+import os
+import time
+from pathlib import Path
+
+from gpuslice_kube import kinds
+from gpuslice_kube.client import connect
+from tests.support.manifests import container, pod
+
+LONGEST_SECONDS = 1200
+_AT_ONCE = 16
+_SIZES = [(2048, 0), (4096, 10), (8192, 10), (10240, 20), (20480, 20)]
+_batches = itertools.count()
+
+
+def pods(count, device=True, sizes=_SIZES, labels=None, **spec):
+    """The same pods on every side, but for the device request."""
+    batch = f"b{os.getpid()}-{next(_batches)}"
+    for number, (mem, cores) in zip(range(count), itertools.cycle(sizes)):
+        main = container(**({"gpu": 1, "mem": mem, "cores": cores} if device else {}))
+        main["resources"]["requests"] = {"cpu": "10m", "memory": "16Mi"}
+        yield pod(f"{batch}-{number}", main, labels=labels, spec=spec)
+
+
+SCHEDULED = kinds.PODS, "spec.nodeName!="
+RUNNING = kinds.PODS, "status.phase=Running"
+BOUND = kinds.ALLOCATIONS, "status.phase=Bound"
+
+
+class Load:
+    def __init__(self, layout):
+        self._layout = layout
+
+    def time(self, namespace, bodies, until):
+        """Seconds from the first creation until as many objects match `until`; with None, until all are created."""
+        return self._run(lambda client: _timed(client, namespace, list(bodies), until))
+
+    def clear(self, namespace, force=True):
+        self._run(lambda client: _clear(client, namespace, force))
+
+    def count(self, kind, namespace, fields=""):
+        async def count(client):
+            pages = client.pages(kind.path(namespace), fields=fields, metadata_only=True)
+            return sum([len(page["items"]) async for page in pages])
+
+        return self._run(count)
+
+    def _run(self, work):
+        async def run():
+            async with connect("gpuslice-benchmark", self._layout.kubeconfig) as client:
+                return await asyncio.wait_for(work(client), LONGEST_SECONDS)
+
+        return asyncio.run(run())
+
+
+async def _timed(client, namespace, bodies, until):
+    if not await client.get(kinds.NAMESPACES.path(name=namespace)):
+        await client.create(kinds.NAMESPACES.path(), {"metadata": {"name": namespace}})
+    while not await client.get(kinds.SERVICE_ACCOUNTS.path(namespace, "default")):
+        await asyncio.sleep(0.1)
+
+    async def arrivals(kind, fields, version):
+        seen = set()
+        while len(seen) < len(bodies):
+            async for event in client.watch(kind.path(namespace), fields=fields, since=version):
+                version = event["object"]["metadata"]["resourceVersion"]
+                if event["type"] == "ADDED":
+                    seen.add(event["object"]["metadata"]["uid"])
+                if len(seen) == len(bodies):
+                    break
+
+    waits = []
+    if until:
+        page = await anext(client.pages(until[0].path(namespace), metadata_only=True))
+        waits.append(arrivals(*until, page["metadata"]["resourceVersion"]))
+    started = time.monotonic()
+    await asyncio.gather(*waits, _each(bodies, lambda body: client.create(kinds.PODS.path(namespace), body)))
+    return time.monotonic() - started
+
+
+async def _clear(client, namespace, force):
+    path = kinds.PODS.path(namespace)
+    found = [item["metadata"] async for page in client.pages(path, metadata_only=True) for item in page["items"]]
+    grace = {"gracePeriodSeconds": 0} if force else {}
+    await _each(found, lambda each: client._call("DELETE", f"{path}/{each['name']}", grace))
+    for kind in (kinds.PODS, kinds.ALLOCATIONS):
+        while (await client._call("GET", kind.path(namespace), None, {"limit": "1"}))["items"]:
+            await asyncio.sleep(0.5)
+    await asyncio.sleep(2)  # For the last writes to the GPUNodes.
+
+
+async def _each(items, call):
+    queue = iter(items)
+
+    async def worker():
+        for item in queue:
+            await call(item)
+
+    await asyncio.gather(*(worker() for _ in range(_AT_ONCE)))
+
+
+def _processes(sandbox, part):
+    """The part's process, and those that it was started through."""
+    leader = sandbox.part(part).pid
+    for entry in Path("/proc").glob("[0-9]*"):
+        try:
+            fields = (entry / "stat").read_text().rpartition(")")[2].split()
+        except OSError:
+            continue
+        if int(fields[2]) == leader:
+            yield entry, fields
+
+
+def cpu_seconds(sandbox, part):
+    return sum(int(fields[11]) + int(fields[12]) for _, fields in _processes(sandbox, part)) / os.sysconf("SC_CLK_TCK")
+
+
+def memory_mib(sandbox, part, field="VmRSS"):
+    lines = (line for entry, _ in _processes(sandbox, part) for line in (entry / "status").read_text().splitlines())
+    return max(int(line.split()[1]) for line in lines if line.startswith(field)) / 1024

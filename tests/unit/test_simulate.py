@@ -1,0 +1,90 @@
+import json
+
+import pytest
+import yaml
+from typer.testing import CliRunner
+
+from gpuslice_cli.main import app
+from gpuslice_cli.simulate import inputs
+from gpuslice_cli.simulate.tables import InputError
+from tests.support.manifests import allocation, deployment, pod
+
+NODES = "sn,cpu_milli,memory_mib,gpu,model\n" + "".join(f"n{n},64000,262144,4,T4\n" for n in range(12))
+PODS = """name,cpu_milli,memory_mib,num_gpu,gpu_milli,gpu_spec
+whole,12000,16384,1,1000,
+most,4000,8192,1,700,T4|V100
+some,2000,4096,1,300,
+pair,8000,8192,2,1000,
+plain,1000,1024,0,0,
+"""
+
+
+@pytest.fixture
+def write(tmp_path):
+    def write(name, content):
+        (tmp_path / name).write_bytes(content.encode() if isinstance(content, str) else content)
+        return tmp_path / name
+
+    return write
+
+
+def simulate(*arguments):
+    return CliRunner().invoke(app, ["simulate", *map(str, arguments)], catch_exceptions=False)
+
+
+def test_a_trace_is_replayed_for_each_policy_and_repeats_exactly(write, tmp_path):
+    trace = "--nodes", write("n.csv", NODES), "--pods", write("p.csv", PODS), "--seeds=2"
+    result = json.loads(simulate(*trace, "-o", "json", "--plot", tmp_path / "fill.png").stdout)
+
+    assert 100 >= result["least-waste"]["allocatedAt130"] >= result["least-waste"]["allocatedAt100"] > 85
+    assert result["least-waste"]["allocatedAt100"] > result["spread"]["allocatedAt100"]
+    assert (tmp_path / "fill.png").read_bytes().startswith(b"\x89PNG")
+    assert f"{result['binpack']['allocatedAt100']:g}" in simulate(*trace, "--policy=binpack").stdout
+    assert (
+        50 < yaml.safe_load(simulate(*trace, "--mode=departures", "-oyaml").stdout)["binpack"]["demandAdmitted"] < 100
+    )
+
+
+def test_a_what_if_says_what_would_not_fit_and_why(write):
+    fleet = write("f.yaml", "nodes: [{name: n1, devices: [{model: T4, memoryMiB: 15360, reservedMiB: 450, count: 2}]}]")
+    manifests = [
+        allocation("kept", memory="10Gi"),
+        pod("user", uses="kept"),
+        deployment(pod("web", share=7), replicas=3),
+    ]
+    result = simulate(
+        "--fleet", fleet, "-f", write("m.yaml", yaml.safe_dump_all(manifests)), "--policy=binpack", "-ojson"
+    )
+
+    figures = json.loads(result.stdout)["binpack"]
+    assert (figures["placed"], figures["refused"]) == (4, 1)
+    assert "needs a GPU with 7168 MiB; on node n1, GPU 0 has 4670 MiB free" in figures["refusals"]["deployment/web-2"]
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        PODS.replace("\n", "\r\n").encode("utf-8-sig"),
+        PODS.replace(",", "\t").encode("utf-16"),
+        "sep=;\nA title\n\n" + PODS.replace(",", ";").replace("12000", "12.000").replace("700", "700,0") + ";;;;;\n",
+        PODS.replace(",", ", ").replace("cpu_milli", "CPU Milli").replace("16384", '"16,384"').replace("4000", "4E+03"),
+    ],
+)
+def test_a_trace_means_the_same_however_it_was_saved(write, saved):
+    start = inputs.nodes_from_csv(write("n.csv", NODES))
+    assert inputs.pods_from_csv(write("saved.csv", saved), start) == inputs.pods_from_csv(write("p.csv", PODS), start)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("700", "0.7", "row 3, column gpu_milli: '0.7' is not a whole number from 1 to 1000"),
+        ("4096", "4GB", "row 4, column memory_mib: '4GB'"),
+        ("2000", "", "row 4, column cpu_milli: ''"),
+        ("T4|V100", "T4,V100", "row 3: it has more values than the header has columns"),
+        ("num_gpu", "gpus", "no header row with the columns cpu_milli, memory_mib, num_gpu"),
+    ],
+)
+def test_a_bad_value_is_named_by_row_and_column(write, old, new, message):
+    with pytest.raises(InputError, match=message):
+        inputs.pods_from_csv(write("p.csv", PODS.replace(old, new)), inputs.nodes_from_csv(write("n.csv", NODES)))
