@@ -5,7 +5,7 @@ INSTALLED := $(VENV)/.installed
 # Test files run side by side, each on its own sandbox. They mostly wait, so two cores carry three.
 JOBS ?= 3
 
-.PHONY: demo test test-gpu bench bench-packing bench-limiter test-install lint unit generate check-generated format constraints clean
+.PHONY: demo test test-node test-gpu bench bench-packing bench-limiter test-install lint unit generate check-generated format constraints clean
 
 demo: $(INSTALLED)
 	@$(BIN)/gpuslice demo
@@ -17,10 +17,14 @@ test: lint check-generated
 test-install: $(INSTALLED)
 	$(BIN)/pytest tests/install
 
+# The agent through driver upgrades, takeovers, sick cards and reboots. It needs root, and takes about four minutes.
+test-node: $(INSTALLED)
+	$(BIN)/pytest tests/node
+
 # The limiter on a real NVIDIA GPU. It needs no cluster and no root.
 test-gpu: $(INSTALLED)
 	$(BIN)/pip install --quiet --disable-pip-version-check torch
-	$(BIN)/pytest tests/gpu
+	$(BIN)/pytest -rP tests/gpu
 
 # Name measures to run only those: make bench MEASURES="rate decision". TRACE is the folder of the Alibaba trace.
 bench: $(INSTALLED)

@@ -73,11 +73,15 @@ class Runtime:
 
     def _cdi_settings(self, path: Path) -> list[object]:
         config = self._load(path) or {}
-        patterns = [str(path.parent / pattern).lstrip("/") for pattern in config.get("imports", [])]
-        imported = [each.relative_to(self._host_root) for pattern in patterns for each in self._host_root.glob(pattern)]
-        configs = [config, *filter(None, map(self._load, imported))]
-        plugins = [plugin for each in configs for plugin in each.get("plugins", {}).values()]
-        return [plugin["enable_cdi"] for plugin in plugins if isinstance(plugin, dict) and "enable_cdi" in plugin]
+        settings = []
+        with suppress(AttributeError, TypeError, ValueError):  # Such a file would not have started containerd.
+            patterns = [str(path.parent / pattern).lstrip("/") for pattern in config.get("imports", [])]
+            imported = [found for pattern in patterns for found in self._host_root.glob(pattern)]
+            for each in [config, *(self._load(found.relative_to(self._host_root)) or {} for found in imported)]:
+                settings += [
+                    plugin["enable_cdi"] for plugin in each.get("plugins", {}).values() if "enable_cdi" in plugin
+                ]
+        return settings
 
     def _load(self, path: Path) -> Json | None:
         try:

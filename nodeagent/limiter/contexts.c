@@ -11,8 +11,20 @@ static struct primary {
     CUcontext charged;
 } primaries[MAX_SHARES];
 
+/* The threads that held our locks are not in the child, whose calls must reach the driver and get its refusal. */
+static void in_child(void)
+{
+    for (int share = 0; share < MAX_SHARES; share++)
+        primaries[share].lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    pools_after_fork();
+    records_after_fork();
+}
+
 static CUresult open_context(struct record **record, CUdevice device)
 {
+    static atomic_bool watching_forks;
+    if (!atomic_exchange(&watching_forks, true))
+        pthread_atfork(NULL, NULL, in_child);
     return record_open(record, device, limits()->context_bytes);
 }
 

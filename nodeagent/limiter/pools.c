@@ -83,7 +83,7 @@ static CUresult watch(struct pool **pool, CUmemoryPool handle, CUdevice device)
 static CUresult identify(struct pool **pool, CUmemoryPool handle)
 {
     int count = 0;
-    if ((*pool = handle ? find(handle, 0) : NULL) || driver()->cuDeviceGetCount(&count) != CUDA_SUCCESS)
+    if ((*pool = find(handle, 0)) || driver()->cuDeviceGetCount(&count) != CUDA_SUCCESS)
         return CUDA_SUCCESS;
     for (CUdevice device = 0; device < count; device++) {
         CUmemoryPool by_default;
@@ -92,6 +92,8 @@ static CUresult identify(struct pool **pool, CUmemoryPool handle)
     }
     return CUDA_SUCCESS;
 }
+
+void pools_after_fork(void) { lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER; }
 
 CUresult pools_settle(CUresult status)
 {
@@ -155,7 +157,9 @@ CUresult pools_admit_graph(CUgraphExec graph, CUstream stream)
         if (!pool->handle && !settle(pool))
             exceeded = pool->share;
     pthread_mutex_unlock(&lock);
-    return exceeded == NO_SHARE ? status : undo_growth(exceeded, stream);
+    if (exceeded != NO_SHARE)
+        return undo_growth(exceeded, stream);
+    return status == CUDA_ERROR_OUT_OF_MEMORY ? status : CUDA_SUCCESS; /* Other errors are the launch's to report. */
 }
 
 /* Charges beforehand what the pool must grow by, so that the device is not overdrawn even for a moment. */
@@ -174,21 +178,44 @@ static bool charge_growth(struct pool *pool, uint64_t bytes)
     return true;
 }
 
-static CUresult allocate_from(CUmemoryPool handle, CUdeviceptr *pointer, size_t bytes, CUstream stream)
+static CUresult ask_driver(CUmemoryPool named, CUdeviceptr *pointer, size_t bytes, CUstream stream)
 {
+    return named ? driver()->cuMemAllocFromPoolAsync(pointer, bytes, named, stream)
+                 : driver()->cuMemAllocAsync(pointer, bytes, stream);
+}
+
+/* That of the stream's device, which need not be the current one. */
+static CUresult pool_of(CUstream stream, CUmemoryPool *handle)
+{
+    CUcontext context;
+    CUdevice device;
+    bool entered = !driver()->cuStreamGetCtx(stream, &context) && !driver()->cuCtxPushCurrent_v2(context);
+    CUresult status = driver()->cuCtxGetDevice(&device);
+    if (entered)
+        driver()->cuCtxPopCurrent_v2(&context);
+    return status ? status : driver()->cuDeviceGetMemPool(handle, device);
+}
+
+/* `named` is NULL if the program left the choice of pool to the driver. */
+static CUresult allocate(CUmemoryPool named, CUdeviceptr *pointer, size_t bytes, CUstream stream)
+{
+    CUmemoryPool handle = named;
+    CUresult status = named ? CUDA_SUCCESS : pool_of(stream, &handle);
+    if (status != CUDA_SUCCESS)
+        return status;
     struct pool *pool;
     pthread_mutex_lock(&lock);
-    CUresult status = identify(&pool, handle);
+    status = identify(&pool, handle);
     if (status || !pool || is_capturing(stream)) { /* A capture only adds a node to a graph. */
         pthread_mutex_unlock(&lock);
         if (!status && pool)
             status = pools_expect_graph_memory(pool->device, bytes);
-        return status ? status : driver()->cuMemAllocFromPoolAsync(pointer, bytes, handle, stream);
+        return status ? status : ask_driver(named, pointer, bytes, stream);
     }
 
     struct record *record = record_new();
     bool admitted = record && charge_growth(pool, bytes);
-    status = admitted ? driver()->cuMemAllocFromPoolAsync(pointer, bytes, handle, stream) : CUDA_ERROR_OUT_OF_MEMORY;
+    status = admitted ? ask_driver(named, pointer, bytes, stream) : CUDA_ERROR_OUT_OF_MEMORY;
     bool fits = settle(pool);
     pthread_mutex_unlock(&lock);
     if (!record)
@@ -203,43 +230,30 @@ static CUresult allocate_from(CUmemoryPool handle, CUdeviceptr *pointer, size_t 
     return record_file(record, status, POINTER, status ? 0 : *pointer);
 }
 
-/* The pool is that of the stream's device, which need not be the current one. */
-static CUresult allocate(CUdeviceptr *pointer, size_t bytes, CUstream stream)
-{
-    CUcontext context;
-    CUdevice device;
-    CUmemoryPool handle;
-    CUresult status;
-    if ((status = driver()->cuStreamGetCtx(stream, &context)) || (status = driver()->cuCtxPushCurrent_v2(context)))
-        return status;
-    status = driver()->cuCtxGetDevice(&device);
-    driver()->cuCtxPopCurrent_v2(&context);
-    if (status || (status = driver()->cuDeviceGetMemPool(&handle, device)))
-        return status;
-    return allocate_from(handle, pointer, bytes, stream);
-}
-
 static CUresult release(CUdeviceptr pointer, CUstream stream)
 {
     struct record *record = record_find(POINTER, pointer);
     return record_release(record, driver()->cuMemFreeAsync(pointer, stream));
 }
 
-CUresult cuMemAllocAsync(CUdeviceptr *pointer, size_t bytes, CUstream stream) { return allocate(pointer, bytes, stream); }
+CUresult cuMemAllocAsync(CUdeviceptr *pointer, size_t bytes, CUstream stream)
+{
+    return allocate(NULL, pointer, bytes, stream);
+}
 
 CUresult cuMemAllocAsync_ptsz(CUdeviceptr *pointer, size_t bytes, CUstream stream)
 {
-    return allocate(pointer, bytes, per_thread(stream));
+    return allocate(NULL, pointer, bytes, per_thread(stream));
 }
 
 CUresult cuMemAllocFromPoolAsync(CUdeviceptr *pointer, size_t bytes, CUmemoryPool handle, CUstream stream)
 {
-    return allocate_from(handle, pointer, bytes, stream);
+    return handle ? allocate(handle, pointer, bytes, stream) : CUDA_ERROR_INVALID_VALUE;
 }
 
 CUresult cuMemAllocFromPoolAsync_ptsz(CUdeviceptr *pointer, size_t bytes, CUmemoryPool handle, CUstream stream)
 {
-    return allocate_from(handle, pointer, bytes, per_thread(stream));
+    return cuMemAllocFromPoolAsync(pointer, bytes, handle, per_thread(stream));
 }
 
 CUresult cuMemFreeAsync(CUdeviceptr pointer, CUstream stream) { return release(pointer, stream); }

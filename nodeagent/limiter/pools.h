@@ -16,5 +16,7 @@ CUresult pools_expect_graph_memory(CUdevice device, uint64_t bytes);
 /* Gives a graph its memory before it runs, and refuses the graph if that is too much. */
 CUresult pools_admit_graph(CUgraphExec graph, CUstream stream);
 
+void pools_after_fork(void);
+
 /* A _ptsz call's stream, as the plain functions name it. */
 static inline CUstream per_thread(CUstream stream) { return stream ? stream : CU_STREAM_PER_THREAD; }

@@ -141,3 +141,5 @@ uint64_t records_outlive(const void *pool)
     pthread_mutex_unlock(&lock);
     return moved;
 }
+
+void records_after_fork(void) { lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER; }

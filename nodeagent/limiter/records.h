@@ -42,3 +42,5 @@ void records_end_with(const void *context);
 
 /* Pointers outlive a destroyed pool. Moves their cost from it to them, and returns how much that is. */
 uint64_t records_outlive(const void *pool);
+
+void records_after_fork(void);

@@ -30,6 +30,7 @@ def python(sandbox, folder):
     }
     compiled = {str(path): path for path in (Path(PYTHON[0]), *library.glob("lib-dynload/*.so"))}
     compiled |= {name: path for name, path in packages.items() if path.name.startswith("driver.")}
+    compiled["/lib/libdl.so.2"] = image.library_folder() / "libdl.so.2"  # The bindings load it by name.
     files = {str(path): path for path in modules} | packages | {PYTHON[-1]: Path(client.__file__)}
     return _load(sandbox, folder, "python", files | image.with_libraries(compiled))
 

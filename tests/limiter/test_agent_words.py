@@ -63,8 +63,21 @@ def test_unseen_memory_counts_against_the_budget_until_it_lapses(rig, monkeypatc
     gpu = shared.python()
     shared.budget.charge_unseen(rig.uuid, 1024)
     assert gpu(fill, "linear") == 10
-    assert shared.budget.booked_mib(rig.uuid) == 11 * 256
 
     monkeypatch.setattr(budget, "_UNSEEN_LASTS_SECONDS", 0.2)
     shared.budget.charge_unseen(rig.uuid, 1024)
     eventually(lambda: gpu(free_all) or gpu(fill, "linear") == 14, seconds=15)
+
+
+def test_the_agent_reads_the_ledger_without_the_dead_and_whatever_it_holds(rig):
+    shared = rig.slice(4000)
+    living, dead = shared.use_gpu("take=512", "hold"), shared.use_gpu("take=1024", "hold")
+    living.line(), dead.line()
+    assert shared.budget.booked_mib(rig.uuid) == 2048
+    dead.kill()
+    assert shared.budget.booked_mib(rig.uuid) == 768
+
+    living.kill()
+    for content in (b"", b"\xff" * 100, b"\xff" * 100_000):
+        (shared.budget.folder / "ledger").write_bytes(content)
+        assert shared.budget.booked_mib(rig.uuid) == 0

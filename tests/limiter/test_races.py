@@ -77,6 +77,26 @@ def test_threads_racing_on_every_kind_of_record_leak_nothing(rig):
     assert gpu.errors == ""
 
 
+def test_a_child_forked_amid_another_threads_call_gets_an_error_and_does_not_hang(rig):
+    def there():
+        import fcntl
+        import os
+        import signal
+        import threading
+        import time
+
+        # The simulated driver's own lock, so that the thread stays inside the driver with one of ours held.
+        fcntl.lockf(os.open(f"{os.environ['SIMULATED_DRIVER']}/usage", os.O_RDWR), fcntl.LOCK_EX, 1, 512)
+        threading.Thread(target=lambda: (start(), cu.cuMemAllocAsync(MIB, 0)), daemon=True).start()
+        time.sleep(0.5)
+        if (child := os.fork()) == 0:
+            signal.alarm(10)
+            os._exit(cu.cuCtxSynchronize()[0] == cu.CUresult.CUDA_SUCCESS)
+        return os.waitpid(child, 0)[1]
+
+    assert rig.slice(LIMIT).python()(there) == 0
+
+
 def test_a_stopped_process_keeps_its_part_and_holds_nobody_up(rig):
     shared = rig.slice(LIMIT)
     stopped = shared.use_gpu("take=1024", "hold")

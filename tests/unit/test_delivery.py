@@ -4,7 +4,7 @@ import json
 import pytest
 
 from gpuslice_agent.delivery import cdi
-from gpuslice_agent.delivery.decision import Deliver, LocalPod, NodeState, Refuse, Wait, decide
+from gpuslice_agent.delivery.decision import Deliver, LocalPod, NodeState, Refuse, Wait, decide, growth
 from gpuslice_agent.kubelet import checkpoint, tickets
 from gpuslice_agent.kubelet.deviceplugin_pb2 import CdiDevice, ContainerResponse
 from gpuslice_agent.kubelet.tickets import Ticket
@@ -137,3 +137,16 @@ def test_a_reservation_that_has_moved_does_not_wait_for_the_user_of_its_old_devi
 
     (new,) = ask("p2", state(moved, delivered=old, card=CARD.changed(uuid="GPU-b", index=1))).deliveries
     assert new.budget != old[0].budget
+
+
+def test_a_reservation_grows_only_once_a_deleted_pods_container_has_left_the_room():
+    def reservation(mib):
+        return bound("r", mib, sharing="Shared", pods=[{"name": name, "uid": name} for name in ("p1", "p2")])
+
+    users = [each for name in ("p1", "p2") for each in ask(name, state(reservation(2000))).deliveries]
+    lingering = ask("gone", state(bound("gone", 5000, "gone"))).deliveries
+
+    assert growth(state(reservation(6000), delivered=[*users, *lingering])) == []
+    grown = growth(state(reservation(6000), delivered=users))
+    assert [each.devices[0].memory_mib for each in grown] == [6000, 6000]
+    assert growth(state(reservation(6000), delivered=grown)) == growth(state(reservation(1000), delivered=grown)) == []

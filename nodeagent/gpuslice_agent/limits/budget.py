@@ -4,7 +4,9 @@
 see the change. `ledger` is theirs: it may hold anything, and is never mapped here.
 """
 
+import fcntl
 import mmap
+import os
 import struct
 import time
 from collections.abc import Mapping
@@ -25,6 +27,7 @@ _CONTEXT_BYTES, _ANY_PAUSED_UNTIL, _HEADER_WORDS = 2, 3, 4
 _LIMIT_BYTES, _UNSEEN_BYTES, _UNSEEN_UNTIL, _PAUSED_UNTIL, _ENTRY_WORDS = 2, 3, 4, 5, 6
 _LEDGER_HEADER = struct.Struct("=2Q")
 _LEDGER_ROW = struct.Struct(f"={_SLOTS}Q")
+_FLOCK = struct.Struct("hhqqi4x")
 
 
 class Budget:
@@ -61,11 +64,12 @@ class Budget:
         self._set(self._entry(uuid) + _UNSEEN_UNTIL, _deadline(_UNSEEN_LASTS_SECONDS if mib else 0))
 
     def booked_mib(self, uuid: str) -> int:
-        """What its processes say that they hold. Dead ones count until a live one strikes them off."""
+        """What its live processes say that they hold."""
         try:
             with (self.folder / LEDGER).open("rb") as file:
                 file.seek(_LEDGER_HEADER.size + _LEDGER_ROW.size * self._uuids.index(uuid))
-                held: int = sum(_LEDGER_ROW.unpack(file.read(_LEDGER_ROW.size)))
+                row = _LEDGER_ROW.unpack(file.read(_LEDGER_ROW.size))
+                held: int = sum(each for slot, each in enumerate(row) if each and _is_locked(file.fileno(), slot))
         except (OSError, struct.error):
             return 0
         return -(-held // MIB)
@@ -84,6 +88,11 @@ class Budget:
     def _set(self, position: int, value: int) -> None:
         if self._words[position] != value:  # An idle node then dirties no page.
             self._words[position] = value
+
+
+def _is_locked(file: int, byte: int) -> bool:
+    kind, *_ = _FLOCK.unpack(fcntl.fcntl(file, fcntl.F_OFD_GETLK, _FLOCK.pack(fcntl.F_RDLCK, os.SEEK_SET, byte, 1, 0)))
+    return bool(kind != fcntl.F_UNLCK)
 
 
 def _deadline(seconds: float) -> int:

@@ -1,6 +1,7 @@
 """How NVIDIA's driver gets into a container: by copying from the CDI spec that its container toolkit wrote."""
 
 import logging
+import os
 import re
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
@@ -55,15 +56,22 @@ class Toolkit:
 
     def _specs(self) -> Iterator[Json]:
         for folder in self._cdi_dirs:
-            for path in sorted(folder.glob("*")):
-                if path.suffix not in (".json", ".yaml") or path.name.startswith(names.GROUP):
-                    continue
+            for path in _others_specs(folder):
                 try:
                     spec = _load(path, path.stat().st_mtime_ns)
                 except OSError:  # It went while we looked.
                     continue
                 if spec:
                     yield spec
+
+
+def _others_specs(folder: Path) -> list[Path]:
+    """By name alone, which is quick: nearly all the files there are ours."""
+    try:
+        found = [entry.name for entry in os.scandir(folder) if not entry.name.startswith(names.GROUP)]
+    except OSError:
+        return []
+    return [folder / name for name in sorted(found) if name.endswith((".json", ".yaml"))]
 
 
 @lru_cache(maxsize=32)

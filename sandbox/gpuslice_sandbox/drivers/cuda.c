@@ -6,7 +6,7 @@
 
 static struct card cards[MAX_CARDS];
 static int card_count;
-static pid_t initialised_in;
+static bool initialised;
 static struct CUctx_st primaries[MAX_CARDS];
 static __thread CUcontext stack[16];
 static __thread int depth;
@@ -24,17 +24,21 @@ CUcontext current_context(void) { return card_count && stack[depth] && stack[dep
     return card_count ? CUDA_ERROR_INVALID_DEVICE : CUDA_ERROR_NOT_INITIALIZED
 
 /* As with the real driver, the child of a process that has used CUDA cannot. */
-static void in_child(void) { card_count = 0; }
+static void in_child(void)
+{
+    card_count = 0;
+    mutex = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+}
 
 CUresult cuInit(unsigned flags)
 {
     LOCKED;
-    if (!initialised_in && !flags) {
+    if (!initialised && !flags) {
         int found = read_cards(cards);
         if (found <= 0 || !usage_open())
             return CUDA_ERROR_NO_DEVICE;
         card_count = found;
-        initialised_in = getpid();
+        initialised = true;
         pthread_atfork(NULL, NULL, in_child);
     }
     return card_count ? CUDA_SUCCESS : CUDA_ERROR_NOT_INITIALIZED;
