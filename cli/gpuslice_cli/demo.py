@@ -18,6 +18,7 @@ from gpuslice_crds.base import Json
 from gpuslice_sandbox import fleet, image, shell
 from gpuslice_sandbox.errors import SandboxError
 from gpuslice_sandbox.layout import MANIFESTS, Layout
+from gpuslice_sandbox.product import GPUSLICE
 from gpuslice_sandbox.sandbox import Sandbox
 
 _EXAMPLES = ("reservation.yaml", "slice.yaml", "replicas.yaml")
@@ -66,7 +67,7 @@ class Tour:
         self._wait("four pods to start", lambda: sum(map(self._has_started, self._get("pods"))) == 4)
         self._wait("the GPUNode to count them", lambda: self._get("gpunodes")[0]["status"]["slices"] == 4)
         self._command("get", "gpuallocations")
-        self._command("get", "gpunodes")
+        self._gpuslice("top")
 
         received = "really received" if self._has_kubelets else "would receive, had the node a kubelet"
         self._heading(f"What each container {received}:")
@@ -79,13 +80,21 @@ class Tour:
         self._kubectl("apply", "-f", "-", stdin=json.dumps(_LATECOMER))
         self._wait("the scheduler's answer", lambda: bool(self._latecomer()["status"].get("conditions")))
         self._console.print(self._latecomer()["status"]["conditions"][0]["message"].partition(". ")[0])
+        self._gpuslice("why", "latecomer")
 
         self._heading("When room appears, it starts by itself:")
-        force = [] if self._has_kubelets else ["--force"]  # With no kubelet, nobody would confirm its end.
-        self._command("delete", "pod", "inference", *force)
+        self._empty_small_card()
         self._wait("the waiting pod to start", lambda: self._has_started(self._latecomer()))
         self._command("get", "pods")
         self._show_received(self._latecomer())
+
+    def _empty_small_card(self) -> None:
+        """Who is on it is up to the packing policy."""
+        pods = {pod["metadata"]["name"]: self._allocation_of(pod) for pod in self._get("pods")}
+        leaving = [name for name, held in pods.items() if held and held.status.devices[0].index == 1]
+        self._command("delete", "pod/inference" if "inference" in leaving else "deployment/worker", "--wait=false")
+        if not self._has_kubelets:  # Nobody would confirm their end.
+            self._kubectl("delete", "pod", *leaving, "--force", "--ignore-not-found")
 
     def _show_received(self, pod: Json) -> None:
         name = pod["metadata"]["name"]
@@ -123,6 +132,10 @@ class Tour:
     def _command(self, *arguments: str) -> None:
         self._console.print(f"$ kubectl {' '.join(arguments)}", style="cyan")
         self._console.print(self._kubectl(*arguments), end="")
+
+    def _gpuslice(self, *arguments: str) -> None:
+        self._console.print(f"$ gpuslice {' '.join(arguments)}", style="cyan")
+        self._console.print(shell.run(*GPUSLICE, *arguments, f"--kubeconfig={self._layout.kubeconfig}"), end="")
 
     def _get(self, kind: str) -> list[Json]:
         return list(json.loads(self._kubectl("get", kind, "--output=json"))["items"])
