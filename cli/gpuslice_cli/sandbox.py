@@ -105,7 +105,9 @@ def fault(
     folder: Folder,
     node: Annotated[str, typer.Argument(help="The node's name.")],
     index: Annotated[int, typer.Argument(help="The card's index.")],
-    fault: Annotated[str, typer.Argument(help="lost, xid=N, no-numa, no-memory-info, mig, unmanaged=MIB or clear.")],
+    fault: Annotated[
+        str, typer.Argument(help="lost, hung, failing, xid=N, no-numa, no-memory-info, mig, unmanaged=MIB or clear.")
+    ],
 ) -> None:
     """Make a simulated card misbehave, or recover."""
     with _sandbox(folder) as sandbox:

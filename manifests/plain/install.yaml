@@ -1381,7 +1381,9 @@ spec:
           httpGet:
             path: /healthz
             port: 9400
+          periodSeconds: 5
           timeoutSeconds: 5
+          terminationGracePeriodSeconds: 5
         readinessProbe:
           httpGet:
             path: /readyz
@@ -1408,16 +1410,11 @@ spec:
         - kube-scheduler
         - --config=/etc/gpuslice/config.yaml
         - --secure-port=0
-        startupProbe:
-          httpGet:
-            path: /healthz
-            port: 9400
-          periodSeconds: 2
-          failureThreshold: 90
         livenessProbe:
           httpGet:
             path: /healthz
             port: 9400
+          initialDelaySeconds: 10
           periodSeconds: 5
           timeoutSeconds: 5
         resources:

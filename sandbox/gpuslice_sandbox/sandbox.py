@@ -3,6 +3,7 @@
 import asyncio
 import sys
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from gpuslice_crds.base import Json
@@ -114,9 +115,9 @@ class Sandbox:
 
     def load_image(self, archive: Path) -> None:
         """Gives every node that has a kubelet the images in a docker or OCI archive."""
-        for kind, _, node in (part.name.partition("/") for part in self._parts()):
-            if kind == "node":
-                Machine(self.layout, node).import_images(archive.resolve())
+        nodes = [part.name.removeprefix("node/") for part in self._parts() if part.name.startswith("node/")]
+        with ThreadPoolExecutor() as pool:
+            list(pool.map(lambda node: Machine(self.layout, node).import_images(archive.resolve()), nodes))
 
     def part(self, name: str) -> Part:
         parts = {part.name: part for part in self._parts()}

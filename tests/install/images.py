@@ -1,7 +1,9 @@
 """Builds the images of an install with no registry: ours from the Dockerfile, on a base made from Debian's packages."""
 
 import asyncio
+import importlib.metadata
 import os
+import re
 import resource
 import shutil
 import ssl
@@ -10,7 +12,9 @@ import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
-from gpuslice_sandbox import binaries
+import yaml
+
+from gpuslice_sandbox import binaries, chart
 
 REPOSITORY = Path(__file__).parents[2]
 _CERTIFICATES = "/etc/ssl/certs/ca-certificates.crt"
@@ -20,6 +24,11 @@ def _run(*argv, **env):
     done = subprocess.run(argv, env=os.environ | env, capture_output=True, text=True, timeout=1500)
     assert done.returncode == 0, f"{argv}:\n{done.stdout[-3000:]}\n{done.stderr[-3000:]}"
     return done.stdout.strip()
+
+
+def kubernetes_version():
+    version = _run(asyncio.run(binaries.kubernetes(print)) / "kube-scheduler", "--version")
+    return re.search(r"v\d+\.\d+\.\d+", version)[0]
 
 
 def base_filesystem():
@@ -37,6 +46,14 @@ def base_filesystem():
             # pip in the build must trust what this machine trusts.
             shutil.copy(ssl.get_default_verify_paths().cafile, f"{folder}/root{_CERTIFICATES}")
     return folder / "root"
+
+
+@contextmanager
+def building(folder):
+    try:
+        yield Builder(folder)
+    finally:
+        shutil.rmtree(folder / "storage", ignore_errors=True)  # Some gigabytes.
 
 
 class Builder:
@@ -60,10 +77,11 @@ class Builder:
         settings = {"BUILDAH_ISOLATION": "chroot", "CONTAINERS_CONF": f"{self._folder}/containers.conf"}
         return _run(self._programs / "buildah", *storage, *arguments, **settings)
 
-    def product(self, tag):
-        with self._from_scratch("localhost/base") as container:
+    def product(self):
+        with self._image("localhost/base", "scratch") as container:
             self.buildah("add", "--quiet", container, base_filesystem(), "/")
             self.buildah("config", f"--env=PIP_CERT={_CERTIFICATES}", "--env=PATH=/usr/sbin:/usr/bin", container)
+        tag = f"localhost/gpuslice:{importlib.metadata.version('gpuslice')}"
         options = ["--pull=never", "--build-arg=BASE=localhost/base", self._policy]
         # By default buildah raises these limits, which a container's root may not.
         for name, limit in (("nofile", resource.RLIMIT_NOFILE), ("nproc", resource.RLIMIT_NPROC)):
@@ -71,16 +89,18 @@ class Builder:
         self.buildah("build", *options, f"--tag={tag}", REPOSITORY)
         return self._archive(tag)
 
-    def scheduler(self, tag, program):
-        """The official image is this one static program, at this path."""
-        with self._from_scratch(tag) as container:
+    def scheduler(self, program):
+        """The official image has the program at this path. Call it after `product`, which makes the base."""
+        repository = yaml.safe_load((chart.CHART / "values.yaml").read_text())["scheduler"]["image"]["repository"]
+        tag = f"{repository}:{kubernetes_version()}"
+        with self._image(tag, "localhost/base") as container:
             self.buildah("add", "--quiet", container, program.resolve(), "/usr/local/bin/kube-scheduler")
             self.buildah("config", "--env=PATH=/usr/local/bin", container)
         return self._archive(tag)
 
     @contextmanager
-    def _from_scratch(self, tag):
-        container = self.buildah("from", self._policy, "scratch")
+    def _image(self, tag, base):
+        container = self.buildah("from", "--pull=never", self._policy, base)
         yield container
         self.buildah("commit", "--quiet", "--rm", self._policy, container, tag)
 

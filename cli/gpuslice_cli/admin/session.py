@@ -34,7 +34,7 @@ def run(kubeconfig: Path | None, context: str | None, work: Callable[[Client], A
             except ApiError as error:
                 raise CommandError(f"{error}{_remedy(error)}") from error
 
-    logging.basicConfig(level=logging.ERROR)
+    logging.basicConfig(level=logging.WARNING, format="warning: %(message)s")  # Such as a watch that is cut off.
     try:
         with explaining(CommandError, CredentialsError):
             return asyncio.run(logged_in())

@@ -117,7 +117,7 @@ async def _close(client: Client, gpu_nodes: list[Json], nodes: Collection[str]) 
         for gpu_node in gpu_nodes:
             await set_unschedulable(gpu_node, True)
         if gpu_nodes:
-            await until(operator_has_seen, 10)  # An operator that is down places nothing either.
+            await until(operator_has_seen, 5)  # An operator that is down places nothing either.
         await _refuse_while_in_use(client, nodes)
     except BaseException:
         for gpu_node in gpu_nodes:

@@ -87,7 +87,9 @@ spec:
             failureThreshold: 90
           livenessProbe:
             httpGet: {path: /healthz, port: 9400}
+            periodSeconds: 5
             timeoutSeconds: 5
+            terminationGracePeriodSeconds: 5 # A hung process does not heed SIGTERM.
           readinessProbe:
             httpGet: {path: /readyz, port: 9400}
             periodSeconds: 2
@@ -97,13 +99,11 @@ spec:
         - name: scheduler
           image: {{ include "gpuslice.schedulerImage" . }}
           command: [kube-scheduler, --config=/etc/gpuslice/config.yaml, --secure-port=0]
-          # Both probes ask the operator: a scheduler whose operator is dead must give up the Lease.
-          startupProbe:
-            httpGet: {path: /healthz, port: 9400}
-            periodSeconds: 2
-            failureThreshold: 90
+          # It asks the operator: a scheduler whose operator is dead must give up the Lease. After its first restart it
+          # may win it back; after the second, kubelet's back-off lets the other replica have it.
           livenessProbe:
             httpGet: {path: /healthz, port: 9400}
+            initialDelaySeconds: 10
             periodSeconds: 5
             timeoutSeconds: 5
           resources: {{ toJson .Values.scheduler.resources }}
