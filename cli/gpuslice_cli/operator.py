@@ -1,6 +1,5 @@
 """`gpuslice operator`."""
 
-import asyncio
 import ssl
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -50,6 +49,8 @@ def operator(
     verbose: Verbose = False,
 ) -> None:
     """Run the operator: the webhooks, the scheduler extender and the controllers."""
+    import uvloop
+
     from gpuslice_kube.client import CredentialsError
     from gpuslice_operator.dialects.request import Options
     from gpuslice_operator.ledger.rules import Rules
@@ -79,7 +80,7 @@ def operator(
         runtime_classes=_runtime_classes(runtime_class or []),
     )
     with explaining(CredentialsError, LeadershipLost, OSError):
-        asyncio.run(run(settings))
+        uvloop.run(run(settings))
 
 
 def _key_pair(certificate: Path | None, key: Path | None, prefix: str) -> tuple[Path, Path] | None:

@@ -90,17 +90,18 @@ class Client:
         return await self._call("DELETE", path, {"preconditions": {"uid": uid}})
 
     async def pages(
-        self, path: str, *, fields: str = "", labels: str = "", metadata_only: bool = False
+        self, path: str, *, fields: str = "", labels: str = "", metadata_only: bool = False, cached: bool = False
     ) -> AsyncIterator[Json]:
-        """One consistent listing, a page at a time."""
+        """One consistent listing, a page at a time. A cached one spares etcd, and may be a little old."""
         query = {"limit": str(_PAGE_SIZE), "fieldSelector": fields, "labelSelector": labels}
+        query |= {"resourceVersion": "0"} if cached else {}
         headers = {"Accept": _METADATA_ONLY} if metadata_only else {}
         while True:
             page = await self._call("GET", path, None, query, headers)
             yield page | {"items": page.get("items") or []}
             if not (token := page["metadata"].get("continue")):
                 return
-            query["continue"] = token
+            query = {name: value for name, value in query.items() if name != "resourceVersion"} | {"continue": token}
 
     async def watch(self, path: str, *, fields: str, since: str) -> AsyncIterator[Json]:
         query = {

@@ -1,8 +1,8 @@
 """Kubernetes Events. They are a courtesy, so they never hold up or fail the work that they tell of."""
 
 import asyncio
+import itertools
 import logging
-from contextlib import suppress
 from datetime import UTC, datetime
 from typing import NamedTuple
 
@@ -12,7 +12,8 @@ from gpuslice_kube.client import ApiError, Client
 
 log = logging.getLogger(__name__)
 
-_BACKLOG = 2000
+_BACKLOG = 500
+_PAUSE_SECONDS = 0.1
 _LONGEST_MESSAGE = 1024
 
 
@@ -34,20 +35,23 @@ class Event(NamedTuple):
 class Recorder:
     def __init__(self, component: str) -> None:
         self._component = component
-        self._queue: asyncio.Queue[Json] = asyncio.Queue(_BACKLOG)
+        self._queue: asyncio.PriorityQueue[tuple[bool, int, Json]] = asyncio.PriorityQueue()
+        self._numbers = itertools.count()
 
     def record(self, event: Event) -> None:
-        with suppress(asyncio.QueueFull):
-            self._queue.put_nowait(_body(event, self._component, datetime.now(UTC)))
+        if self._queue.qsize() < _BACKLOG * (1 + event.warning):
+            body = _body(event, self._component, datetime.now(UTC))
+            self._queue.put_nowait((not event.warning, next(self._numbers), body))
 
     async def run(self, client: Client) -> None:
-        """Posts one at a time, so that a burst of them cannot crowd out the writes that matter."""
+        """Posts at a steady pace, warnings first, so that a burst of them cannot crowd out the writes that matter."""
         while True:
-            body = await self._queue.get()
+            *_, body = await self._queue.get()
             try:
                 await client.create(kinds.EVENTS.path(body["metadata"]["namespace"]), body)
             except ApiError as error:
                 log.debug("dropping the event %s: %s", body["reason"], error)
+            await asyncio.sleep(_PAUSE_SECONDS)
 
 
 def _body(event: Event, component: str, now: datetime) -> Json:

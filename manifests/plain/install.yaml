@@ -49,31 +49,32 @@ data:
   config.yaml: "apiVersion: kubescheduler.config.k8s.io/v1\nkind: KubeSchedulerConfiguration\n# The operator leads\
     \ while the scheduler in its pod holds this Lease.\nleaderElection:\n  leaderElect: true\n  resourceName: gpuslice-scheduler\n\
     \  resourceNamespace: gpuslice-system\nclientConnection: {qps: 1000, burst: 2000}\n# With less, the extender\
-    \ sees only a sample, and a pod waits although a node has room.\npercentageOfNodesToScore: 100\n# A woken pod\
-    \ has room held for it, so it should not sit out a long back-off.\npodMaxBackoffSeconds: 2\nprofiles:\n  - schedulerName:\
-    \ gpuslice-scheduler\n    # Only a user's explicit preferences may outweigh the extender's packing.\n    plugins:\n\
-    \      score:\n        disabled:\n          - name: NodeResourcesFit\n          - name: NodeResourcesBalancedAllocation\n\
-    \          - name: ImageLocality\n    pluginConfig:\n      - name: PodTopologySpread\n        args: {defaultingType:\
-    \ List, defaultConstraints: []}\nextenders:\n  - urlPrefix: http://127.0.0.1:8888\n    filterVerb: filter\n\
-    \    prioritizeVerb: prioritize\n    bindVerb: bind\n    preemptVerb: preempt\n    weight: 1\n    nodeCacheCapable:\
-    \ true\n    httpTimeout: 30s\n    managedResources:\n      # Handles: kubelet fails a pod beyond the advertised\
-    \ slots, so the scheduler must count them.\n      - {name: gpuslice.dev/slot}\n      - {name: huawei.com/Ascend910A}\n\
-    \      - {name: huawei.com/Ascend910B2}\n      - {name: huawei.com/Ascend910B3}\n      - {name: huawei.com/Ascend910B4-1}\n\
-    \      - {name: huawei.com/Ascend910B4}\n      - {name: huawei.com/Ascend310P}\n      - {name: huawei.com/Ascend910C}\n\
-    \      - {name: nvidia.com/gpu}\n      - {name: volcano.sh/vgpu-number}\n      # The extender checks the totals\
-    \ itself, since it can say what is lacking in numbers.\n      - {name: gpuslice.dev/memory, ignoredByScheduler:\
-    \ true}\n      - {name: gpuslice.dev/share, ignoredByScheduler: true}\n      - {name: huawei.com/Ascend910A-memory,\
-    \ ignoredByScheduler: true}\n      - {name: huawei.com/Ascend910B2-memory, ignoredByScheduler: true}\n     \
-    \ - {name: huawei.com/Ascend910B3-memory, ignoredByScheduler: true}\n      - {name: huawei.com/Ascend910B4-1-memory,\
-    \ ignoredByScheduler: true}\n      - {name: huawei.com/Ascend910B4-memory, ignoredByScheduler: true}\n     \
-    \ - {name: huawei.com/Ascend310P-memory, ignoredByScheduler: true}\n      - {name: huawei.com/Ascend910C-memory,\
-    \ ignoredByScheduler: true}\n      - {name: huawei.com/Ascend910B-memory, ignoredByScheduler: true}\n      -\
-    \ {name: huawei.com/Ascend910B, ignoredByScheduler: true}\n      - {name: nvidia.com/gpumem, ignoredByScheduler:\
-    \ true}\n      - {name: nvidia.com/gpumem-percentage, ignoredByScheduler: true}\n      - {name: nvidia.com/gpucores,\
-    \ ignoredByScheduler: true}\n      - {name: volcano.sh/vgpu-memory, ignoredByScheduler: true}\n      - {name:\
-    \ volcano.sh/vgpu-memory-percentage, ignoredByScheduler: true}\n      - {name: volcano.sh/vgpu-cores, ignoredByScheduler:\
-    \ true}\n      - {name: aliyun.com/gpu-mem, ignoredByScheduler: true}\n      - {name: aliyun.com/gpu-count,\
-    \ ignoredByScheduler: true}\n"
+    \ sees only a sample, and a pod waits although a node has room.\npercentageOfNodesToScore: 100\n# Every event\
+    \ in the cluster requeues the pods that an extender refused, so only a long back-off keeps a crowd\n# of them\
+    \ behind new pods. From 1.33 an idle scheduler does not wait for it; before, a woken pod would have to.\npodMaxBackoffSeconds:\
+    \ 120\nprofiles:\n  - schedulerName: gpuslice-scheduler\n    # Only a user's explicit preferences may outweigh\
+    \ the extender's packing.\n    plugins:\n      score:\n        disabled:\n          - name: NodeResourcesFit\n\
+    \          - name: NodeResourcesBalancedAllocation\n          - name: ImageLocality\n    pluginConfig:\n   \
+    \   - name: PodTopologySpread\n        args: {defaultingType: List, defaultConstraints: []}\nextenders:\n  -\
+    \ urlPrefix: http://127.0.0.1:8888\n    filterVerb: filter\n    prioritizeVerb: prioritize\n    bindVerb: bind\n\
+    \    preemptVerb: preempt\n    weight: 1\n    nodeCacheCapable: true\n    httpTimeout: 30s\n    managedResources:\n\
+    \      # Handles: kubelet fails a pod beyond the advertised slots, so the scheduler must count them.\n     \
+    \ - {name: gpuslice.dev/slot}\n      - {name: huawei.com/Ascend910A}\n      - {name: huawei.com/Ascend910B2}\n\
+    \      - {name: huawei.com/Ascend910B3}\n      - {name: huawei.com/Ascend910B4-1}\n      - {name: huawei.com/Ascend910B4}\n\
+    \      - {name: huawei.com/Ascend310P}\n      - {name: huawei.com/Ascend910C}\n      - {name: nvidia.com/gpu}\n\
+    \      - {name: volcano.sh/vgpu-number}\n      # The extender checks the totals itself, since it can say what\
+    \ is lacking in numbers.\n      - {name: gpuslice.dev/memory, ignoredByScheduler: true}\n      - {name: gpuslice.dev/share,\
+    \ ignoredByScheduler: true}\n      - {name: huawei.com/Ascend910A-memory, ignoredByScheduler: true}\n      -\
+    \ {name: huawei.com/Ascend910B2-memory, ignoredByScheduler: true}\n      - {name: huawei.com/Ascend910B3-memory,\
+    \ ignoredByScheduler: true}\n      - {name: huawei.com/Ascend910B4-1-memory, ignoredByScheduler: true}\n   \
+    \   - {name: huawei.com/Ascend910B4-memory, ignoredByScheduler: true}\n      - {name: huawei.com/Ascend310P-memory,\
+    \ ignoredByScheduler: true}\n      - {name: huawei.com/Ascend910C-memory, ignoredByScheduler: true}\n      -\
+    \ {name: huawei.com/Ascend910B-memory, ignoredByScheduler: true}\n      - {name: huawei.com/Ascend910B, ignoredByScheduler:\
+    \ true}\n      - {name: nvidia.com/gpumem, ignoredByScheduler: true}\n      - {name: nvidia.com/gpumem-percentage,\
+    \ ignoredByScheduler: true}\n      - {name: nvidia.com/gpucores, ignoredByScheduler: true}\n      - {name: volcano.sh/vgpu-memory,\
+    \ ignoredByScheduler: true}\n      - {name: volcano.sh/vgpu-memory-percentage, ignoredByScheduler: true}\n \
+    \     - {name: volcano.sh/vgpu-cores, ignoredByScheduler: true}\n      - {name: aliyun.com/gpu-mem, ignoredByScheduler:\
+    \ true}\n      - {name: aliyun.com/gpu-count, ignoredByScheduler: true}\n"
 ---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
@@ -1326,7 +1327,7 @@ spec:
         app.kubernetes.io/name: gpuslice
         app.kubernetes.io/component: operator
       annotations:
-        checksum/scheduler-config: 517af7cc20b9266d76905884eb6ce2170c85057529aac6da4f73f98976777634
+        checksum/scheduler-config: c6601721cc7639660352f23f4b56f060d1c685e61077912c3efcac7a63be2a21
         kubectl.kubernetes.io/default-container: operator
         prometheus.io/scrape: 'true'
         prometheus.io/port: '9400'

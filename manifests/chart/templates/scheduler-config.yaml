@@ -17,8 +17,9 @@ data:
     clientConnection: {qps: 1000, burst: 2000}
     # With less, the extender sees only a sample, and a pod waits although a node has room.
     percentageOfNodesToScore: 100
-    # A woken pod has room held for it, so it should not sit out a long back-off.
-    podMaxBackoffSeconds: 2
+    # Every event in the cluster requeues the pods that an extender refused, so only a long back-off keeps a crowd
+    # of them behind new pods. From 1.33 an idle scheduler does not wait for it; before, a woken pod would have to.
+    podMaxBackoffSeconds: {{ semverCompare ">=1.33.0-0" .Capabilities.KubeVersion.Version | ternary 120 2 }}
     profiles:
       - schedulerName: gpuslice-scheduler
         # Only a user's explicit preferences may outweigh the extender's packing.

@@ -13,6 +13,7 @@ from gpuslice_operator.placement import shortlist
 from gpuslice_operator.placement.demand import Ask, Demand
 from gpuslice_operator.placement.explain import never_fits
 from gpuslice_operator.placement.matching import names_model
+from gpuslice_operator.placement.shortlist import could_ever_fit
 
 
 def about_pod(ledger: Ledger, namespace: str, pod: Json, reading: PodReading) -> Iterator[str]:
@@ -90,5 +91,8 @@ def _too_large(
     if selector or node_name:
         named = nodes & {node_name} if node_name else nodes
         nodes = frozenset(name for name in named if ledger.nodes[name].labels.items() >= selector.items())
-    if why := never_fits(demand, shortlist.of_each_build(demand, table, table.rows_of(nodes))):
+    rows = table.rows_of(nodes)
+    if not could_ever_fit(demand, table, rows) and (
+        why := never_fits(demand, shortlist.of_each_build(demand, table, rows))
+    ):
         yield f"{who} will wait, as no node could hold it even if empty: {why.message}"

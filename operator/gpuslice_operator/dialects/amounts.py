@@ -16,9 +16,10 @@ class Amounts:
     def __init__(self, container: Container, root: str) -> None:
         self._container = container
         self._root = root
+        self._resources = container.resources
 
     def has(self, resource: str) -> bool:
-        return resource in self._container.resources
+        return resource in self._resources
 
     def is_zero(self, resource: str) -> bool:
         return self._value(resource, "1") == 0
@@ -79,10 +80,10 @@ class Amounts:
         return ContainerReading(None, dict.fromkeys(unused), notes)
 
     def _is_size(self, resource: str, value: Fraction) -> bool:
-        return value > MAX_MEMORY_MIB or str(self._container.resources[resource]).endswith("i")
+        return value > MAX_MEMORY_MIB or str(self._resources[resource]).endswith("i")
 
     def _value(self, resource: str, example: str) -> Fraction | None:
-        text = self._container.resources.get(resource)
+        text = self._resources.get(resource)
         if text is None:
             return None
         request = (self._container.body["resources"].get("requests") or {}).get(resource, text)
@@ -95,4 +96,4 @@ class Amounts:
         return value
 
     def _refusal(self, resource: str, problem: str, example: str) -> BadRequest:
-        return BadRequest(self.path(resource), f"{self._container.resources[resource]} {problem}; write {example}")
+        return BadRequest(self.path(resource), f"{self._resources[resource]} {problem}; write {example}")

@@ -14,6 +14,14 @@ def of_each_build(demand: Demand, table: FleetTable, rows: Array | None) -> list
     return _first_of_each_build(demand, table, rows)
 
 
+def could_ever_fit(demand: Demand, table: FleetTable, rows: Array) -> bool:
+    """A quick yes for the commonest demand, one device of some kind that the fleet has. A no means nothing."""
+    (ask, *others), spec = demand.asks, demand.asks[0].spec
+    if others or spec.count > 1 or spec.uuids or spec.exclude_uuids or spec.node_selector:
+        return False
+    return bool(sieve.wish_of(ask, table).allowed[table.cells[t.KIND, rows[:8], 0]].any())
+
+
 def closest(demand: Demand, table: FleetTable, rows: Array | None) -> tuple[list[NodeView], int]:
     """Of each build, the node that comes closest to having room; and how many nodes they stand for."""
     rows = _selected(demand, table, rows)

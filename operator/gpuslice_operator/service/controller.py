@@ -14,8 +14,10 @@ from gpuslice_operator.service.writer import Writer
 log = logging.getLogger(__name__)
 
 _CONCURRENT_WRITES = 32
-_NODE_WRITE_SECONDS = 0.25
-"""A burst of pods then costs a GPUNode a few writes, not one each."""
+_NODE_WRITE_SECONDS = (0.25, 2.0)
+"""Before each write to a GPUNode: in quiet times, and in a burst, which then costs it a few writes, not one a pod."""
+_BURST = 4
+"""Keys in work at once."""
 _FIRST_RETRY_SECONDS = 0.1
 _LONGEST_RETRY_SECONDS = 5.0
 
@@ -52,7 +54,7 @@ class Controller:
         delay, done = _FIRST_RETRY_SECONDS, None
         while True:
             if isinstance(key, NodeKey):
-                await asyncio.sleep(_NODE_WRITE_SECONDS)
+                await asyncio.sleep(_NODE_WRITE_SECONDS[len(self._running) > _BURST])
             try:
                 async with self._write_slots:
                     step = self._plan(key)

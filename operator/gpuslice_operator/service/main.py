@@ -1,6 +1,7 @@
 """Puts the operator together, and runs it until it is told to stop."""
 
 import asyncio
+import gc
 import itertools
 import logging
 import socket
@@ -57,6 +58,9 @@ class Settings:
 
 
 async def run(settings: Settings) -> None:
+    gc.set_threshold(
+        20_000, 20, 50
+    )  # The ledger is many objects and no cycles; by default it is scanned over and over.
     async with connect(FIELD_MANAGER) as client:
         try:
             await Operator(client, settings).run()
@@ -81,7 +85,8 @@ class Operator:
             self._broker, LeaderWriter(client, self._ledger, self._leadership, self._recorder)
         )
         self._watches = Watches(client, self._ledger, self._controller.poke)
-        self._webhook_server = WebhookServer(settings.webhook_address, settings.webhook_port)
+        self._webhooks = Webhooks(self._ledger, settings.taken_over, settings.runtime_classes)
+        self._webhook_server = WebhookServer(settings.webhook_address, settings.webhook_port, self._webhooks.review_pod)
 
     async def run(self) -> None:
         client, settings = self._client, self._settings
@@ -104,7 +109,7 @@ class Operator:
             kopf.on.login(registry=registry)(kopf.login_via_client)
             kopf.on.cleanup(registry=registry)(stop)  # Or kopf would wait for the tasks that these have started.
             self._watches.register(registry)
-            Webhooks(self._ledger, settings.taken_over, settings.runtime_classes).register(registry)
+            self._webhooks.register(registry)
             ours = _kopf_settings(self._webhook_server)
             identity: Any = FIELD_MANAGER  # Or kopf looks up the user's name, and a container's user has none.
             await kopf.operator(registry=registry, settings=ours, identity=identity, standalone=True, clusterwide=True)

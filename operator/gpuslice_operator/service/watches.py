@@ -96,7 +96,7 @@ class Watches:
     async def _list(self, kind: Kind, names_only: bool = False) -> str:
         uids: set[str] = set()
         version = "0"
-        async for page in self._client.pages(kind.path(), metadata_only=names_only):
+        async for page in self._client.pages(kind.path(), metadata_only=names_only, cached=names_only):
             uids.update(item["metadata"]["uid"] for item in page["items"])
             version = page["metadata"]["resourceVersion"]
             for item in () if names_only else page["items"]:

@@ -4,12 +4,14 @@ import asyncio
 import logging
 import os
 import ssl
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from functools import partial
+from typing import Any
 
 import kopf
 from aiohttp import web
 
+from gpuslice_crds.base import Json
 from gpuslice_operator.service import metrics
 from gpuslice_operator.service.certificates import KeyPair
 
@@ -17,10 +19,11 @@ log = logging.getLogger(__name__)
 
 
 class WebhookServer:
-    def __init__(self, address: str, port: int) -> None:
+    def __init__(self, address: str, port: int, review_pod: Callable[[Json], Awaitable[Json]]) -> None:
         self.serving = False
         self._address = address
         self._port = port
+        self._review_pod = review_pod
         self._tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
         self._pair: KeyPair | None = None
         self._has_certificate = asyncio.Event()
@@ -41,9 +44,9 @@ class WebhookServer:
     async def __call__(self, fn: kopf.WebhookFn) -> AsyncIterator[kopf.WebhookClientConfig]:
         await self._has_certificate.wait()
         application = web.Application(middlewares=[metrics.timed("webhook")], client_max_size=2**23)
-        application.add_routes(
-            web.post(f"/{path}", partial(_review, fn)) for path in ("pods", "workloads", "allocations")
-        )
+        reviewers: dict[str, Any] = {path: partial(fn, webhook=path) for path in ("workloads", "allocations")}
+        reviewers["pods"] = self._review_pod
+        application.add_routes(web.post(f"/{path}", partial(_review, each)) for path, each in reviewers.items())
         runner = web.AppRunner(application, access_log=None, shutdown_timeout=2)
         await runner.setup()
         try:
@@ -57,9 +60,9 @@ class WebhookServer:
             await runner.cleanup()
 
 
-async def _review(fn: kopf.WebhookFn, request: web.Request) -> web.Response:
+async def _review(reviewer: Callable[[Json], Awaitable[Json]], request: web.Request) -> web.Response:
     try:
-        return web.json_response(await fn(await request.json(), webhook=request.path.lstrip("/")))
-    except Exception as error:  # kopf's errors for a malformed review are not public. A handler's own never get here.
+        return web.json_response(await reviewer(await request.json()))
+    except Exception as error:  # kopf's errors for a malformed review are not public.
         log.warning("cannot read a call to %s: %r", request.path, error)
         raise web.HTTPBadRequest(text=f"{error!r}: send an admission.k8s.io/v1 AdmissionReview") from error

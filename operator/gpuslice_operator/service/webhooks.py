@@ -1,5 +1,7 @@
-"""The admission webhooks, served by kopf behind the static configuration in the chart."""
+"""The admission webhooks, served behind the static configuration in the chart."""
 
+import base64
+import json
 from collections.abc import Collection, Mapping
 from typing import Any
 
@@ -39,24 +41,45 @@ class Webhooks:
 
     def register(self, registry: kopf.OperatorRegistry) -> None:
         """A handler's ID is its URL path."""
-        kopf.on.mutate(*_selector(kinds.PODS), id="pods", registry=registry)(self._admit_pod)
         kopf.on.validate(*_selector(kinds.ALLOCATIONS), id="allocations", registry=registry)(self._check_allocation)
         for kind, path in WORKLOADS.items():
             kopf.on.validate(*_selector(kind), id="workloads", param=path, registry=registry)(self._check_workload)
 
-    async def _admit_pod(self, **call: Any) -> None:
-        pod = dict(call["body"])
-        node = pod["spec"].get("nodeName")
-        if node in self._ledger.nodes and not self._ledger.is_ours(node):
-            call["warnings"].append(
-                f"node {node} lacks the label {names.MANAGED}=true, so gpuslice leaves the pod alone"
-            )
-            return
-        reading = self._read(pod, "")
+    async def review_pod(self, review: Json) -> Json:
+        """Answers the AdmissionReview itself: this is on every pod's path, where kopf's handling cost twice ours."""
+        request = review["request"]
+        try:
+            warnings, patch = self._admit_pod(request["object"], request["namespace"])
+        except BadRequest as error:
+            response: Json = {"allowed": False, "status": {"code": 400, "message": str(error)}}
+        else:
+            response = {"allowed": True, "warnings": warnings}
+            if patch:
+                response |= {"patchType": "JSONPatch", "patch": base64.b64encode(json.dumps(patch).encode()).decode()}
+        return {
+            "apiVersion": review["apiVersion"],
+            "kind": "AdmissionReview",
+            "response": response | {"uid": request["uid"]},
+        }
+
+    def _admit_pod(self, pod: Json, namespace: str) -> tuple[list[str], list[Json]]:
+        ledger, node = self._ledger, pod["spec"].get("nodeName")
+        if node in ledger.nodes and not ledger.is_ours(node):
+            return [f"node {node} lacks the label {names.MANAGED}=true, so gpuslice leaves the pod alone"], []
+        reading = dialects.read(pod, "", ledger.rules.dialects)
         name = reading.request.allocation if reading.request else None
-        named = self._ledger.allocations.get(AllocationKey(call["namespace"], name or ""))
-        call["warnings"].extend(warnings.about_pod(self._ledger, call["namespace"], pod, reading))
-        call["patch"].fns.append(lambda body: mutate(body, reading, self._taken_over, named, self._runtime_classes))
+        named = ledger.allocations.get(AllocationKey(namespace, name or ""))
+        mutated = json.loads(
+            json.dumps({"metadata": {"annotations": pod["metadata"].get("annotations")}, "spec": pod["spec"]})
+        )
+        mutate(mutated, reading, self._taken_over, named, self._runtime_classes)
+        patch = [
+            {"op": "add", "path": f"/{part}/{field}", "value": value}
+            for part, fields in mutated.items()
+            for field, value in fields.items()
+            if value != pod[part].get(field)
+        ]
+        return list(warnings.about_pod(ledger, namespace, pod, reading)), patch
 
     async def _check_workload(self, **call: Any) -> None:
         path, workload = call["param"], dict(call["body"])

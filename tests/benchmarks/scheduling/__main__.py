@@ -5,6 +5,7 @@ import re
 import tempfile
 import time
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from statistics import median
 
@@ -97,33 +98,39 @@ def measure_rate(options):
 
 
 def measure_crowd(options):
-    """A second cluster is crowded in three ways, one after the other, and each time alternated with the empty one."""
-    with bulk(options) as empty, bulk(options) as crowded:
-        load = Load(crowded.layout)
+    """Each kind of crowd gets a second cluster, which is alternated with an empty one."""
+    with bulk(options) as empty:
+        for crowd in options.crowds:
+            with bulk(options) as crowded:
+                sides = {"empty": partial(rate, empty, options), "crowded": partial(rate, crowded, options)}
+                CROWDS[crowd](crowded, options, partial(alternate, runs=options.runs, **sides))
 
-        def compare(title):
-            sides = {"empty": lambda: rate(empty, options), "crowded": lambda: rate(crowded, options)}
-            alternate(f"Pods per second with {title}", options.runs, **sides)
 
-        if "held" in options.crowds:
-            load.time("held", pods(5 * options.pods), BOUND)
-            compare(f"{5 * options.pods} slices held")
-            idle_writes(crowded, "with those slices")
-            starts = [restart(crowded) for _ in range(options.runs)]
-            report("Operator with them", seconds_to_serve=[each[0] for each in starts], peak_mib=[e[1] for e in starts])
-            load.clear("held") if options.crowds[1:] else None
-        if "waiting" in options.crowds:
-            load.time("waiting", pods(options.pods, sizes=[(90000 + n, 0) for n in range(options.pods)]), None)
-            eventually(lambda: metric(crowded, "operator", "gpuslice_waiting_requests") == options.pods, 600)
-            compare(f"{options.pods} pods waiting, each of another size")
-            listing = shell.run(*crowded.layout.kubectl, "get", "pods", "-n", "waiting", "-ojson")
-            report("Of those, woken in vain", pods=[listing.count('"gpuslice.dev/woken"')])
-            load.clear("waiting")
-        if "unrelated" in options.crowds:
-            before = restart(crowded)[1]
-            load.time("unrelated", pods(5 * options.pods, device=False), SCHEDULED)
-            compare(f"{5 * options.pods} unrelated pods")
-            report("Operator's peak MiB", without_them=[before], with_them=[restart(crowded)[1]])
+def with_slices_held(sandbox, options, compare):
+    Load(sandbox.layout).time("held", pods(options.crowd), BOUND)
+    compare(f"Pods per second with {options.crowd} slices held")
+    idle_writes(sandbox, "with those slices")
+    seconds, memory = zip(*(restart(sandbox) for _ in range(options.runs)), strict=True)
+    report("Operator with them", seconds_to_serve=seconds, peak_mib=memory)
+
+
+def with_pods_waiting(sandbox, options, compare):
+    count = options.crowd // 5
+    Load(sandbox.layout).time("waiting", pods(count, sizes=[(90000 + n, 0) for n in range(count)]), None)
+    eventually(lambda: metric(sandbox, "operator", "gpuslice_waiting_requests") == count, 600)
+    compare(f"Pods per second with {count} pods waiting, each of another size")
+    listing = shell.run(*sandbox.layout.kubectl, "get", "pods", "-n", "waiting", "-ojson")
+    report("Of those, woken in vain", pods=[listing.count('"gpuslice.dev/woken"')])
+
+
+def with_unrelated_pods(sandbox, options, compare):
+    before = restart(sandbox)[1]
+    Load(sandbox.layout).time("unrelated", pods(options.crowd, device=False), SCHEDULED)
+    compare(f"Pods per second with {options.crowd} unrelated pods")
+    report("Operator's peak MiB", without_them=[before], with_them=[restart(sandbox)[1]])
+
+
+CROWDS = {"held": with_slices_held, "waiting": with_pods_waiting, "unrelated": with_unrelated_pods}
 
 
 def restart(sandbox):
@@ -170,8 +177,9 @@ if __name__ == "__main__":
     parser.add_argument("measures", nargs="*", help=f"any of {', '.join(MEASURES)}; all by default")
     parser.add_argument("--runs", type=int, default=5)
     parser.add_argument("--nodes", type=int, default=1000)
-    parser.add_argument("--pods", type=int, default=2000)
-    parser.add_argument("--crowds", nargs="+", default=["held", "waiting", "unrelated"])
+    parser.add_argument("--pods", type=int, default=2000, help="in each burst")
+    parser.add_argument("--crowds", nargs="+", choices=list(CROWDS), default=list(CROWDS))
+    parser.add_argument("--crowd", type=int, default=10000, help="its size; a fifth as many wait")
     parser.add_argument("--dir", type=Path, help="for rate: a sandbox that is already up")
     parser.add_argument("--scheduler", help="for rate: also send device pods, opted out of gpuslice, to this scheduler")
     parser.add_argument("--verbose", action="store_true", help="print each burst, with where the time went")
