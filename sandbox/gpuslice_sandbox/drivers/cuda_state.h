@@ -1,4 +1,4 @@
-/* What the parts of the simulated libcuda.so.1 share. It keeps books of memory and time, and stores and runs nothing. */
+/* What the parts of the simulated libcuda.so.1 share. It only keeps books of memory and time. */
 #pragma once
 
 #include "cuda_api.h"

@@ -129,7 +129,8 @@ static void report(const char *step, CUresult status)
     if (status == CUDA_SUCCESS)
         printf("%s: ok\n", step);
     else
-        printf("%s: %s (CUDA error %d)\n", step, status == CUDA_ERROR_OUT_OF_MEMORY ? "out of memory" : "failed", status);
+        printf("%s: %s (CUDA error %d)\n", step, status == CUDA_ERROR_OUT_OF_MEMORY ? "out of memory" : "failed",
+               status);
 }
 
 static int perform(const char *step)
