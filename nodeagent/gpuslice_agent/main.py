@@ -43,13 +43,12 @@ async def run(settings: Settings) -> None:
                     remove_old_sockets(folder)
                 node = Node(settings, cluster, limiter, inputs)
                 status.follow(node)
-                await _serve(node, client, stop)
-                lock.close()  # At once, for a standby: leaving takes a while longer.
+                await _serve(node, client, stop, lock)
             for task in tasks:
                 task.cancel()
 
 
-async def _serve(node: Node, client: Client, stop: asyncio.Event) -> None:
+async def _serve(node: Node, client: Client, stop: asyncio.Event, lock: NodeLock) -> None:
     publisher = Publisher(node)
     async with asyncio.TaskGroup() as group:
         tasks = [group.create_task(loop) for loop in node.loops()]
@@ -62,3 +61,4 @@ async def _serve(node: Node, client: Client, stop: asyncio.Event) -> None:
         await asyncio.sleep(_LAST_CALL_SECONDS)
         for task in tasks:
             task.cancel()
+        lock.close()  # Nothing is delivered after this, so a standby can start while our sockets are closing.

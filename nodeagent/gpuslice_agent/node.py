@@ -1,6 +1,8 @@
 """The parts of an agent that serves its node, put together."""
 
-from collections.abc import Coroutine
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Coroutine
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +28,8 @@ from gpuslice_agent.vendors.nvidia_driver import DriverFiles
 from gpuslice_agent.vendors.nvidia_toolkit import Toolkit
 from gpuslice_agent.vendors.vendor import Vendor
 from gpuslice_crds.node import DRIVER_INJECTED, Device, NodeSpec
+
+_HEAD_START_SECONDS = 1.0
 
 
 class Node:
@@ -57,7 +61,18 @@ class Node:
 
     def loops(self) -> list[Coroutine[Any, Any, None]]:
         # The plugins wait for neither driver nor API server: kubelet fails the pods that it finds no plugin for.
-        return [self._handles.run(), self.courier.run(), self.monitor.run(), self.inspector.run()]
+        return [
+            self._handles.run(),
+            *map(self._after_handles, (self.courier.run, self.monitor.run, self.inspector.run)),
+        ]
+
+    async def _after_handles(self, loop: Callable[[], Awaitable[None]]) -> None:
+        """The other loops' first rounds are long, and would hold up the registrations."""
+        deadline = time.monotonic() + _HEAD_START_SECONDS
+        await asyncio.sleep(0)
+        while self._handles.awaited and time.monotonic() < deadline:
+            await asyncio.sleep(0.02)
+        await loop()
 
     @property
     def known(self) -> bool:

@@ -49,11 +49,15 @@ class Handles:
         """The handles whose slots kubelet does not have on record, whatever streams are open."""
 
     @property
+    def awaited(self) -> bool:
+        return any(each.awaited for each in self._plugins.values())
+
+    @property
     def trouble(self) -> tuple[str, str] | None:
         if self._conflict:
             return RIVAL_PLUGIN, self._conflict
         missing = self._unheeded | (handles_of(self._devices()) - self._plugins.keys())
-        if missing or any(each.awaited for each in self._plugins.values()):
+        if missing or self.awaited:
             return "NotRegistered", f"kubelet has not connected to the agent's sockets in {self._folder.path}"
         return None
 

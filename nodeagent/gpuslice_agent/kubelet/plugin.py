@@ -10,6 +10,7 @@ from typing import Any, Protocol
 
 import grpc
 
+from gpuslice_agent import news
 from gpuslice_agent.kubelet import deviceplugin_pb2 as api
 from gpuslice_agent.kubelet import tickets
 from gpuslice_agent.kubelet.folder import PluginFolder
@@ -52,6 +53,7 @@ class Plugin:
         self._on_change = on_change
         self._is_free = is_free
         self._streams = 0
+        self._dropped = asyncio.Event()
         self._socket: Path | None = None
         self._registered_at = 0.0
 
@@ -81,11 +83,14 @@ class Plugin:
         try:
             next_try = 0.0
             while socket.exists():
-                if self._streams:
+                # Kubelet also drops our stream when the agent before us closes its own.
+                if self._dropped.is_set():
+                    self._dropped.clear()
                     next_try = 0.0
-                elif time.monotonic() >= next_try and (not self._is_free(self._handle) or await self._register(socket)):
+                due = not self._streams and time.monotonic() >= next_try
+                if due and (not self._is_free(self._handle) or await self._register(socket)):
                     next_try = time.monotonic() + _CONNECT_SECONDS
-                await asyncio.sleep(_POLL_SECONDS)
+                await news.wait(self._dropped, _POLL_SECONDS)
         finally:
             await server.stop(None)
 
@@ -140,6 +145,7 @@ class Plugin:
             await asyncio.Event().wait()
         finally:
             self._streams -= 1
+            self._dropped.set()
             self._on_change()
 
     async def _allocate(self, request: api.AllocateRequest, context: Any) -> api.AllocateResponse:
