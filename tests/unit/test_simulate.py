@@ -82,6 +82,7 @@ def test_a_trace_means_the_same_however_it_was_saved(write, saved):
         ("4096", "4GB", "row 4, column memory_mib: '4GB'"),
         ("2000", "", "row 4, column cpu_milli: ''"),
         ("T4|V100", "T4,V100", "row 3: it has more values than the header has columns"),
+        ("plain", "Total", "row 6: 'Total' looks like a row of sums"),
         ("num_gpu", "gpus", "no header row with the columns cpu_milli, memory_mib, num_gpu"),
     ],
 )

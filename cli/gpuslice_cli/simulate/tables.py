@@ -11,6 +11,7 @@ from pathlib import Path
 
 _DELIMITERS = ",;\t|"
 _TITLE_ROWS = 20
+_TOTAL = re.compile(r"((grand |sub)?totals?|sum):?", re.I)
 _PLAIN = re.compile(r"\+?\d{1,15}([.,]\d{1,15})?([eE]\+?\d{1,2})?", re.A)
 _GROUPED = re.compile(
     r"\d{1,3}(?P<mark>[,. '\xa0\u202f\u2019])\d{3}((?P=mark)\d{3})*(?P<zeros>(?!(?P=mark))[.,]0+)?", re.A
@@ -65,6 +66,8 @@ def _below(path: Path, header: list[str], table: list[list[str]], at: int) -> It
         is_comment = cells and cells[0].startswith("#") and not any(cells[1:])
         if not any(cells) or is_comment or list(map(_column_name, cells)) == header:
             continue
+        if _TOTAL.fullmatch(cells[0]):
+            raise InputError(f"{path}, row {number}: {cells[0]!r} looks like a row of sums; remove it, or rename it")
         if any(cells[len(header) :]):
             problem = "it has more values than the header has columns; put quotes round a value with a comma in it"
             raise InputError(f"{path}, row {number}: {problem}")

@@ -10,12 +10,13 @@ from functools import lru_cache
 
 from gpuslice_crds import names
 from gpuslice_crds.base import READY, find_condition
-from gpuslice_operator.claims import pods, precedence, preemption, reservations, waiting_list
+from gpuslice_operator.claims import holds, pods, precedence, preemption, reservations, waiting_list
+from gpuslice_operator.claims.earmarks import Earmarks
 from gpuslice_operator.claims.outcomes import Claim, Need, Offer
 from gpuslice_operator.claims.waiting_list import Waiter
 from gpuslice_operator.ledger.keys import AllocationKey, Holder, Key, NodeKey, PodKey, key_of
 from gpuslice_operator.ledger.ledger import Ledger
-from gpuslice_operator.ledger.promises import Earmark, Hold
+from gpuslice_operator.ledger.promises import Earmark
 from gpuslice_operator.ledger.store import Changes
 from gpuslice_operator.placement.demand import Ask, Demand
 from gpuslice_operator.placement.fleet import NodeView, Why
@@ -23,8 +24,6 @@ from gpuslice_operator.placement.place import Placer
 
 HOLD_SECONDS = 15.0
 """How long room is kept for a pod that the scheduler has yet to bind."""
-PROTECTED_SECONDS = 15.0
-"""How long an eviction that was refused is not tried again."""
 _FRESH_SECONDS = 10.0
 """Nobody is evicted on the strength of an older word from the scheduler that a pod could use the node."""
 _MAX_ROUNDS = 20
@@ -46,9 +45,7 @@ class Broker:
         self._offered: dict[str, NodeView] = {}
         """Each node as the waiting list last saw it."""
         self._changed_since_tick: set[str] = set()
-        self._nobody_to_evict_for: set[object] = set()
-        """Likenesses of waiters. It is cleared at a tick, if anything has changed."""
-        self._protected_since: float | None = None
+        self._earmarks = Earmarks(ledger, self._claim_if_waiting)
         self._to_reconcile: set[Key] = set()
 
     # The scheduler's questions
@@ -65,14 +62,14 @@ class Broker:
 
         self._candidates[key], self._asked_at[key] = _shared(frozenset(candidates)), now
         claim = self._claim(key)
-        if offer := self._offer(claim, ignoring=self._earmarked_beside(self.ledger.holds.get(key))):
+        if offer := self._offer(claim, ignoring=holds.earmarked_beside(self.ledger, self.ledger.holds.get(key))):
             self._grant(offer, now)
             if isinstance(claim, Need) and not claim.on_behalf_of and self.ledger.scores_differ_for(key):
                 return tuple(dict.fromkeys([*offer.nodes, *claim.nodes_with_room(self.ledger)]))
             return offer.nodes
         self.ledger.set_hold(key, None)
         self._waiting[key] = waiting_list.waiter_of(self.ledger, key, claim)
-        self._renew_earmark(key)
+        self._earmarks.renew(key)
         self._preempt(self._waiting[key], now)
         self._told[key] = self.why_not(claim)
         return self._told[key]
@@ -81,7 +78,7 @@ class Broker:
         """Checks the node that the scheduler really chose, and moves the hold there."""
         self.settle(now)
         hold, pod = self.ledger.holds.get(key), self.ledger.pods.get(key)
-        if hold and hold.node == node and pod and not (pod.node or pod.names) and self._is_usable(hold):
+        if hold and hold.node == node and pod and not (pod.node or pod.names) and holds.is_usable(self.ledger, hold):
             self.ledger.holds.put(key, replace(hold, expires=now + HOLD_SECONDS))  # No sum depends on the time.
             return None
         candidates = self._candidates.get(key)
@@ -126,7 +123,7 @@ class Broker:
                 self._review(holder)
             self._serve_waiters(concerned, self._gained(changes.nodes), now)
             for earmark in [each for node in changes.nodes for each in self.ledger.earmarks_on[node]]:
-                if self._renew_earmark(earmark.holder) is None and earmark.victims and earmark.holder in self._waiting:
+                if self._earmarks.renew(earmark.holder) is None and earmark.victims and earmark.holder in self._waiting:
                     self._preempt(self._waiting[earmark.holder], now)  # Say, a disruption budget shields a victim.
             self._changed_since_tick |= changes.nodes
             self._to_reconcile.update(concerned, changes.quotas, map(NodeKey, changes.nodes))
@@ -140,8 +137,7 @@ class Broker:
                 self._send_back(hold.holder, now)
         self.settle(now)
         changed, self._changed_since_tick = self._changed_since_tick, set()
-        if self._end_protection(now) or changed:
-            self._nobody_to_evict_for.clear()
+        if self._earmarks.is_worth_trying_again(bool(changed), now):
             lowest = min(ledger.placed_at_priority.groups(), default=None)
             for waiter in sorted(w for w in self._waiting.values() if lowest is not None and -w.rank.urgency > lowest):
                 self._preempt(waiter, now)
@@ -161,7 +157,7 @@ class Broker:
     def take_work(self) -> set[Key]:
         """The keys that may need a write."""
         keys, self._to_reconcile = self._to_reconcile, set()
-        return keys
+        return keys.union(self._earmarks.take_changed())
 
     def waiting_reasons(self) -> Counter[str]:
         """The waiting list, by the reason that each was last given."""
@@ -196,13 +192,13 @@ class Broker:
         elif not reservations.is_template(reservation):
             self._learn(holder, Demand((Ask(reservation.spec),)))
         hold = self.ledger.holds.get(holder)
-        if hold and (kept := self._still_held(hold)) != hold:
+        if hold and (kept := holds.still_held(self.ledger, hold)) != hold:
             self.ledger.set_hold(holder, kept)
         if holder not in self.ledger.holds and (claim := self._claim(holder)) is not None:
             self._waiting[holder] = waiting_list.waiter_of(self.ledger, holder, claim)
         else:
             self._waiting.pop(holder, None)
-        self._renew_earmark(holder)
+        self._earmarks.renew(holder)
 
     def _review_pod(self, key: PodKey) -> None:
         pod = self.ledger.pods.get(key)
@@ -224,32 +220,6 @@ class Broker:
             self._learned.add(holder)
             self._placer.learn(demand)
 
-    def _still_held(self, hold: Hold) -> Hold | None:
-        if isinstance(hold.holder, AllocationKey):
-            reservation = self.ledger.allocations.get(hold.holder)
-            return hold if reservation and reservations.awaits(self.ledger, reservation, hold) else None
-        pod = self.ledger.pods.get(hold.holder)
-        if pod is None or not pod.wants_devices:
-            return None
-        if pod.node is None:
-            return hold if not pod.guided or pods.has_its_turn(self.ledger, pod, hold) else None
-        return replace(hold, expires=None) if pods.awaits(self.ledger, pod, hold) else None
-
-    def _is_usable(self, hold: Hold) -> bool:
-        """Nobody else can have been given the room, but the node or a device may have closed or shrunk."""
-        view = self.ledger.view(hold.node, self._earmarked_beside(hold))
-        held = {each.uuid for grant in hold.grants for each in grant.devices}
-        sound = {
-            each.uuid
-            for each in view.devices
-            if not each.closed and each.load.memory_mib + each.unmanaged_mib <= each.capacity_mib
-        }
-        return not view.closed and held <= sound and all(spare >= 0 for spare in view.spare_totals.values())
-
-    def _earmarked_beside(self, hold: Hold | None) -> list[Holder]:
-        """A hold is a promise, and an earmark that came after it waits for its holder too."""
-        return [earmark.holder for earmark in self.ledger.earmarks_on[hold.node]] if hold else []
-
     def _claim(self, holder: Holder) -> Claim:
         if isinstance(holder, AllocationKey):
             reservation = self.ledger.allocations.get(holder)
@@ -262,6 +232,9 @@ class Broker:
         if pod.node and pod.names and not pods.own_asks(self.ledger, pod):
             return None  # It is let in by its reservation, which also moves for it.
         return pods.claim(self.ledger, pod, self._candidates.get(holder, ()))
+
+    def _claim_if_waiting(self, holder: Holder) -> Claim:
+        return self._claim(holder) if holder in self._waiting else None
 
     # Serving
 
@@ -303,7 +276,7 @@ class Broker:
                 waiter.likeness is not None and waiter.least_mib <= largest_mib and holder not in ledger.earmarks
             )
             if may_starve and (starving_tried := starving_tried + 1) <= precedence.MOST_KEPT_FOR_THE_STARVED:
-                self._set_earmark(holder, precedence.against_starvation(ledger, self._claim(holder), gained))
+                self._earmarks.put(holder, precedence.against_starvation(ledger, self._claim(holder), gained))
 
     def _serve(self, holder: Holder, within: Collection[str] | None, now: float) -> bool:
         claim = self._claim(holder)
@@ -329,6 +302,15 @@ class Broker:
             return claim.offer(self.ledger, self._placer, within, [*ignoring, *behind])
         return offer
 
+    def _preempt(self, waiter: Waiter, now: float) -> None:
+        holder, plan = waiter.holder, self._earmarks.preemption_for(waiter)
+        if plan is None or not isinstance(holder, PodKey):
+            return
+        if holder in self._candidates and now > self._asked_at.get(holder, 0) + _FRESH_SECONDS:
+            self._send_back(holder, now)
+        else:
+            self._earmarks.put(holder, plan)
+
     def _grant(self, offer: Offer, now: float) -> None:
         for hold in offer.holds:
             expires = now + HOLD_SECONDS if hold.holder in self._candidates else None
@@ -346,46 +328,6 @@ class Broker:
         self._candidates.pop(key, None)
         self._review(key)
         self._wake(key, now)
-
-    # Earmarks
-
-    def _preempt(self, waiter: Waiter, now: float) -> None:
-        holder, earlier = waiter.holder, self.ledger.earmarks.get(waiter.holder)
-        if (earlier and earlier.victims is not None) or waiter.likeness in self._nobody_to_evict_for:
-            return
-        plan = precedence.by_preemption(self.ledger, self._claim(holder)) if holder in self._waiting else None
-        if plan is None:
-            self._nobody_to_evict_for.add(waiter.likeness)
-        elif (
-            isinstance(holder, PodKey)
-            and holder in self._candidates
-            and now > self._asked_at.get(holder, 0) + _FRESH_SECONDS
-        ):
-            self._send_back(holder, now)
-        else:
-            self._set_earmark(holder, plan)
-
-    def _renew_earmark(self, holder: Holder) -> Earmark | None:
-        if earmark := self.ledger.earmarks.get(holder):
-            claim = self._claim(holder) if holder in self._waiting else None
-            self._set_earmark(holder, precedence.renewed(self.ledger, earmark, claim))
-        return self.ledger.earmarks.get(holder)
-
-    def _set_earmark(self, holder: Holder, earmark: Earmark | None) -> None:
-        if earmark != self.ledger.earmarks.get(holder):
-            self.ledger.set_earmark(holder, earmark)
-            self._to_reconcile.add(holder)
-
-    def _end_protection(self, now: float) -> bool:
-        """Returns whether it has just ended."""
-        if not self.ledger.protected:
-            return False
-        self._protected_since = self._protected_since or now
-        if now < self._protected_since + PROTECTED_SECONDS:
-            return False
-        self.ledger.protected.clear()
-        self._protected_since = None
-        return True
 
 
 @lru_cache(maxsize=32)
