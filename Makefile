@@ -5,7 +5,7 @@ INSTALLED := $(VENV)/.installed
 # Test files run side by side, each on its own sandbox. They mostly wait, so two cores carry three.
 JOBS ?= 3
 
-.PHONY: demo test test-node test-gpu bench bench-packing bench-limiter test-install lint unit generate check-generated format constraints clean
+.PHONY: demo test test-node test-gpu chaos bench bench-packing bench-limiter test-install lint unit generate check-generated format constraints clean
 
 demo: $(INSTALLED)
 	@$(BIN)/gpuslice demo
@@ -25,6 +25,12 @@ test-node: $(INSTALLED)
 test-gpu: $(INSTALLED)
 	$(BIN)/pip install --quiet --disable-pip-version-check torch
 	$(BIN)/pytest -rP tests/gpu
+
+SEED ?= 1
+PODS ?= 200
+FAULTS ?= 20
+chaos: $(INSTALLED)
+	$(BIN)/python -m tests.chaos --seed=$(SEED) --pods=$(PODS) --faults=$(FAULTS)
 
 # Name measures to run only those: make bench MEASURES="rate decision". TRACE is the folder of the Alibaba trace.
 bench: $(INSTALLED)

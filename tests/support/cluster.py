@@ -213,9 +213,9 @@ class Cluster:
             kept = [pod["status"] for pod in self.list("Pod") if "deletionTimestamp" not in pod["metadata"]]
             assert [status for status in kept if status["phase"] == "Failed"] == []
         finally:
-            self._empty()
+            self.empty()
 
-    def _empty(self):
+    def empty(self):
         for kind in ("Deployment", "ReplicaSet", "Job"):
             self.delete(kind)
 

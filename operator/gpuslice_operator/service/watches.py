@@ -84,7 +84,8 @@ class Watches:
     async def _sweep_for_ever(self, kind: Kind) -> None:
         while True:
             with suppress(TimeoutError):  # A listing that comes back empty makes no event at all.
-                await asyncio.wait_for(self._relisted[kind].wait(), _SWEEP_SECONDS)
+                async with asyncio.timeout(_SWEEP_SECONDS):
+                    await self._relisted[kind].wait()
             self._relisted[kind].clear()
             try:
                 await self._list(kind, names_only=True)
