@@ -17,7 +17,7 @@ from gpuslice_sandbox import binaries, chart
 from gpuslice_sandbox.shell import free_port
 from tests.support import plain_plugin
 from tests.support.cluster import eventually
-from tests.support.commands import fetch, findings, flag, kubectl
+from tests.support.commands import fetch, findings, flag, kubectl, render
 from tests.support.manifests import container, deployment, pod
 
 NODES = ["two-24g"]
@@ -48,6 +48,21 @@ def test_a_wrong_ca_bundle_fails_no_pod_and_is_repaired(cluster):
     eventually(lambda: bundles() == right, seconds=60)
     (server,) = eventually(lambda: cluster.list("Pod", labelSelector="app=server"))
     assert cluster.memory_of(server["metadata"]["name"]) == 3000
+
+
+def test_with_the_webhook_switched_off_a_pod_that_has_a_handle_still_gets_its_slice(cluster):
+    assert kubectl(cluster, "delete", WEBHOOKS).returncode == 0
+    try:
+        unchecked = pod("unchecked", gpu=1, mem=3000)
+        eventually(lambda: "gpuslice" not in cluster.apply(unchecked, dry_run=True).stdout)
+        cluster.create(unchecked)
+
+        assert cluster.memory_of("unchecked") == 3000
+        assert kubectl(cluster, "get", WEBHOOKS).returncode == 1
+    finally:
+        webhooks = chart.find(chart.objects(render(cluster)), "MutatingWebhookConfiguration", "gpuslice")
+        kubectl(cluster, "apply", "--filename=-", stdin=json.dumps(webhooks))
+    eventually(lambda: findings(cluster) == (0, []))
 
 
 @pytest.fixture

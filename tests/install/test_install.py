@@ -199,12 +199,12 @@ def test_a_rollback_restores_the_release(cluster):
     eventually(lambda: findings(cluster) == (0, []))
 
 
-@pytest.mark.parametrize("side", ["--server-side=false", "--server-side"])
-def test_the_running_install_has_no_drift(cluster, side):
-    if side == "--server-side=false":  # Or the diff would be only the annotation that this writes.
-        succeeds(kubectl(cluster, "apply", "--filename=-", stdin=render(cluster)))
+def test_the_running_install_has_no_drift(cluster):
+    succeeds(kubectl(cluster, "diff", "--server-side", "--filename=-", stdin=render(cluster)))
 
-    succeeds(kubectl(cluster, "diff", side, "--filename=-", stdin=render(cluster)))
+    # A client-side diff compares with an annotation that only a client-side apply writes.
+    succeeds(kubectl(cluster, "apply", "--filename=-", stdin=render(cluster)))
+    succeeds(kubectl(cluster, "diff", "--filename=-", stdin=render(cluster)))
 
 
 def test_an_upgrade_rendered_offline_and_applied_twice_with_pruning_restarts_no_container(cluster, tmp_path):
