@@ -38,11 +38,16 @@ def filling(folder: Path) -> Iterator[bool]:
         mark.touch()
 
 
-async def kubernetes(progress: Progress) -> Path:
-    """The folder that has the Kubernetes programs, etcd, runc and helm."""
+def kubernetes_version() -> str:
     version = os.environ.get("GPUSLICE_KUBERNETES", DEFAULT_KUBERNETES)
     if not re.fullmatch(r"1\.\d+(\.\d+)?", version):
         raise SandboxError(f"GPUSLICE_KUBERNETES={version} is no version; write {DEFAULT_KUBERNETES}, say")
+    return version
+
+
+async def kubernetes(progress: Progress) -> Path:
+    """The folder that has the Kubernetes programs, etcd, runc and helm."""
+    version = kubernetes_version()
     packages = [f"kubernetes-{part}={version}" for part in ("server", "node", "client")]
     return await from_conda_forge(f"kubernetes-{version}", [*packages, "etcd", "runc", "kubernetes-helm"], progress)
 

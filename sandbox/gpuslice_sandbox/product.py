@@ -9,7 +9,7 @@ import yaml
 
 from gpuslice_crds import names
 from gpuslice_crds.base import Json
-from gpuslice_sandbox import chart
+from gpuslice_sandbox import binaries, chart
 from gpuslice_sandbox.control_plane import ControlPlane
 from gpuslice_sandbox.parts import Part
 from gpuslice_sandbox.shell import LOOPBACK, free_port
@@ -35,7 +35,9 @@ class Product:
         own = {"operator": {"replicas": 1}, "webhook": {"servicePort": self._webhook_port}}
         values = values | {section: fields | values.get(section, {}) for section, fields in own.items()}
         cluster.layout.values.write_text(yaml.safe_dump(values))
-        self._objects = chart.objects(chart.render(cluster.programs / "helm", values, settings))
+        self._objects = chart.objects(
+            chart.render(cluster.programs / "helm", values, settings, version=binaries.kubernetes_version())
+        )
         self._operator = chart.find(self._objects, "Deployment", "gpuslice-operator")
 
     def install(self) -> None:

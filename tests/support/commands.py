@@ -12,7 +12,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from typer.testing import CliRunner
 
 from gpuslice_cli.main import app
-from gpuslice_sandbox import chart
+from gpuslice_sandbox import binaries, chart
 from tests.support.cluster import eventually
 
 PROGRAMS = Path(sys.executable).parent
@@ -51,7 +51,9 @@ def fetch(cluster, *arguments):
 def render(cluster, *settings, source=chart.CHART):
     """The chart, with the values that the sandbox has."""
     layout = cluster.sandbox.layout
-    return chart.render(layout.bin / "helm", yaml.safe_load(layout.values.read_text()), settings, source)
+    return chart.render(
+        layout.bin / "helm", yaml.safe_load(layout.values.read_text()), settings, source, binaries.kubernetes_version()
+    )
 
 
 def user_with(cluster, role, *, everywhere=False, may="list gpuallocations"):

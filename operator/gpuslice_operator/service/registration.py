@@ -84,7 +84,8 @@ class Registration:
                 await asyncio.sleep(_PAUSE_SECONDS)
                 continue
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._news.wait(), _CHECK_SECONDS)
+                async with asyncio.timeout(_CHECK_SECONDS):
+                    await self._news.wait()
 
     async def _repair(self) -> bool:
         """Returns whether it wrote to a configuration."""
