@@ -128,9 +128,11 @@ def test_nothing_is_left_on_the_node_after_a_pod(cluster):
     root = Path(f"/proc/{cluster.sandbox.part('node/t4').pid}/root")
 
     def files():
-        return [*root.glob("run/cdi/gpuslice*"), *root.glob("var/lib/gpuslice/*/*")]
+        """All but the limiter's build, which is the node's and no pod's."""
+        own = [path for path in root.glob("var/lib/gpuslice/*/*") if path.parent.name != "limiter"]
+        return [*root.glob("run/cdi/gpuslice*"), *own]
 
-    eventually(lambda: len(files()) == 3)
+    eventually(lambda: sorted(path.parent.name for path in files()) == ["budgets", "cdi", "deliveries", "mounts"])
     cluster.delete("Pod", "brief")
     eventually(lambda: files() == [])
 

@@ -81,7 +81,7 @@ def test_mistaken_commands_say_what_would_work(sandbox):
         (["up"], "gpuslice sandbox down --dir"),
         (["kill", "agent/nowhere"], "agent/gpu"),
         (["fault", "gpu", "3", "lost"], "the node has 1"),
-        (["fault", "gpu", "0", "melted"], "use lost, xid=N"),
+        (["fault", "gpu", "0", "melted"], "use lost, hung, failing, xid=N"),
     ]:
         done = gpuslice(folder, *arguments)
         assert (done.returncode, "Traceback" in done.stderr) == (1, False)

@@ -52,7 +52,7 @@ class Store:
     def open(self, delivery: Delivery, edits: Edits) -> None:
         """Lets the container start. It writes only what has changed, since runtimes reload all specs at any write."""
         mounted = self._mounts / f"{delivery.ticket}.json"
-        write_if_changed(mounted, delivery.model_dump_json(by_alias=True, indent=2) + "\n")
+        write_if_changed(mounted, delivery.model_dump_json(by_alias=True, exclude_none=True, indent=2) + "\n")
         mounts = [(mounted, SLICE_FILE, False), *self._limiter.mounts(delivery)]
         write_if_changed(self._spec(delivery.ticket), json.dumps(cdi.spec(delivery, edits, mounts)))
 
