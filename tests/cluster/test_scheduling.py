@@ -5,13 +5,14 @@ from tests.support.cluster import condition, eventually, throughout
 from tests.support.manifests import allocation, pod
 
 
-def test_the_tightest_card_wins_unless_the_user_prefers_another_node(cluster):
+def test_the_policys_choice_wins_unless_the_user_prefers_another_node(cluster):
     zone_a = {"matchExpressions": [{"key": "zone", "operator": "In", "values": ["a"]}]}
     preferred = {"preferredDuringSchedulingIgnoredDuringExecution": [{"weight": 50, "preference": zone_a}]}
+    tightest = {"gpuslice.dev/policy": "binpack"}
     cluster.create(
-        pod("small", mem=10000),
-        pod("medium", mem=20000),
-        pod("choosy", mem=1000, spec={"affinity": {"nodeAffinity": preferred}}),
+        pod("small", mem=10000, annotations=tightest),
+        pod("medium", mem=20000, annotations=tightest),
+        pod("choosy", mem=1000, annotations=tightest, spec={"affinity": {"nodeAffinity": preferred}}),
     )
 
     assert [cluster.bound(name)["nodeName"] for name in ("small", "medium", "choosy")] == ["t4", "a10", "a100"]
