@@ -46,7 +46,7 @@ class Webhooks:
             kopf.on.validate(*_selector(kind), id="workloads", param=path, registry=registry)(self._check_workload)
 
     async def review_pod(self, review: Json) -> Json:
-        """Answers the AdmissionReview itself: this is on every pod's path, and kopf's handling would double its cost."""
+        """Answers the AdmissionReview itself: it is on every pod's path, and kopf would double its cost."""
         request = review["request"]
         try:
             warnings, patch = self._admit_pod(request["object"], request["namespace"])
