@@ -4,7 +4,6 @@ The `kubernetes` package supplies the credentials. Its typed API is left alone: 
 second of start-up, and reports a successful Binding as a failure.
 """
 
-import json
 import ssl
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
@@ -12,6 +11,7 @@ from http import HTTPStatus
 from pathlib import Path
 
 import aiohttp
+from pydantic_core import from_json, to_json
 
 from gpuslice_crds.base import Json
 from gpuslice_kube.kinds import Kind
@@ -113,7 +113,7 @@ class Client:
         }
         async with self._request("GET", path, None, query, {}, _WATCH_TIMEOUT) as response:
             async for line in response.content:
-                event = json.loads(line)
+                event = _parse(line)
                 if event["type"] == "ERROR":
                     raise ApiError(event["object"].get("code"), event["object"].get("message", ""))
                 yield event
@@ -127,8 +127,7 @@ class Client:
         headers: Mapping[str, str] | None = None,
     ) -> Json:
         async with self._request(method, path, body, query or {}, headers or {}, _REQUEST_TIMEOUT) as response:
-            reply: Json = json.loads(await response.read())
-            return reply
+            return _parse(await response.read())
 
     @asynccontextmanager
     async def _request(
@@ -147,7 +146,7 @@ class Client:
                 method,
                 self._configuration.host + path,
                 params=query,
-                data=None if body is None else json.dumps(body),
+                data=None if body is None else to_json(body),
                 headers={"Content-Type": "application/json", **credentials, **headers},
                 server_hostname=self._configuration.tls_server_name,
                 timeout=timeout,
@@ -155,13 +154,21 @@ class Client:
                 if not response.ok:
                     raise ApiError(response.status, f"{method} {path}: {_message(await response.text())}")
                 yield response
-        except (aiohttp.ClientError, TimeoutError, json.JSONDecodeError) as error:
+        except (aiohttp.ClientError, TimeoutError) as error:
             raise ApiError(None, f"{method} {path}: {str(error) or type(error).__name__}") from error
+
+
+def _parse(content: bytes) -> Json:
+    try:
+        parsed: Json = from_json(content, cache_strings="keys")
+    except ValueError as error:
+        raise ApiError(None, f"the API server's reply is cut short or no JSON: {error}") from error
+    return parsed
 
 
 def _message(reply: str) -> str:
     try:
-        return str(json.loads(reply)["message"])
+        return str(from_json(reply)["message"])
     except (ValueError, KeyError, TypeError):
         return reply.strip()
 

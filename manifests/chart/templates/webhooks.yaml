@@ -26,7 +26,8 @@ render; and some platforms add to the selector, which server-side apply would ta
 
 {{- /*
 A pod's own label beats its namespace's, which beats the default. One webhook's selectors cannot say that, so each
-level has its own. The operator knows their namespace selectors by these prefixes.
+level has its own. The operator knows their namespace selectors by these prefixes. A pod's labels go to a selector,
+which costs the API server far less than a condition; no selector reaches those of a template.
 */}}
 {{- define "gpuslice.scopedWebhooks" -}}
 {{- $vocabulary := .root.Files.Get "generated/vocabulary.yaml" | fromYaml }}
@@ -39,9 +40,21 @@ level has its own. The operator knows their namespace selectors by these prefixe
 {{- range $prefix, $inScope := $levels }}
 {{ include "gpuslice.webhook" (merge (dict "name" (print $prefix $.name)) $) }}
   reinvocationPolicy: {{ $.reinvocation }}
+  {{- if eq $.pod "object" }}
+  objectSelector:
+    matchExpressions:
+      {{- if eq $prefix "opted-in-" }}
+      - {key: gpuslice.dev/managed, operator: In, values: ["true"]}
+      {{- else }}
+      - {key: gpuslice.dev/managed, operator: NotIn, values: ["true", "false"]}
+      - {key: {{ $vocabulary.hamiOptOut.label }}, operator: NotIn, values: [{{ $vocabulary.hamiOptOut.value }}]}
+      {{- end }}
+  {{- end }}
   matchConditions:
+    {{- if ne $.pod "object" }}
     - name: in-scope
       expression: {{ quote $inScope }}
+    {{- end }}
     - name: asks-for-a-device
       expression: >-
         'gpuslice.dev/allocation' in {{ $.pod }}.?metadata.?annotations.orValue({}) ||

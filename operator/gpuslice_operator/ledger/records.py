@@ -2,6 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import lru_cache
+from typing import NamedTuple
+
+from pydantic_core import from_json, to_json
 
 from gpuslice_crds import names, pods, quantity
 from gpuslice_crds.base import READY, Json
@@ -12,6 +16,7 @@ from gpuslice_operator.placement.fleet import NO_HOST, Host, Taint
 
 _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 _KUEUE = "kueue.x-k8s.io/"
+_CONTAINER_FIELDS = ("name", "resources", "env", "restartPolicy")
 
 
 @dataclass(frozen=True, slots=True)
@@ -69,15 +74,9 @@ class PodRecord:
 
 def pod_record(pod: Json, options: Options = DEFAULT_OPTIONS) -> PodRecord:
     metadata, spec, annotations = pod["metadata"], pod["spec"], pods.annotations(pod)
-    request, problem, totals = None, None, {}
-    # Kubelet asks the agent only about containers that have a handle, so only they can be given anything.
-    handled = {container.name for container in pods.containers(pod) if container.has_handle}
-    if handled and not _runs_without_us(pod):
-        totals = {total: amount for total in names.TOTALS if (amount := pods.peak_amount(pod, total))}
-        try:
-            request = _only(dialects.read(pod, "", options).request, handled)
-        except BadRequest as error:
-            problem = str(error)
+    asked = _asked(_shape(pod), options)
+    is_anothers = asked.has_handles and _runs_without_us(pod)
+    request, problem, totals = (None, None, {}) if is_anothers else (asked.request, asked.problem, asked.totals)
     affinity = spec.get("affinity") or {}
     soft_terms = {kind for kind, terms in affinity.items() if (terms or {}).get(_PREFERRED)}
     spreads = {each.get("whenUnsatisfiable") for each in spec.get("topologySpreadConstraints") or ()}
@@ -96,11 +95,11 @@ def pod_record(pod: Json, options: Options = DEFAULT_OPTIONS) -> PodRecord:
         totals=totals,
         waiting=annotations.get(names.WAITING),
         woken=annotations.get(names.WOKEN),
-        runs_without_us=bool(handled) and _runs_without_us(pod),
+        runs_without_us=is_anothers,
         gates=tuple(gate["name"] for gate in spec.get("schedulingGates") or ()),
         sent_to=annotations.get(names.SENT_TO),
         node_selector=tuple((spec.get("nodeSelector") or {}).items()) if request else (),
-        host=Host(pods.peak_amount(pod, "cpu", 1000), pods.peak_amount(pod, "memory") // quantity.MIB),
+        host=asked.host,
         has_preferences=bool(soft_terms) or "ScheduleAnyway" in spreads,
         sways_others="podAffinity" in affinity or "podAntiAffinity" in soft_terms,
         may_preempt=spec.get("preemptionPolicy") != "Never",
@@ -109,6 +108,39 @@ def pod_record(pod: Json, options: Options = DEFAULT_OPTIONS) -> PodRecord:
         controlled=any(owner.get("controller") for owner in metadata.get("ownerReferences") or ()),
         started=names.ALLOCATION in annotations and (pod.get("status") or {}).get("phase") == "Running",
     )
+
+
+class _Asked(NamedTuple):
+    host: Host
+    totals: Mapping[str, int]
+    has_handles: bool = False
+    request: PodRequest | None = None
+    problem: str | None = None
+
+
+def _shape(pod: Json) -> bytes:
+    """All that a request is read from. Replicas have the same, and so has one pod from version to version."""
+    spec = {
+        field: [{name: each[name] for name in _CONTAINER_FIELDS if name in each} for each in pod["spec"][field] or ()]
+        for field in ("initContainers", "containers")
+        if field in pod["spec"]
+    }
+    return to_json({"metadata": {"annotations": pods.annotations(pod)}, "spec": spec})
+
+
+@lru_cache(maxsize=64)
+def _asked(shape: bytes, options: Options) -> _Asked:
+    pod = from_json(shape)
+    host = Host(pods.peak_amount(pod, "cpu", 1000), pods.peak_amount(pod, "memory") // quantity.MIB)
+    # Kubelet asks the agent only about containers that have a handle, so only they can be given anything.
+    handled = {container.name for container in pods.containers(pod) if container.has_handle}
+    if not handled:
+        return _Asked(host, {})
+    totals = {total: amount for total in names.TOTALS if (amount := pods.peak_amount(pod, total))}
+    try:
+        return _Asked(host, totals, True, _only(dialects.read(pod, "", options).request, handled))
+    except BadRequest as error:
+        return _Asked(host, totals, True, problem=str(error))
 
 
 def _runs_without_us(pod: Json) -> bool:
@@ -148,7 +180,7 @@ def node_record(node: Json) -> NodeRecord:
 
     def ours(section: str) -> dict[str, int]:
         resources = status.get(section) or {}
-        wanted = (*names.HANDLES, *names.TOTALS, *dialects.AMOUNTS)
+        wanted = (*names.HANDLES, *names.TOTALS, *names.AMOUNTS)
         return {name: quantity.parse_int(resources[name]) for name in wanted if name in resources}
 
     return NodeRecord(

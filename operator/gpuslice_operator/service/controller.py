@@ -8,16 +8,16 @@ from gpuslice_kube.client import ApiError
 from gpuslice_operator.claims.broker import Broker
 from gpuslice_operator.ledger.keys import Key, NodeKey
 from gpuslice_operator.reconcilers import plan
-from gpuslice_operator.reconcilers.steps import Step
+from gpuslice_operator.reconcilers.steps import SetNodeStatus, Step
 from gpuslice_operator.service.writer import Writer
 
 log = logging.getLogger(__name__)
 
 _CONCURRENT_WRITES = 32
 _NODE_WRITE_SECONDS = (0.25, 2.0)
-"""Before each write to a GPUNode: in quiet times, and in a burst, which then costs it a few writes, not one a pod."""
+"""Before a write to a GPUNode, and between two. A burst then costs it a few writes, not one a pod."""
 _BURST = 4
-"""Keys in work at once."""
+"""With more keys than this in work, the first write waits the longer time too."""
 _FIRST_RETRY_SECONDS = 0.1
 _LONGEST_RETRY_SECONDS = 5.0
 
@@ -54,7 +54,8 @@ class Controller:
         delay, done = _FIRST_RETRY_SECONDS, None
         while True:
             if isinstance(key, NodeKey):
-                await asyncio.sleep(_NODE_WRITE_SECONDS[len(self._running) > _BURST])
+                is_busy = isinstance(done, SetNodeStatus) or len(self._running) > _BURST
+                await asyncio.sleep(_NODE_WRITE_SECONDS[is_busy])
             try:
                 async with self._write_slots:
                     step = self._plan(key)

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
+from pydantic_core import from_json
 
 from gpuslice_crds.base import Json
 from gpuslice_kube import evictions, kinds
@@ -40,7 +41,7 @@ class Extender:
         return application
 
     async def _filter(self, request: web.Request) -> web.Response:
-        call = await request.json()
+        call = from_json(await request.read())
         # The scheduler's copy of the pod may be newer than the one that our watch has brought.
         self._ledger.versions[kinds.PODS].observe(call["Pod"])
         answer = self._broker.consider(_key(call["Pod"]), call["NodeNames"], time.time())
@@ -54,12 +55,12 @@ class Extender:
         return web.json_response({"NodeNames": [], "FailedAndUnresolvableNodes": failed})
 
     async def _prioritize(self, request: web.Request) -> web.Response:
-        hold = self._ledger.holds.get(_key((await request.json())["Pod"]))
+        hold = self._ledger.holds.get(_key(from_json(await request.read())["Pod"]))
         return web.json_response([{"Host": hold.node, "Score": _TOP_SCORE}] if hold else [])
 
     async def _preempt(self, request: web.Request) -> web.Response:
         """The scheduler means to evict for CPUs or the like. It may, only where the pod would then get its devices."""
-        call = await request.json()
+        call = from_json(await request.read())
         self._ledger.versions[kinds.PODS].observe(call["Pod"])
         proposed = call["NodeNameToMetaVictims"] or {}
         uids = {node: {each["UID"] for each in victims["Pods"] or ()} for node, victims in proposed.items()}
@@ -79,7 +80,7 @@ class Extender:
         return web.json_response({"NodeNameToMetaVictims": {node: proposed[node] for node in allowed}})
 
     async def _bind(self, request: web.Request) -> web.Response:
-        call = await request.json()
+        call = from_json(await request.read())
         key, name, node = PodKey(call["PodNamespace"], call["PodUID"]), call["PodName"], call["Node"]
         # The next pod is filtered while this binding is in flight, so the room is held before the first await.
         why = self._broker.confirm(key, node, time.time())

@@ -10,6 +10,7 @@ from typing import Any
 
 import kopf
 from aiohttp import web
+from pydantic_core import from_json
 
 from gpuslice_crds.base import Json
 from gpuslice_operator.service import metrics
@@ -62,7 +63,7 @@ class WebhookServer:
 
 async def _review(reviewer: Callable[[Json], Awaitable[Json]], request: web.Request) -> web.Response:
     try:
-        return web.json_response(await reviewer(await request.json()))
+        return web.json_response(await reviewer(from_json(await request.read())))
     except Exception as error:  # kopf's errors for a malformed review are not public.
         log.warning("cannot read a call to %s: %r", request.path, error)
         raise web.HTTPBadRequest(text=f"{error!r}: send an admission.k8s.io/v1 AdmissionReview") from error
