@@ -1,6 +1,5 @@
 """`gpuslice agent`."""
 
-import asyncio
 import socket
 from pathlib import Path
 from typing import Annotated
@@ -65,6 +64,8 @@ def agent(
     verbose: Verbose = False,
 ) -> None:
     """Run the node agent: inventory, health, limits and kubelet's device plugin."""
+    import uvloop
+
     from gpuslice_agent import clean_up as cleaning
     from gpuslice_agent import main
     from gpuslice_agent.limits.limiter import NotBuilt
@@ -93,4 +94,4 @@ def agent(
         if clean_up:
             cleaning.clean_up(settings)
         else:
-            asyncio.run(main.run(settings))
+            uvloop.run(main.run(settings))

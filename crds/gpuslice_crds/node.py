@@ -55,7 +55,7 @@ class NodeSpec(Model):
 
     def allocatable_mib(self, device: "Device") -> int:
         """The device's allocatable memory under these settings, which never add to what a driver reports."""
-        budget = self.settings_of(device.uuid).memory_mib
+        budget = self.settings_of(device.uuid).memory_mib if self.devices else None
         if budget is None:
             return device.allocatable_mib
         return min(budget, device.allocatable_mib) if device.memory_mib else budget

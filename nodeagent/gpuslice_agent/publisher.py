@@ -28,6 +28,8 @@ log = logging.getLogger(__name__)
 
 FIELD_MANAGER = "gpuslice-agent"
 
+_PAUSE_SECONDS = 0.25
+"""Between two looks. A burst of pods makes many rounds, which seldom change anything here."""
 _OUR_CONDITIONS = (AGENT_READY, DEVICES_HEALTHY, RUNTIME_HARDENED, RUNTIME_HAS_CDI, DRIVER_INJECTED)
 
 
@@ -45,6 +47,7 @@ class Publisher:
                 log.warning("cannot publish the GPUNode: %s", error)
                 await asyncio.sleep(1)
                 continue
+            await asyncio.sleep(_PAUSE_SECONDS)
             await news.wait(next_round, 60)
 
     async def publish(self, client: Client, trouble: Trouble) -> None:

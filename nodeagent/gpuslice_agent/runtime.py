@@ -4,6 +4,7 @@ import re
 import tomllib
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -85,9 +86,14 @@ class Runtime:
 
     def _load(self, path: Path) -> Json | None:
         try:
-            return tomllib.loads(beneath(self._host_root, path).read_text())
+            return _parse(beneath(self._host_root, path).read_text())
         except (OSError, ValueError):
             return None
+
+
+@lru_cache(maxsize=16)
+def _parse(toml: str) -> Json:
+    return tomllib.loads(toml)
 
 
 def _disabled(problem: str, remedy: str) -> Finding:

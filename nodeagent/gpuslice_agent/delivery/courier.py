@@ -23,6 +23,7 @@ log = logging.getLogger(__name__)
 _IDLE_SECONDS = 5.0
 _BUSY_SECONDS = 0.25
 _REVIEW_SECONDS = 4.0
+_IDLE_REVIEW_SECONDS = 60.0
 _CHECKPOINT_LAG_SECONDS = 0.05
 
 GONE = Wait("the pod is being deleted", lasting=True)
@@ -55,6 +56,7 @@ class Courier:
         self._inputs = inputs
         self._seen_pods: set[str] = set()
         self._next_review = 0.0
+        self._reviewed: object = None
 
     @property
     def waiting_pods(self) -> list[str]:
@@ -106,8 +108,13 @@ class Courier:
         if time.monotonic() < self._next_review or not self._cluster.listed:
             return
         self._next_review = time.monotonic() + _REVIEW_SECONDS
-        self.store.collect([each.id for each in self.tickets if not self._is_over(each.pod_uid)])
-        self._reopen(rewriting=True)
+        live = [each.id for each in self.tickets if not self._is_over(each.pod_uid)]
+        edits = [self._vendor.edits([device]) for device in self._monitor.inventory.devices]
+        inputs = live, edits, dict(self.store.deliveries), time.monotonic() // _IDLE_REVIEW_SECONDS
+        if inputs != self._reviewed:
+            self.store.collect(live)
+            self._reopen(rewriting=True)
+            self._reviewed = inputs
 
     def _grow(self) -> None:
         gpu_node = self._cluster.gpu_node
@@ -121,9 +128,8 @@ class Courier:
         self.store.apply_limits()
         devices = {device.uuid: device for device in self._monitor.inventory.devices}
         opened = set() if rewriting else self.store.open_tickets()
-        for delivery in self.store.deliveries.values():
-            present = all(held.uuid in devices for held in delivery.devices)
-            if present and delivery.ticket not in opened and not self._is_over(delivery.pod_uid):
+        for delivery in (each for each in self.store.deliveries.values() if each.ticket not in opened):
+            if all(held.uuid in devices for held in delivery.devices) and not self._is_over(delivery.pod_uid):
                 given = [devices[held.uuid] for held in delivery.devices]
                 self.store.open(delivery, self._vendor.edits(given, delivery.devices))
 

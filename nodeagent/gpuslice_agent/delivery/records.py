@@ -1,6 +1,7 @@
 """What the agent has delivered. It stays charged until its container has really exited."""
 
 import hashlib
+from functools import lru_cache
 from typing import Literal
 
 from pydantic import Field
@@ -46,8 +47,7 @@ class Delivery(Model):
     @property
     def budget(self) -> str:
         """Names the limit that it shares. A reservation that has moved is a new one, while its old pods run on."""
-        devices = hashlib.sha256(" ".join(sorted(held.uuid for held in self.devices)).encode())
-        return f"{self.allocation_uid}.{devices.hexdigest()[:8]}"
+        return _budget_name(self.allocation_uid, *[held.uuid for held in self.devices])
 
     @property
     def holder(self) -> str:
@@ -56,3 +56,8 @@ class Delivery(Model):
     @property
     def grant(self) -> Grant:
         return Grant(self.container, Stage(self.role, self.order), self.devices)
+
+
+@lru_cache(maxsize=1024)
+def _budget_name(allocation_uid: str, *uuids: str) -> str:
+    return f"{allocation_uid}.{hashlib.sha256(' '.join(sorted(uuids)).encode()).hexdigest()[:8]}"

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
@@ -37,6 +38,8 @@ class Store:
         self._mounts = state_dir / "mounts"
         self._cdi_dir = cdi_dir
         self._limiter = limiter
+        self._limited: dict[str, Delivery] = {}
+        """The deliveries that the budgets were last sized for."""
         self._inherited = set(self.deliveries)
         """The runtime may have created their containers with an earlier agent's limiter."""
 
@@ -47,7 +50,9 @@ class Store:
             self.deliveries[delivery.ticket] = delivery
 
     def apply_limits(self) -> None:
-        self._limiter.follow(self.deliveries.values())
+        if self.deliveries != self._limited:
+            self._limiter.follow(self.deliveries.values())
+            self._limited = dict(self.deliveries)
 
     def open(self, delivery: Delivery, edits: Edits) -> None:
         """Lets the container start. It writes only what has changed, since runtimes reload all specs at any write."""
@@ -63,7 +68,7 @@ class Store:
             return None
 
     def open_tickets(self) -> set[str]:
-        return {path.stem.removeprefix(SPEC_PREFIX) for path in self._cdi_dir.glob(f"{SPEC_PREFIX}*.json")}
+        return _stems(self._cdi_dir, SPEC_PREFIX)
 
     def close(self, ticket: str) -> None:
         """After this no container can start on it: not even one that the runtime has already created."""
@@ -96,5 +101,9 @@ class Store:
         return self._cdi_dir / f"{SPEC_PREFIX}{ticket}.json"
 
 
-def _stems(folder: Path) -> set[str]:
-    return {path.stem for path in folder.glob("*.json")}
+def _stems(folder: Path, prefix: str = "") -> set[str]:
+    try:
+        found = os.listdir(folder)  # noqa: PTH208  Every round asks, and pathlib is ten times slower.
+    except FileNotFoundError:
+        return set()
+    return {name[len(prefix) : -len(".json")] for name in found if name.startswith(prefix) and name.endswith(".json")}

@@ -89,7 +89,8 @@ def _judged(device: Device, fault: str | None, needs_reset: bool | None) -> Devi
 
 def configured(device: Device, settings: NodeSpec) -> Device:
     """The device under the administrator's settings."""
-    device = device.changed(allocatable_mib=settings.allocatable_mib(device))
+    if (allocatable_mib := settings.allocatable_mib(device)) != device.allocatable_mib:
+        device = device.changed(allocatable_mib=allocatable_mib)
     if device.healthy and not device.allocatable_mib:
         return device.changed(healthy=False, reason="it reports no memory size; set spec.devices[].memoryMiB for it")
     return device

@@ -4,6 +4,7 @@ import base64
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import lru_cache
 from pathlib import Path
 
 from google.protobuf.message import DecodeError
@@ -38,6 +39,7 @@ def load(path: Path) -> Checkpoint:
         raise UnknownCheckpoint(f"cannot read kubelet's {path}: {error.strerror}") from error
 
 
+@lru_cache(maxsize=1)
 def parse(content: bytes) -> Checkpoint:
     """Guesses nothing: a wrong guess would hand a container another's slice."""
     found, others = [], set()

@@ -20,6 +20,8 @@ log = logging.getLogger(__name__)
 SOCKET_PREFIX = "gpuslice-"
 _OPTIONS = api.DevicePluginOptions(pre_start_required=True)
 _POLL_SECONDS = 0.1
+_CONNECTED_POLL_SECONDS = 5.0
+"""A restarting kubelet deletes our socket only after its stream has closed, and that wakes us."""
 _CONNECT_SECONDS = 2.0
 """How long kubelet gets to open its stream, after a registration."""
 _RECORD_SECONDS = 5.0
@@ -67,6 +69,7 @@ class Plugin:
         # Just after a registration, kubelet has yet to record it.
         if self._socket and self._streams and time.monotonic() > self._registered_at + _RECORD_SECONDS:
             self._socket.unlink(missing_ok=True)
+            self._dropped.set()
 
     async def run(self) -> None:
         while True:
@@ -90,7 +93,7 @@ class Plugin:
                 due = not self._streams and time.monotonic() >= next_try
                 if due and (not self._is_free(self._handle) or await self._register(socket)):
                     next_try = time.monotonic() + _CONNECT_SECONDS
-                await news.wait(self._dropped, _POLL_SECONDS)
+                await news.wait(self._dropped, _CONNECTED_POLL_SECONDS if self._streams else _POLL_SECONDS)
         finally:
             await server.stop(None)
 

@@ -53,7 +53,7 @@ class Memory:
             else:  # Also a privileged container on a device that is not its own.
                 unmanaged[uuid] += process.mib
 
-        over = self._over(deliveries.values())
+        over = self._over(deliveries.values() if self.by_share else ())
         for (_, uuid), each in over.items():
             unmanaged[uuid] += each.used_mib - each.limit_mib  # So that it is not handed to anyone else.
         self._readings_over = Counter({share: self._readings_over[share] + 1 for share in over})

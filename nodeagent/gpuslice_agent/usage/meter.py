@@ -40,8 +40,10 @@ class Meter:
         return activity.by_ticket if activity and time.monotonic() < at + _IDLE_AFTER_SECONDS else {}
 
     def note_memory(self, processes: Mapping[str, Sequence[Process]]) -> None:
-        self.processes = processes
+        was_in_use, self.processes = bool(self.memory.by_share), processes
         self.memory.update(processes, self._deliveries, time.monotonic())
+        if not (was_in_use or self.memory.by_share):
+            return
         measured = {share: mib for share, mib in self.memory.by_share.items() if share[0] in self._budgets}
         unseen = self._unseen.update(measured, lambda share: self._budgets[share[0]].booked_mib(share[1]))
         for name, uuid in {(each.budget, held.uuid) for each in self._limited() for held in each.devices}:

@@ -8,17 +8,26 @@ from gpuslice_agent.vendors.vendor import DriverUnavailable, Edits, Fault, Readi
 from gpuslice_crds.allocation import DeviceSlice
 from gpuslice_crds.node import Device
 
+_ABSENT_RETRY_SECONDS = 30.0
+"""Looking for a driver that is not there costs as much as reading one that is."""
+
 
 class Installed:
     def __init__(self, vendors: Mapping[str, Vendor], seen: Collection[str] = ()) -> None:
         """`seen` have shown devices since the node booted. For them a missing driver is a fault."""
         self._vendors = vendors
         self._seen = set(seen)
+        self._next_search = 0.0
 
     def read(self) -> list[Reading | Unreadable]:
         readings: list[Reading | Unreadable] = []
         errors = []
+        searching = not self._seen or time.monotonic() >= self._next_search
+        if searching:
+            self._next_search = time.monotonic() + _ABSENT_RETRY_SECONDS
         for name, vendor in self._vendors.items():
+            if not searching and name not in self._seen:
+                continue
             try:
                 found = vendor.read()
             except DriverUnavailable as error:
