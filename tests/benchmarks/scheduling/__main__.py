@@ -21,6 +21,7 @@ from tests.support.commands import metric
 CARDS = [{"model": "NVIDIA A100-SXM4-80GB", "memoryMiB": 81920, "count": 8}]
 PARTS = ("operator", "scheduler", "default-scheduler", "apiserver", "etcd", "controller-manager")
 IDLE_SECONDS = 20
+OPTED_OUT = {"gpuslice.dev/managed": "false"}
 
 
 def report(title, **sides):
@@ -55,15 +56,32 @@ def bulk(options):
     return running([{"name": "bulk", "kubelet": False, "replicas": options.nodes, "devices": CARDS}])
 
 
-def rate(sandbox, options, until=BOUND, **shape):
-    load, before = Load(sandbox.layout), {part: cpu_seconds(sandbox, part) for part in PARTS}
-    seconds = load.time("burst", pods(options.pods, **shape), until)
+@contextmanager
+def profiled(sandbox, options, side):
+    before = {part: cpu_seconds(sandbox, part) for part in PARTS}
+    yield
     if options.verbose:
         spent = {part: round(1000 * (cpu_seconds(sandbox, part) - before[part]) / options.pods, 1) for part in PARTS}
-        print(
-            f"  {options.pods / seconds:.0f} pods/s for {shape or 'slices'}; processor ms per pod: {spent}", flush=True
-        )
+        print(f"  {side}, processor ms per pod: {spent}", flush=True)
+
+
+def rate(sandbox, options, until=BOUND, **shape):
+    load = Load(sandbox.layout)
+    with profiled(sandbox, options, shape or "slices"):
+        seconds = load.time("burst", pods(options.pods, **shape), until)
     load.clear("burst")
+    return options.pods / seconds
+
+
+def ceiling(sandbox, options):
+    """What Kubernetes itself allows: the stock scheduler and two writes a pod, with no webhook, extender or choice."""
+    load = Load(sandbox.layout)
+    sandbox.kill("operator")
+    with profiled(sandbox, options, "ceiling"):
+        seconds = load.time_unaided("burst", pods(options.pods, labels=OPTED_OUT))
+    shell.run(*sandbox.layout.kubectl, "delete", f"--raw={kinds.ALLOCATIONS.path('burst')}")
+    load.clear("burst")
+    restart(sandbox)
     return options.pods / seconds
 
 
@@ -90,47 +108,57 @@ def measure_rate(options):
         sides = {
             "stock": lambda: rate(sandbox, options, SCHEDULED, device=False),
             "gpuslice": lambda: rate(sandbox, options),
+            "ceiling": lambda: ceiling(sandbox, options),
         }
         if name := options.scheduler:
-            theirs = {"schedulerName": name, "labels": {"gpuslice.dev/managed": "false"}}
+            theirs = {"schedulerName": name, "labels": OPTED_OUT}
             sides[name] = lambda: rate(sandbox, options, SCHEDULED, **theirs)
         alternate(f"Pods per second, {options.nodes} nodes", options.runs, **sides)
 
 
 def measure_crowd(options):
-    """Each kind of crowd gets a second cluster, which is alternated with an empty one."""
-    with bulk(options) as empty:
-        for crowd in options.crowds:
-            with bulk(options) as crowded:
-                sides = {"empty": partial(rate, empty, options), "crowded": partial(rate, crowded, options)}
-                CROWDS[crowd](crowded, options, partial(alternate, runs=options.runs, **sides))
+    """Each kind of crowd gets a cluster of its own, and they take turns with an empty one."""
+    with ExitStack() as stack:
+        sandboxes = {name: stack.enter_context(bulk(options)) for name in ("empty", *options.crowds)}
+        afterwards = [CROWDS[name](sandboxes[name], options) for name in options.crowds]
+        sides = {name: partial(rate, sandbox, options) for name, sandbox in sandboxes.items()}
+        alternate(f"Pods per second in a crowd of {options.crowd}", options.runs, **sides)
+        for measure in afterwards:
+            measure()
+        report_restarts(sandboxes["empty"], options, "with no pods")
 
 
-def with_slices_held(sandbox, options, compare):
+def with_slices_held(sandbox, options):
+    def afterwards():
+        idle_writes(sandbox, f"with {options.crowd} slices held")
+        report_restarts(sandbox, options, "with those slices")
+
     Load(sandbox.layout).time("held", pods(options.crowd), BOUND)
-    compare(f"Pods per second with {options.crowd} slices held")
-    idle_writes(sandbox, "with those slices")
-    seconds, memory = zip(*(restart(sandbox) for _ in range(options.runs)), strict=True)
-    report("Operator with them", seconds_to_serve=seconds, peak_mib=memory)
+    return afterwards
 
 
-def with_pods_waiting(sandbox, options, compare):
+def with_pods_waiting(sandbox, options):
+    def afterwards():
+        listing = shell.run(*sandbox.layout.kubectl, "get", "pods", "-n", "waiting", "-ojson")
+        report(f"Of {count} waiting pods, each of another size, woken", pods=[listing.count('"gpuslice.dev/woken"')])
+
     count = options.crowd // 5
     Load(sandbox.layout).time("waiting", pods(count, sizes=[(90000 + n, 0) for n in range(count)]), None)
     eventually(lambda: metric(sandbox, "operator", "gpuslice_waiting_requests") == count, 600)
-    compare(f"Pods per second with {count} pods waiting, each of another size")
-    listing = shell.run(*sandbox.layout.kubectl, "get", "pods", "-n", "waiting", "-ojson")
-    report("Of those, woken in vain", pods=[listing.count('"gpuslice.dev/woken"')])
+    return afterwards
 
 
-def with_unrelated_pods(sandbox, options, compare):
-    before = restart(sandbox)[1]
+def with_unrelated_pods(sandbox, options):
     Load(sandbox.layout).time("unrelated", pods(options.crowd, device=False), SCHEDULED)
-    compare(f"Pods per second with {options.crowd} unrelated pods")
-    report("Operator's peak MiB", without_them=[before], with_them=[restart(sandbox)[1]])
+    return partial(report_restarts, sandbox, options, f"with {options.crowd} unrelated pods")
 
 
 CROWDS = {"held": with_slices_held, "waiting": with_pods_waiting, "unrelated": with_unrelated_pods}
+
+
+def report_restarts(sandbox, options, title):
+    seconds, memory = zip(*(restart(sandbox) for _ in range(options.runs)), strict=True)
+    report(f"Operator {title}", seconds_to_serve=seconds, peak_mib=memory)
 
 
 def restart(sandbox):

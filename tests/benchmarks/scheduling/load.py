@@ -4,15 +4,18 @@ import asyncio
 import itertools
 import os
 import time
+from functools import partial
 from pathlib import Path
 
 from gpuslice_kube import kinds
 from gpuslice_kube.client import connect
-from tests.support.manifests import container, pod
+from tests.support.manifests import allocation, container, pod
 
 LONGEST_SECONDS = 1200
 _AT_ONCE = 16
 _SIZES = [(2048, 0), (4096, 10), (8192, 10), (10240, 20), (20480, 20)]
+_NO_DNS = {"dnsPolicy": "Default"}
+"""The sandbox has no cluster DNS, and kubelet would say so in an Event at every sync of every pod."""
 _batches = itertools.count()
 
 
@@ -22,7 +25,7 @@ def pods(count, device=True, sizes=_SIZES, labels=None, **spec):
     for number, (mem, cores) in zip(range(count), itertools.cycle(sizes)):
         main = container(**({"gpu": 1, "mem": mem, "cores": cores} if device else {}))
         main["resources"]["requests"] = {"cpu": "10m", "memory": "16Mi"}
-        yield pod(f"{batch}-{number}", main, labels=labels, spec=spec)
+        yield pod(f"{batch}-{number}", main, labels=labels, spec=_NO_DNS | spec)
 
 
 SCHEDULED = kinds.PODS, "spec.nodeName!="
@@ -37,6 +40,15 @@ class Load:
     def time(self, namespace, bodies, until):
         """Seconds from the first creation until as many objects match `until`; with None, until all are created."""
         return self._run(lambda client: _timed(client, namespace, list(bodies), until))
+
+    def time_unaided(self, namespace, bodies):
+        """As `time` until BOUND, with no operator: each allocation and its status are written from here."""
+
+        async def run(client):
+            batch = list(bodies)
+            return await _timed(client, namespace, batch, BOUND, partial(_allocate, client, namespace, len(batch)))
+
+        return self._run(run)
 
     def clear(self, namespace, force=True):
         self._run(lambda client: _clear(client, namespace, force))
@@ -56,29 +68,49 @@ class Load:
         return asyncio.run(run())
 
 
-async def _timed(client, namespace, bodies, until):
+async def _timed(client, namespace, bodies, until, follower=None):
     if not await client.get(kinds.NAMESPACES.path(name=namespace)):
         await client.create(kinds.NAMESPACES.path(), {"metadata": {"name": namespace}})
     while not await client.get(kinds.SERVICE_ACCOUNTS.path(namespace, "default")):
         await asyncio.sleep(0.1)
 
-    async def arrivals(kind, fields, version):
-        seen = set()
-        while len(seen) < len(bodies):
-            async for event in client.watch(kind.path(namespace), fields=fields, since=version):
-                version = event["object"]["metadata"]["resourceVersion"]
-                if event["type"] == "ADDED":
-                    seen.add(event["object"]["metadata"]["uid"])
-                if len(seen) == len(bodies):
-                    break
-
     waits = []
     if until:
         page = await anext(client.pages(until[0].path(namespace), metadata_only=True))
-        waits.append(arrivals(*until, page["metadata"]["resourceVersion"]))
+        version = page["metadata"]["resourceVersion"]
+        waits = [_arrivals(client, namespace, until, version, len(bodies)), *([follower(version)] if follower else [])]
     started = time.monotonic()
     await asyncio.gather(*waits, _each(bodies, lambda body: client.create(kinds.PODS.path(namespace), body)))
     return time.monotonic() - started
+
+
+async def _arrivals(client, namespace, what, version, count, on_each=lambda body: None):
+    kind, fields = what
+    seen = set()
+    while len(seen) < count:
+        async for event in client.watch(kind.path(namespace), fields=fields, since=version):
+            version = event["object"]["metadata"]["resourceVersion"]
+            if event["type"] == "ADDED":
+                seen.add(event["object"]["metadata"]["uid"])
+                on_each(event["object"])
+            if len(seen) == count:
+                break
+
+
+async def _allocate(client, namespace, count, version):
+    """The two writes that a Bound allocation takes, as small as they can be."""
+
+    async def write(body):
+        name, path = body["metadata"]["name"], kinds.ALLOCATIONS.path
+        wanted = allocation(name, memory="4096Mi")
+        wanted["metadata"]["labels"] = {"gpuslice.dev/pod-uid": body["metadata"]["uid"]}
+        device = {"uuid": "GPU-0", "index": 0, "memoryMiB": 4096, "compute": 0}
+        status = {"phase": "Bound", "nodeName": body["spec"]["nodeName"], "devices": [device]}
+        created = await client.create(path(namespace), wanted)
+        await client.replace(path(namespace, name, "status"), created | {"status": status})
+
+    async with asyncio.TaskGroup() as group:
+        await _arrivals(client, namespace, SCHEDULED, version, count, lambda body: group.create_task(write(body)))
 
 
 async def _clear(client, namespace, force):
