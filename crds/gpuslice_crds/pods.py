@@ -83,7 +83,9 @@ def moments(stages: list[Stage]) -> list[list[int]]:
 
 def peak_amount(pod: Json, resource: str, scale: int = 1) -> int:
     """The pod's request for a resource, as scheduler and kubelet add it up. A `scale` of 1000 gives thousandths."""
-    members = list(containers(pod))
-    together = moments([container.stage for container in members])
-    amounts = [container.request(resource, scale) for container in members]
-    return max(sum(amounts[at] for at in moment) for moment in together)
+    staying = peak = 0
+    for container in containers(pod):
+        amount = container.request(resource, scale)
+        peak = max(peak, staying + amount)
+        staying += 0 if container.stage.role is Role.INIT else amount
+    return peak

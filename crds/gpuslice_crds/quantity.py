@@ -11,6 +11,7 @@ MIN_MEMORY_MIB = 100
 """Too small for a CUDA context. It catches `3000m`, which Kubernetes hands to a webhook as `3`."""
 MAX_MEMORY_MIB = 4 * 2**20
 MAX_COUNT = 64
+MAX_DEVICE_CONTAINERS = 32
 MAX_COMPUTE = 100
 
 _SUFFIXES = {

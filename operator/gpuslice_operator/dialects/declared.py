@@ -18,7 +18,9 @@ def read(pod: Json, root: str) -> PodReading:
     annotations = Annotations(pod, root)
     name = annotations.text(names.ALLOCATION)
     if not _OBJECT_NAME.fullmatch(name):
-        problem = f"{name!r} is no name; write that of a GPUAllocation in the pod's own namespace, such as my-slice"
+        problem = (
+            f"{name[:64]!r} is no name; write that of a GPUAllocation in the pod's own namespace, such as my-slice"
+        )
         raise BadRequest(annotations.path(names.ALLOCATION), problem)
 
     containers = list(pods.containers(pod))
@@ -29,7 +31,8 @@ def read(pod: Json, root: str) -> PodReading:
         receivers={container.name: container.stage for container in receivers},
         colocate=annotations.flag(names.COLOCATE),
     )
-    return PodReading(request, {each.name: {names.SLOT: 1} for each in receivers if each not in with_handle})
+    lacking = request.receivers.keys() - {each.name for each in with_handle}
+    return PodReading(request, {name: {names.SLOT: 1} for name in lacking})
 
 
 def _has_handle(amounts: Amounts, allocation: str) -> bool:
@@ -48,7 +51,8 @@ def _receivers(containers: list[Container], with_handle: list[Container], annota
     if unknown := [name for name in listed if name not in known]:
         problem = f"the pod has no container {unknown[0]!r}; choose from {', '.join(known)}"
         raise BadRequest(annotations.path(names.CONTAINERS), problem)
-    if chosen := [container for container in containers if container in with_handle or container.name in listed]:
+    wanted = {*listed, *(container.name for container in with_handle)}
+    if chosen := [container for container in containers if container.name in wanted]:
         return chosen
     apps = [container for container in containers if container.stage.role is Role.APP]
     if default := [app for app in apps if app.name == annotations.text(_DEFAULT_CONTAINER)]:

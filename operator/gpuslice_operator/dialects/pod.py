@@ -8,6 +8,7 @@ from typing import NamedTuple
 from gpuslice_crds import names, pods
 from gpuslice_crds.base import Json
 from gpuslice_crds.pods import Container
+from gpuslice_crds.quantity import MAX_DEVICE_CONTAINERS
 from gpuslice_operator.dialects import ascend, declared, gpushare, hami, preferences, unsupported, volcano
 from gpuslice_operator.dialects.amounts import Amounts
 from gpuslice_operator.dialects.annotations import Annotations
@@ -20,8 +21,6 @@ from gpuslice_operator.dialects.request import (
     PodRequest,
 )
 from gpuslice_operator.placement.demand import Ask
-
-AMOUNTS = names.AMOUNTS
 
 
 class Dialect(NamedTuple):
@@ -59,6 +58,12 @@ def read(pod: Json, root: str = "", options: Options = DEFAULT_OPTIONS) -> PodRe
         return reading
 
     served = {*reading.request.receivers, *(ask.container for ask in reading.request.asks)}
+    if len(served) > MAX_DEVICE_CONTAINERS:
+        problem = f"{len(served)} containers ask for devices, and at most {MAX_DEVICE_CONTAINERS} may; split the pod"
+        raise BadRequest(f"{root}spec.containers", problem)
+    if (slices := sum(ask.spec.count for ask in reading.request.asks)) > names.SLOTS_PER_HANDLE:
+        problem = f"they ask for {slices} slices in all, and a node has {names.SLOTS_PER_HANDLE} slots; split the pod"
+        raise BadRequest(f"{root}spec.containers", problem)
     notes = [note for each in containers if each.name in served for note in unsupported.check_variables(each, root)]
     warnings = (*reading.warnings, *notes, *unsupported.unread_annotations(annotations))
     return replace(reading, warnings=tuple(dict.fromkeys(warnings)))

@@ -142,7 +142,8 @@ def _spare(device: DeviceView) -> str:
 
 
 def _needs(demand: Demand) -> str:
-    return ", and ".join(_ask_needs(ask, demand) for ask in demand.asks)
+    rest = [f"{len(demand.asks) - _SHOWN} more need slices"] if len(demand.asks) > _SHOWN + 1 else []
+    return ", and ".join([*(_ask_needs(ask, demand) for ask in demand.asks[: _SHOWN if rest else None]), *rest])
 
 
 def _ask_needs(ask: Ask, demand: Demand) -> str:

@@ -1,12 +1,14 @@
 """Placement's entry point. Arrays narrow the nodes down and rank them; an exact search then has the last word."""
 
+import heapq
 from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import islice
 
 import numpy as np
 
 from gpuslice_crds.allocation import PolicyName
-from gpuslice_operator.placement import search, sieve
+from gpuslice_operator.placement import matching, search, sieve
 from gpuslice_operator.placement import table as t
 from gpuslice_operator.placement.demand import Ask, Demand, Placement
 from gpuslice_operator.placement.least_waste import LeastWaste
@@ -17,6 +19,8 @@ from gpuslice_operator.placement.table import Array, FleetTable
 DEFAULT_POLICY: PolicyName = "least-waste"
 
 _ABOVE_ANY_COST = 1e7
+_SEARCHES = 2048
+"""For a pod of several containers, divided by the square of their number: how many nodes are searched at most."""
 
 
 class Placer:
@@ -54,7 +58,7 @@ class Placer:
             best = options(rows, ranked[:, : spec.count])
             costs = for_nodes.node_costs(best) + _ABOVE_ANY_COST * _scatter(table, rows, fitting[lead], spec.count)
 
-        for option in _cheapest_first(costs, best.rows):
+        for option in _worth_searching(demand, table, best.rows, _cheapest_first(costs, best.rows)):
             row, chosen = best.rows[option : option + 1], best.columns[option]
 
             def preference(ask: Ask, row: Array = row, chosen: Array = chosen) -> Sequence[float]:
@@ -80,7 +84,8 @@ class Placer:
 
 
 def nodes_with_room(demand: Demand, table: FleetTable, rows: Array | None = None) -> list[str]:
-    views = [table.views[row] for row in _narrowed(demand, table, rows)[1].tolist()]
+    rows = _narrowed(demand, table, rows)[1]
+    views = [table.views[rows[at]] for at in _worth_searching(demand, table, rows, iter(range(len(rows))))]
     (first, *others) = (ask.spec for ask in demand.asks)
     is_plain = not (others or first.count > 1 or first.node_selector or demand.tolerations is not None)
     return [view.name for view in views if is_plain or search.fit(demand, view)]
@@ -91,10 +96,22 @@ def _narrowed(demand: Demand, table: FleetTable, rows: Array | None) -> tuple[li
     rows = sieve.open_rows(demand, table, np.arange(len(table.views)) if rows is None else rows)
     wishes = [sieve.wish_of(ask, table, demand.allowances) for ask in demand.asks]
     fitting = [sieve.fits(wish, table, rows) for wish in wishes]
-    enough = np.ones(len(rows), bool)
+    enough = sieve.could_fit_together(wishes, table, rows, demand.colocate)
     for ask, devices in zip(demand.asks, fitting, strict=True):
         enough &= sieve.count_by_row(devices) >= (1 if demand.colocate else ask.spec.count)
     return wishes, rows[enough], [devices[enough] for devices in fitting]
+
+
+def _worth_searching(demand: Demand, table: FleetTable, rows: Array, options: Iterator[int]) -> Iterator[int]:
+    """`options` are positions in `rows`. Of too many, the first are kept, and those on the nodes with most room."""
+    if len(demand.asks) == 1:
+        yield from options
+        return
+    half = max(2, _SEARCHES // len(demand.asks) ** 2 // 2)
+    selected = (option for option in options if matching.selects(demand, table.views[rows[option]]))
+    yield from islice(selected, half)
+    free_mib = table.cells[t.FREE_MIB].sum(axis=1)
+    yield from heapq.nlargest(half, selected, key=lambda option: free_mib[rows[option]])
 
 
 def _size(wish: Wish) -> int:

@@ -1,8 +1,10 @@
 """Finds devices for a demand on one node."""
 
+from bisect import bisect
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from itertools import islice
+from operator import attrgetter
 
 from gpuslice_crds import charging
 from gpuslice_crds.allocation import AllocationSpec
@@ -19,6 +21,9 @@ ANY_DEVICE = AllocationSpec()
 
 _MAX_TRIES = 500
 """Packing several containers is a hard problem, and the scheduler is waiting."""
+_MAX_TRIES_TIMES_ASKS = 2000
+"""A try costs more the more containers there are."""
+_state = attrgetter(*(name for name in DeviceView.__slots__ if name not in ("uuid", "index", "links", "numa_node")))
 
 
 def fit(demand: Demand, node: NodeView, preference: Preference = None) -> Placement | None:
@@ -27,7 +32,8 @@ def fit(demand: Demand, node: NodeView, preference: Preference = None) -> Placem
     largest_first = (
         sorted(demand.asks, key=lambda ask: _size(ask, node), reverse=True) if demand.asks[1:] else demand.asks
     )
-    for grants in islice(_tries(largest_first, (), demand, node, preference), _MAX_TRIES):
+    most_tries = max(len(demand.asks) + 1, min(_MAX_TRIES, _MAX_TRIES_TIMES_ASKS // max(1, len(demand.asks))))
+    for grants in islice(_tries(largest_first, (), demand, node, preference), most_tries):
         if len(grants) == len(demand.asks) and _within_quota(demand, node, grants):
             return Placement(node.name, grants)
     return None
@@ -38,20 +44,26 @@ def copies_that_fit(ask: Ask, device: DeviceView, colocate: bool, beside: Sequen
     if not matching.device_matches(ask.spec, device):
         return 0
     most = ask.spec.count if colocate and not ask.spec.whole and device.vendor != "ascend" else 1
-    for copies in range(1, most + 1):
+
+    def are_too_many(copies: int) -> bool:
         # Overcommit lets slices add up to more than the device, but no one of them could be honoured.
         too_large = ask.memory_on(device) * copies > device.allocatable_mib
-        if too_large or any(room.device_obstacle(device, load) for load in loads_on(device, ask, copies, beside)):
-            return copies - 1
-    return most
+        return too_large or any(room.device_obstacle(device, load) for load in loads_on(device, ask, copies, beside))
+
+    return bisect(range(1, most + 1), False, key=are_too_many)
 
 
 def loads_on(device: DeviceView, ask: Ask, copies: int = 1, beside: Sequence[Grant] = ()) -> list[Load]:
     """The pod's load on the device at each stage of its life, were the ask placed there."""
-    if not beside or ask.spec.compute * copies > MAX_COMPUTE:
+    there = _on(device, beside)
+    if not there or ask.spec.compute * copies > MAX_COMPUTE:
         return [ask.load_on(device, copies)]
     trial = Grant(ask.container, ask.stage, (ask.slice_of(device, copies),))
-    return [moment[device.uuid] for moment in charging.moments([*beside, trial]) if device.uuid in moment]
+    return [moment[device.uuid] for moment in charging.moments([*there, trial]) if device.uuid in moment]
+
+
+def _on(device: DeviceView, grants: Sequence[Grant]) -> list[Grant]:
+    return [Grant(*each[:2], (held,)) for each in grants for held in each.devices if held.uuid == device.uuid]
 
 
 def _size(ask: Ask, node: NodeView) -> tuple[bool, int, int]:
@@ -94,7 +106,8 @@ def _choices(
 
     devices, count = sorted(_open_to(ask, placed, demand, node), key=cost), ask.spec.count
     if count == 1:  # Lazily, since the first nearly always does.
-        yield from (grant([device]) for device in devices if copies_that_fit(ask, device, False, placed))
+        distinct = _without_twins(devices, demand, charged) if demand.asks[1:] else devices
+        yield from (grant([device]) for device in distinct if copies_that_fit(ask, device, False, placed))
         return
     room_for = {device.uuid: copies_that_fit(ask, device, demand.colocate, placed) for device in devices}
     ranked = [device for device in devices if room_for[device.uuid]]
@@ -104,6 +117,16 @@ def _choices(
         tightly = [device for device in pool for _ in range(room_for[device.uuid])]
         if len(evenly) >= count:
             yield from (grant(evenly[:count]), grant(tightly[:count]))
+
+
+def _without_twins(devices: Sequence[DeviceView], demand: Demand, used: Container[str]) -> Sequence[DeviceView]:
+    """Where the pod does not fit with one device, it does not with another that is just like it."""
+    if any(ask.spec.count > 1 or ask.spec.uuids or ask.spec.exclude_uuids for ask in demand.asks):
+        return devices
+    firsts: dict[object, DeviceView] = {}
+    for each in devices:
+        firsts.setdefault(each.uuid if each.uuid in used else _state(each), each)
+    return list(firsts.values())
 
 
 def _open_to(ask: Ask, placed: Sequence[Grant], demand: Demand, node: NodeView) -> Sequence[DeviceView]:

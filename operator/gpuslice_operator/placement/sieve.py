@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from operator import attrgetter
 
 import numpy as np
 
 from gpuslice_crds import names
+from gpuslice_crds.pods import Role
 from gpuslice_crds.quantity import MAX_COMPUTE
 from gpuslice_operator.placement import allowance, matching
 from gpuslice_operator.placement import table as t
@@ -67,6 +69,27 @@ def fits(wish: Wish, table: FleetTable, rows: Array) -> Array:
     room &= field(table, t.FREE_AI_CORES, rows) >= wish.ai_cores[kinds]
     room &= field(table, t.FREE_AI_CPUS, rows) >= wish.ai_cpus[kinds]
     return usable & np.where(wish.whole[kinds], field(table, t.IDLE, rows) > 0, room)
+
+
+def could_fit_together(wishes: Sequence[Wish], table: FleetTable, rows: Array, colocate: bool) -> Array:
+    """By row: whether the containers that run on together pass some simple counts. Only a no is certain."""
+    lasting = [wish for wish in wishes if wish.ask.stage.role is not Role.INIT and wish.allowed.any()]
+    enough = np.ones(len(rows), bool)
+    if len(lasting) < 2:
+        return enough
+    counts = np.array([wish.ask.spec.count for wish in lasting])
+    enough &= field(table, t.IDLE, rows).sum(axis=1) >= counts @ [wish.ask.spec.whole for wish in lasting]
+    slices = len(lasting) if colocate else counts.sum()
+    enough &= field(table, t.FREE_SLICES, rows).clip(0).sum(axis=1) >= slices
+    parts = [wish for wish in lasting if not wish.whole[wish.allowed].any()]
+    counts = np.array([wish.ask.spec.count for wish in parts], np.int64)
+    for which, amounts in ((t.FREE_MIB, attrgetter("memory_mib")), (t.FREE_COMPUTE, attrgetter("compute"))):
+        free = field(table, which, rows).clip(0)
+        sizes = np.array([amounts(wish)[wish.allowed].min() for wish in parts], np.int64)
+        enough &= free.sum(axis=1) >= sizes @ counts
+        for size in np.unique(sizes[sizes > 0]):
+            enough &= (free // size).sum(axis=1) >= counts[sizes >= size].sum()
+    return enough
 
 
 def open_rows(demand: Demand, table: FleetTable, rows: Array) -> Array:
