@@ -76,13 +76,25 @@ def rate(sandbox, options, until=BOUND, **shape):
 def ceiling(sandbox, options):
     """What Kubernetes itself allows: the stock scheduler and two writes a pod, with no webhook, extender or choice."""
     load = Load(sandbox.layout)
-    sandbox.kill("operator")
-    with profiled(sandbox, options, "ceiling"):
-        seconds = load.time_unaided("burst", pods(options.pods, labels=OPTED_OUT))
-    shell.run(*sandbox.layout.kubectl, "delete", f"--raw={kinds.ALLOCATIONS.path('burst')}")
-    load.clear("burst")
-    restart(sandbox)
+    with without_operator(sandbox):
+        with profiled(sandbox, options, "ceiling"):
+            seconds = load.time_unaided("burst", pods(options.pods, labels=OPTED_OUT))
+        shell.run(*sandbox.layout.kubectl, "delete", f"--raw={kinds.ALLOCATIONS.path('burst')}")
+        load.clear("burst")
     return options.pods / seconds
+
+
+def rival(sandbox, options):
+    with without_operator(sandbox):
+        return rate(sandbox, options, SCHEDULED, schedulerName=options.scheduler, labels=OPTED_OUT)
+
+
+@contextmanager
+def without_operator(sandbox):
+    """It would give allocations to any device pods on its nodes, at the other side's cost."""
+    sandbox.kill("operator")
+    yield
+    restart(sandbox)
 
 
 def writes(sandbox):
@@ -108,11 +120,8 @@ def measure_rate(options):
         sides = {
             "stock": lambda: rate(sandbox, options, SCHEDULED, device=False),
             "gpuslice": lambda: rate(sandbox, options),
-            "ceiling": lambda: ceiling(sandbox, options),
+            options.scheduler or "ceiling": partial(rival if options.scheduler else ceiling, sandbox, options),
         }
-        if name := options.scheduler:
-            theirs = {"schedulerName": name, "labels": OPTED_OUT}
-            sides[name] = lambda: rate(sandbox, options, SCHEDULED, **theirs)
         alternate(f"Pods per second, {options.nodes} nodes", options.runs, **sides)
 
 
