@@ -1,7 +1,6 @@
 """Whatever kubelet's private file holds, the agent reads tickets that are really in it or says that it cannot."""
 
 import base64
-import copy
 import json
 from contextlib import suppress
 
@@ -11,6 +10,7 @@ from hypothesis import strategies as st
 
 from gpuslice_agent.kubelet import checkpoint
 from gpuslice_agent.kubelet.deviceplugin_pb2 import CdiDevice, ContainerResponse
+from tests.support.fuzz import JSON, paths, with_value
 
 TICKET = "a" * 32
 REPLY = ContainerResponse(cdi_devices=[CdiDevice(name=f"gpuslice.dev/slice={TICKET}")]).SerializeToString()
@@ -22,17 +22,6 @@ ENTRY = {
     "AllocResp": base64.b64encode(REPLY).decode(),
 }
 VALID = {"Data": {"PodDeviceEntries": [ENTRY], "RegisteredDevices": {"nvidia.com/gpu": ["slot-1"]}}, "Checksum": 1}
-
-JSON = st.recursive(
-    st.none() | st.booleans() | st.integers() | st.floats() | st.text(),
-    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(max_size=3), inner, max_size=3),
-    max_leaves=5,
-)
-
-
-def paths(value):
-    steps = value if isinstance(value, dict) else range(len(value)) if isinstance(value, list) else ()
-    return [(step, *rest) for step in steps for rest in [(), *paths(value[step])]]
 
 
 def check(content):
@@ -48,11 +37,7 @@ def check(content):
 @settings(max_examples=40)
 @given(value=JSON)
 def test_any_value_in_any_place(path, value):
-    document = parent = copy.deepcopy(VALID)
-    for step in path[:-1]:
-        parent = parent[step]
-    parent[path[-1]] = value
-    check(json.dumps(document).encode())
+    check(json.dumps(with_value(VALID, path, value)).encode())
 
 
 @given(st.integers(0, len(REPLY)), st.integers(0, 4), st.binary(max_size=8))

@@ -1,7 +1,10 @@
 """Orderings that are hard to stage on a live cluster."""
 
+import pytest
+
 from gpuslice_kube import kinds
 from gpuslice_operator.claims.broker import HOLD_SECONDS
+from gpuslice_operator.placement import search
 from tests.support.manifests import allocation, container, pod
 from tests.support.world import World
 
@@ -127,3 +130,16 @@ def test_editing_a_running_pods_annotation_changes_nothing():
         world.api.edit(kinds.PODS, "p", {"metadata": {"annotations": {"gpuslice.dev/allocation": name}}})
         world.run_until_quiet()
         assert [each["metadata"]["name"] for each in world.held_by("p")] == ["mine"]
+
+
+@pytest.mark.parametrize("amounts", [{"gpu": 1}, {"mem": 9000}, {"mem": 100, "cores": 60}], ids=str)
+def test_containers_that_fit_alone_and_not_together_are_not_searched_for_on_every_node(amounts, monkeypatch):
+    world, searched, fit = World(**{f"n{number}": [16000] * 8 for number in range(100)}), set(), search.fit
+    monkeypatch.setattr(search, "fit", lambda demand, node, *more: searched.add(node.name) or fit(demand, node, *more))
+    world.create(pod("nine", *(container(f"c{at}", **amounts) for at in range(9))))
+    world.run_until_quiet()
+    assert (world.refusals["nine"].reason, len(searched)) == ("TooLarge", 1)
+
+    world.create(pod("eight", *(container(f"c{at}", **amounts) for at in range(8))))
+    world.run_until_quiet()
+    assert len({each["status"]["devices"][0]["uuid"] for each in world.held_by("eight")}) == 8

@@ -38,8 +38,8 @@ class Versions:
             return
         if known != ref:
             self.forget(known)  # Its name has a new owner, so it is gone even if we missed the event.
+        self._changed(body)  # First, so that a copy which cannot be read does not hide a sound one.
         self._current[ref[:2]] = ref, version
-        self._changed(body)
 
     def forget(self, ref: Ref) -> None:
         self._gone.add((ref.namespace, ref.uid))

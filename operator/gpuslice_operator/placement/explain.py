@@ -65,7 +65,7 @@ def never_fits(demand: Demand, nodes: Sequence[NodeView]) -> Why | None:
         return None
     selected = [node.at_its_best() for node in nodes if matching.selects(demand, node)]
     if nodes and not selected:
-        labels = ",".join(f"{key}={value}" for key, value in demand.asks[0].spec.node_selector.items())
+        labels = ",".join(f"{k:.317}={v:.63}" for k, v in demand.asks[0].spec.node_selector.items())
         return Why("NoMatchingNode", f"{_needs(demand)}, but no GPU node has the labels {labels}")
     for ask in demand.asks:
         if why := _ask_never_fits(ask, demand, selected):

@@ -6,7 +6,6 @@ from collections.abc import Callable
 
 from aiohttp import web
 from aiohttp.typedefs import Handler
-from pydantic_core import from_json
 
 from gpuslice_crds.base import Json
 from gpuslice_kube import evictions, kinds
@@ -14,6 +13,7 @@ from gpuslice_kube.client import ApiError, Client
 from gpuslice_operator.claims.broker import Broker
 from gpuslice_operator.ledger.keys import PodKey
 from gpuslice_operator.placement.fleet import Why
+from gpuslice_operator.service import calls
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +29,7 @@ class Extender:
         self._on_change = on_change
 
     def application(self) -> web.Application:
-        application = web.Application(middlewares=[_refuse_malformed], client_max_size=2**23)
+        application = web.Application(middlewares=[_refuse_malformed], client_max_size=calls.LARGEST_BYTES)
         application.add_routes(
             [
                 web.post("/filter", self._filter),
@@ -41,31 +41,31 @@ class Extender:
         return application
 
     async def _filter(self, request: web.Request) -> web.Response:
-        call = from_json(await request.read())
+        call = calls.Filter.model_validate_json(await request.read())
         # The scheduler's copy of the pod may be newer than the one that our watch has brought.
-        self._ledger.versions[kinds.PODS].observe(call["Pod"])
-        answer = self._broker.consider(_key(call["Pod"]), call["NodeNames"], time.time())
+        self._ledger.versions[kinds.PODS].observe(call.pod)
+        answer = self._broker.consider(_key(call.pod), call.node_names, time.time())
         self._on_change()
         if not isinstance(answer, Why):
             return web.json_response({"NodeNames": answer})
         # The scheduler counts equal messages together, so all nodes get the one about the closest. Unresolvable,
         # because its preemption cannot see cards.
         # A node that the reply leaves out counts as that too, and a thousand copies would cost more than the decision.
-        failed = dict.fromkeys(call["NodeNames"][:_NODES_NAMED], f"node(s) refused by gpuslice: {answer.message}")
+        failed = dict.fromkeys(call.node_names[:_NODES_NAMED], f"node(s) refused by gpuslice: {answer.message}")
         return web.json_response({"NodeNames": [], "FailedAndUnresolvableNodes": failed})
 
     async def _prioritize(self, request: web.Request) -> web.Response:
-        hold = self._ledger.holds.get(_key(from_json(await request.read())["Pod"]))
+        hold = self._ledger.holds.get(_key(calls.AboutPod.model_validate_json(await request.read()).pod))
         return web.json_response([{"Host": hold.node, "Score": _TOP_SCORE}] if hold else [])
 
     async def _preempt(self, request: web.Request) -> web.Response:
         """The scheduler means to evict for CPUs or the like. It may, only where the pod would then get its devices."""
-        call = from_json(await request.read())
-        self._ledger.versions[kinds.PODS].observe(call["Pod"])
-        proposed = call["NodeNameToMetaVictims"] or {}
-        uids = {node: {each["UID"] for each in victims["Pods"] or ()} for node, victims in proposed.items()}
+        call = calls.Preempt.model_validate_json(await request.read())
+        self._ledger.versions[kinds.PODS].observe(call.pod)
+        proposed = call.node_name_to_meta_victims or {}
+        uids = {node: {each.uid for each in victims.pods or ()} for node, victims in proposed.items()}
         victims = {node: [p.key for p in self._ledger.device_pods_on[node] if p.key.uid in uids[node]] for node in uids}
-        plans = self._broker.after_evictions(_key(call["Pod"]), victims, time.time())
+        plans = self._broker.after_evictions(_key(call.pod), victims, time.time())
         self._on_change()
         allowed = [plan.node for plan in plans if not plan.victims]
         ours = {
@@ -77,11 +77,12 @@ class Extender:
             allowed += [node for node, pods in ours.items() if not await evictions.shielded(self._client, pods)]
         except ApiError as error:
             log.warning("cannot tell whether pods may be evicted: %s", error)
-        return web.json_response({"NodeNameToMetaVictims": {node: proposed[node] for node in allowed}})
+        kept = {node: proposed[node].model_dump(by_alias=True) for node in allowed}
+        return web.json_response({"NodeNameToMetaVictims": kept})
 
     async def _bind(self, request: web.Request) -> web.Response:
-        call = from_json(await request.read())
-        key, name, node = PodKey(call["PodNamespace"], call["PodUID"]), call["PodName"], call["Node"]
+        call = calls.Bind.model_validate_json(await request.read())
+        key, name, node = PodKey(call.pod_namespace, call.pod_uid), call.pod_name, call.node
         # The next pod is filtered while this binding is in flight, so the room is held before the first await.
         why = self._broker.confirm(key, node, time.time())
         self._on_change()
@@ -105,7 +106,7 @@ def _key(pod: Json) -> PodKey:
 async def _refuse_malformed(request: web.Request, handler: Handler) -> web.StreamResponse:
     try:
         return await handler(request)
-    except (KeyError, TypeError, ValueError) as error:
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
         hint = "the scheduler must send kube-scheduler's extender calls, with nodeCacheCapable: true"
         log.exception("cannot answer %s", request.path)
-        raise web.HTTPBadRequest(text=f"{error!r}: {hint}") from error
+        raise web.HTTPBadRequest(text=f"{calls.problem_of(error)}: {hint}") from error

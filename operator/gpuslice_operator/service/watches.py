@@ -64,7 +64,12 @@ class Watches:
     def _observe(self, kind: Kind, body: Json) -> None:
         try:
             self._ledger.versions[kind].observe(body)
-        except (ValueError, KeyError, TypeError):  # One odd object must not blind us to all the others.
+        except (
+            AttributeError,
+            LookupError,
+            TypeError,
+            ValueError,
+        ):  # One odd object must not blind us to all the others.
             log.exception("cannot read %s %s", kind.plural, ref_of(body))
 
     async def _follow_for_ever(self, kind: Kind) -> None:

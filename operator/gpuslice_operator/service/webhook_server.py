@@ -4,7 +4,7 @@ import asyncio
 import logging
 import os
 import ssl
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from functools import partial
 from typing import Any
 
@@ -13,14 +13,16 @@ from aiohttp import web
 from pydantic_core import from_json
 
 from gpuslice_crds.base import Json
-from gpuslice_operator.service import metrics
+from gpuslice_operator.service import calls, metrics
 from gpuslice_operator.service.certificates import KeyPair
 
 log = logging.getLogger(__name__)
 
+Reviewer = Callable[[Json], Awaitable[Json]]
+
 
 class WebhookServer:
-    def __init__(self, address: str, port: int, review_pod: Callable[[Json], Awaitable[Json]]) -> None:
+    def __init__(self, address: str, port: int, review_pod: Reviewer) -> None:
         self.serving = False
         self._address = address
         self._port = port
@@ -44,11 +46,8 @@ class WebhookServer:
 
     async def __call__(self, fn: kopf.WebhookFn) -> AsyncIterator[kopf.WebhookClientConfig]:
         await self._has_certificate.wait()
-        application = web.Application(middlewares=[metrics.timed("webhook")], client_max_size=2**23)
         reviewers: dict[str, Any] = {path: partial(fn, webhook=path) for path in ("workloads", "allocations")}
-        reviewers["pods"] = self._review_pod
-        application.add_routes(web.post(f"/{path}", partial(_review, each)) for path, each in reviewers.items())
-        runner = web.AppRunner(application, access_log=None, shutdown_timeout=2)
+        runner = web.AppRunner(application(reviewers | {"pods": self._review_pod}), access_log=None, shutdown_timeout=2)
         await runner.setup()
         try:
             # Replicas on one machine share the port, which is how the sandbox does without a Service.
@@ -61,9 +60,18 @@ class WebhookServer:
             await runner.cleanup()
 
 
-async def _review(reviewer: Callable[[Json], Awaitable[Json]], request: web.Request) -> web.Response:
+def application(reviewers: Mapping[str, Reviewer]) -> web.Application:
+    """`reviewers` are by path."""
+    served = web.Application(middlewares=[metrics.timed("webhook")], client_max_size=calls.LARGEST_BYTES)
+    served.add_routes(web.post(f"/{path}", partial(_review, each)) for path, each in reviewers.items())
+    return served
+
+
+async def _review(reviewer: Reviewer, request: web.Request) -> web.Response:
+    body = await request.read()
     try:
-        return web.json_response(await reviewer(from_json(await request.read())))
+        return web.json_response(await reviewer(from_json(body)))
     except Exception as error:  # kopf's errors for a malformed review are not public.
-        log.warning("cannot read a call to %s: %r", request.path, error)
-        raise web.HTTPBadRequest(text=f"{error!r}: send an admission.k8s.io/v1 AdmissionReview") from error
+        problem = calls.problem_of(error)
+        log.warning("cannot read a call to %s: %s", request.path, problem)
+        raise web.HTTPBadRequest(text=f"{problem}: send an admission.k8s.io/v1 AdmissionReview") from error
