@@ -5,7 +5,7 @@ Nothing here awaits, so a check and the hold that follows it are one step. That 
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from gpuslice_crds import names
@@ -30,6 +30,15 @@ _MAX_ROUNDS = 20
 """One round's holds are the next one's changes. A few settle it; the limit keeps a bug from hanging the operator."""
 
 
+@dataclass(slots=True)
+class _Call:
+    """The scheduler's last question about a pod that it has yet to bind."""
+
+    candidates: frozenset[str]
+    at: float = 0
+    told: Why | None = None
+
+
 class Broker:
     def __init__(self, ledger: Ledger, placer: Placer) -> None:
         self.ledger = ledger
@@ -38,10 +47,7 @@ class Broker:
         self._placer = placer
         self._learned: set[Holder] = set()
         self._waiting: dict[Holder, Waiter] = {}
-        self._candidates: dict[PodKey, frozenset[str]] = {}
-        """The nodes that the scheduler last offered each pod that it has yet to bind."""
-        self._asked_at: dict[PodKey, float] = {}
-        self._told: dict[PodKey, Why] = {}
+        self._calls: dict[Holder, _Call] = {}
         self._offered: dict[str, NodeView] = {}
         """Each node as the waiting list last saw it."""
         self._changed_since_tick: set[str] = set()
@@ -60,7 +66,7 @@ class Broker:
         if not pod.wants_devices:
             return tuple(candidates)
 
-        self._candidates[key], self._asked_at[key] = _shared(frozenset(candidates)), now
+        call = self._calls[key] = _Call(_shared(frozenset(candidates)), now)
         claim = self._claim(key)
         if offer := self._offer(claim, ignoring=holds.earmarked_beside(self.ledger, self.ledger.holds.get(key))):
             self._grant(offer, now)
@@ -71,8 +77,8 @@ class Broker:
         self._waiting[key] = waiting_list.waiter_of(self.ledger, key, claim)
         self._earmarks.renew(key)
         self._preempt(self._waiting[key], now)
-        self._told[key] = self.why_not(claim)
-        return self._told[key]
+        call.told = self.why_not(claim)
+        return call.told
 
     def confirm(self, key: PodKey, node: str, now: float) -> Why | None:
         """Checks the node that the scheduler really chose, and moves the hold there."""
@@ -81,10 +87,10 @@ class Broker:
         if hold and hold.node == node and pod and not (pod.node or pod.names) and holds.is_usable(self.ledger, hold):
             self.ledger.holds.put(key, replace(hold, expires=now + HOLD_SECONDS))  # No sum depends on the time.
             return None
-        candidates = self._candidates.get(key)
+        earlier = self._calls.get(key)
         answer = self.consider(key, [node], now)
-        if candidates and key in self._candidates:
-            self._candidates[key] = candidates
+        if earlier and key in self._calls:
+            self._calls[key].candidates = earlier.candidates
             self._review(key)
         return answer if isinstance(answer, Why) else None
 
@@ -142,7 +148,7 @@ class Broker:
             for waiter in sorted(w for w in self._waiting.values() if lowest is not None and -w.rank.urgency > lowest):
                 self._preempt(waiter, now)
         # Messages follow at this pace, not at that of every change.
-        for holder in self._waiting.keys() - self._candidates.keys() if changed else ():
+        for holder in self._waiting.keys() - self._calls.keys() if changed else ():
             pod = ledger.pods.get(holder) if isinstance(holder, PodKey) else None
             if pod is None or pod.node is None or pod.node in changed or holder.namespace in ledger.quotas_in:
                 self._to_reconcile.add(holder)
@@ -163,8 +169,8 @@ class Broker:
         """The waiting list, by the reason that each was last given."""
 
         def reason(holder: Holder) -> str:
-            if isinstance(holder, PodKey) and holder in self._told:
-                return self._told[holder].reason
+            if (call := self._calls.get(holder)) and call.told:
+                return call.told.reason
             conditions = (find_condition(each.status.conditions, READY) for each in self.ledger.held_by[holder])
             return next((each.reason for each in conditions if each and not each.holds), "Waiting")
 
@@ -203,8 +209,8 @@ class Broker:
     def _review_pod(self, key: PodKey) -> None:
         pod = self.ledger.pods.get(key)
         if pod is None or pod.node or not pod.wants_devices:
-            for memory in (self._candidates, self._asked_at, self._told, self.wake_ups):
-                memory.pop(key, None)
+            self._calls.pop(key, None)
+            self.wake_ups.pop(key, None)
         if pod is None or not pod.wants_devices:
             self._learned.discard(key)
         elif key not in self._learned:
@@ -212,7 +218,7 @@ class Broker:
             if pod.preempting_on and not pod.gates:
                 # We have restarted. It keeps its place there, and evicts nobody on its annotation's word.
                 if pod.node is None:
-                    self._candidates.setdefault(key, frozenset([pod.preempting_on]))
+                    self._calls.setdefault(key, _Call(frozenset([pod.preempting_on])))
                 self.ledger.set_earmark(key, Earmark(key, pod.preempting_on, (), frozenset()))
 
     def _learn(self, holder: Holder, demand: Demand) -> None:
@@ -227,11 +233,12 @@ class Broker:
         pod = self.ledger.pods.get(holder)
         if pod and pod.guided and not pods.own_asks(self.ledger, pod):
             return pods.claim(self.ledger, pod, pods.guided_to(self.ledger, pod))
-        if pod is None or (pod.node is None and holder not in self._candidates):
+        call = self._calls.get(holder)
+        if pod is None or (pod.node is None and call is None):
             return None
         if pod.node and pod.names and not pods.own_asks(self.ledger, pod):
             return None  # It is let in by its reservation, which also moves for it.
-        return pods.claim(self.ledger, pod, self._candidates.get(holder, ()))
+        return pods.claim(self.ledger, pod, call.candidates if call else ())
 
     def _claim_if_waiting(self, holder: Holder) -> Claim:
         return self._claim(holder) if holder in self._waiting else None
@@ -270,7 +277,7 @@ class Broker:
                 continue
             if waiter.likeness is not None and not is_special:
                 failed.add(waiter.likeness)
-            if holder in concerned and holder not in self._candidates:
+            if holder in concerned and holder not in self._calls:
                 self._preempt(waiter, now)
             may_starve = (
                 waiter.likeness is not None and waiter.least_mib <= largest_mib and holder not in ledger.earmarks
@@ -283,13 +290,13 @@ class Broker:
         offer = self._offer(claim, within)
         if offer:
             self._grant(offer, now)
-        if isinstance(holder, PodKey) and holder in self._candidates:
+        if isinstance(holder, PodKey) and (call := self._calls.get(holder)):
             # Only the scheduler can rewrite the reason that a pod shows, so a new one is worth a wake-up too.
-            told_another = isinstance(claim, Why) and self._told.get(holder) != claim
+            told_another = isinstance(claim, Why) and call.told != claim
             if offer or told_another:
                 self._wake(holder, now)
             if isinstance(claim, Why):
-                self._told[holder] = claim
+                call.told = claim
         return offer is not None
 
     def _offer(
@@ -306,14 +313,14 @@ class Broker:
         holder, plan = waiter.holder, self._earmarks.preemption_for(waiter)
         if plan is None or not isinstance(holder, PodKey):
             return
-        if holder in self._candidates and now > self._asked_at.get(holder, 0) + _FRESH_SECONDS:
+        if holder in self._calls and now > self._calls[holder].at + _FRESH_SECONDS:
             self._send_back(holder, now)
         else:
             self._earmarks.put(holder, plan)
 
     def _grant(self, offer: Offer, now: float) -> None:
         for hold in offer.holds:
-            expires = now + HOLD_SECONDS if hold.holder in self._candidates else None
+            expires = now + HOLD_SECONDS if hold.holder in self._calls else None
             self.ledger.set_hold(hold.holder, replace(hold, expires=expires))
             self.ledger.set_earmark(hold.holder, None)
             self._waiting.pop(hold.holder, None)
@@ -325,7 +332,7 @@ class Broker:
 
     def _send_back(self, key: PodKey, now: float) -> None:
         """The pod leaves the list, or it could keep room from others for ever. The scheduler may bring it back."""
-        self._candidates.pop(key, None)
+        self._calls.pop(key, None)
         self._review(key)
         self._wake(key, now)
 

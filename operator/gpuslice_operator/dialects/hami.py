@@ -6,7 +6,7 @@ from gpuslice_crds.quantity import MAX_COMPUTE, MAX_COUNT
 from gpuslice_operator.dialects import preferences
 from gpuslice_operator.dialects.amounts import Amounts
 from gpuslice_operator.dialects.annotations import Annotations
-from gpuslice_operator.dialects.request import DEFAULT_OPTIONS, ContainerReading, Options
+from gpuslice_operator.dialects.request import ContainerReading, Options
 
 MEMORY, PERCENT, CORES = AMOUNTS = HAMI_AMOUNTS
 PRIORITY = "nvidia.com/priority"
@@ -17,9 +17,7 @@ def count_of(amounts: Amounts) -> int | None:
     return amounts.integer(NVIDIA_GPU, 0, MAX_COUNT, f"1, with {MEMORY} or {PERCENT} for part of a GPU")
 
 
-def read(
-    amounts: Amounts, annotations: Annotations | None = None, options: Options = DEFAULT_OPTIONS
-) -> ContainerReading:
+def read(amounts: Amounts, annotations: Annotations, options: Options) -> ContainerReading:
     count = count_of(amounts)
     if count == 0:
         return amounts.dropped((*AMOUNTS, PRIORITY), f"{NVIDIA_GPU} is 0")
@@ -39,12 +37,11 @@ def read(
     )
     if spec.whole and cores is None:
         spec = spec.changed(compute=MAX_COMPUTE)
-    if annotations:
-        preferences.require_software_mode(annotations, "nvidia.com/vgpu-mode")
-        spec = preferences.with_gpu_types(spec, annotations).changed(
-            uuids=annotations.items("nvidia.com/use-gpuuuid"),
-            exclude_uuids=annotations.items("nvidia.com/nouse-gpuuuid"),
-            same_numa=annotations.flag("nvidia.com/numa-bind") or None,
-        )
+    preferences.require_software_mode(annotations, "nvidia.com/vgpu-mode")
+    spec = preferences.with_gpu_types(spec, annotations).changed(
+        uuids=annotations.items("nvidia.com/use-gpuuuid"),
+        exclude_uuids=annotations.items("nvidia.com/nouse-gpuuuid"),
+        same_numa=annotations.flag("nvidia.com/numa-bind") or None,
+    )
     resources = {name: value for name, value in given.items() if value is not None}
     return ContainerReading(spec, {**resources, **priority.resources}, warnings + priority.warnings)
