@@ -3,6 +3,7 @@
 from pydantic import Field
 
 from gpuslice_crds import names, quantity
+from gpuslice_crds.allocation import DeviceSlice
 from gpuslice_crds.base import Condition, Metadata, Model, Vendor, between, keyed_by
 
 AGENT_READY = "AgentReady"
@@ -119,6 +120,14 @@ class Unenforced(Model):
     container: str = Field(description="The container that does.")
 
 
+class Unrecorded(Model):
+    namespace: str = Field(description="The pod's namespace.")
+    pod_uid: str = Field(description="The pod's UID.")
+    container: str = Field(description="The container that has the slice.")
+    reservation: str | None = Field(default=None, description="The reservation that it came from, if it did.")
+    devices: tuple[DeviceSlice, ...] = Field(description="The slice, one entry per device.")
+
+
 class DeviceUsage(Model):
     uuid: str = Field(description="The device's UUID.")
     index: int = Field(description="The device's index.")
@@ -138,6 +147,11 @@ class NodeStatus(Model):
     )
     unenforced: tuple[Unenforced, ...] = Field(
         default=(), description="Containers with part of a GPU that have not loaded the limiter."
+    )
+    unrecorded: tuple[Unrecorded, ...] = Field(
+        default=(),
+        description="Slices that live pods were given, and that no allocation Bound to this node shows, as after a "
+        "restore. The operator puts them back on record.",
     )
     usage: tuple[DeviceUsage, ...] = Field(default=(), description="What is held on each device.")
     device_count: int | None = Field(default=None, description="How many devices the node has.")

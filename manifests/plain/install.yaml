@@ -757,6 +757,69 @@ spec:
                   - container
                   type: object
                 type: array
+              unrecorded:
+                description: Slices that live pods were given, and that no allocation Bound to this node shows,
+                  as after a restore. The operator puts them back on record.
+                items:
+                  properties:
+                    namespace:
+                      description: The pod's namespace.
+                      type: string
+                    podUid:
+                      description: The pod's UID.
+                      type: string
+                    container:
+                      description: The container that has the slice.
+                      type: string
+                    reservation:
+                      type: string
+                      description: The reservation that it came from, if it did.
+                    devices:
+                      description: The slice, one entry per device.
+                      items:
+                        properties:
+                          uuid:
+                            description: The device's UUID.
+                            type: string
+                          index:
+                            description: The device's index on its node.
+                            type: integer
+                          memoryMiB:
+                            description: Memory held on the device, in MiB.
+                            minimum: 1
+                            type: integer
+                          compute:
+                            description: Percent of the device's compute that is booked.
+                            maximum: 100
+                            minimum: 0
+                            type: integer
+                          whole:
+                            default: false
+                            description: Whether the device is held whole, and so shared with nobody.
+                            type: boolean
+                          template:
+                            type: string
+                            description: The vNPU template, for part of an Ascend NPU.
+                          aiCores:
+                            type: integer
+                            description: The AI cores that the template takes.
+                          aiCPUs:
+                            type: integer
+                            description: The AI CPUs that the template takes.
+                        required:
+                        - uuid
+                        - index
+                        - memoryMiB
+                        - compute
+                        type: object
+                      type: array
+                  required:
+                  - namespace
+                  - podUid
+                  - container
+                  - devices
+                  type: object
+                type: array
               usage:
                 description: What is held on each device.
                 items:
@@ -1471,9 +1534,13 @@ webhooks:
     - CREATE
     scope: Namespaced
   reinvocationPolicy: IfNeeded
+  objectSelector:
+    matchExpressions:
+    - key: gpuslice.dev/managed
+      operator: In
+      values:
+      - 'true'
   matchConditions:
-  - name: in-scope
-    expression: object.?metadata.?labels[?'gpuslice.dev/managed'].orValue('') == 'true'
   - name: asks-for-a-device
     expression: '''gpuslice.dev/allocation'' in object.?metadata.?annotations.orValue({}) || (object.?spec.?containers.orValue([])
       + object.?spec.?initContainers.orValue([])).exists(c, [c.?resources.?limits.orValue({}), c.?resources.?requests.orValue({})].exists(r,
@@ -1504,10 +1571,18 @@ webhooks:
     - CREATE
     scope: Namespaced
   reinvocationPolicy: IfNeeded
+  objectSelector:
+    matchExpressions:
+    - key: gpuslice.dev/managed
+      operator: NotIn
+      values:
+      - 'true'
+      - 'false'
+    - key: hami.io/webhook
+      operator: NotIn
+      values:
+      - ignore
   matchConditions:
-  - name: in-scope
-    expression: '!(object.?metadata.?labels[?''gpuslice.dev/managed''].orValue('''') in [''true'', ''false'']) &&
-      object.?metadata.?labels[?''hami.io/webhook''].orValue('''') != ''ignore'''
   - name: asks-for-a-device
     expression: '''gpuslice.dev/allocation'' in object.?metadata.?annotations.orValue({}) || (object.?spec.?containers.orValue([])
       + object.?spec.?initContainers.orValue([])).exists(c, [c.?resources.?limits.orValue({}), c.?resources.?requests.orValue({})].exists(r,
@@ -1538,10 +1613,18 @@ webhooks:
     - CREATE
     scope: Namespaced
   reinvocationPolicy: IfNeeded
+  objectSelector:
+    matchExpressions:
+    - key: gpuslice.dev/managed
+      operator: NotIn
+      values:
+      - 'true'
+      - 'false'
+    - key: hami.io/webhook
+      operator: NotIn
+      values:
+      - ignore
   matchConditions:
-  - name: in-scope
-    expression: '!(object.?metadata.?labels[?''gpuslice.dev/managed''].orValue('''') in [''true'', ''false'']) &&
-      object.?metadata.?labels[?''hami.io/webhook''].orValue('''') != ''ignore'''
   - name: asks-for-a-device
     expression: '''gpuslice.dev/allocation'' in object.?metadata.?annotations.orValue({}) || (object.?spec.?containers.orValue([])
       + object.?spec.?initContainers.orValue([])).exists(c, [c.?resources.?limits.orValue({}), c.?resources.?requests.orValue({})].exists(r,

@@ -62,6 +62,7 @@ class Publisher:
             "refused": tuple(sorted(node.courier.refused, key=lambda refusal: refusal.uid)),
             "overuse": tuple(node.meter.memory.overuse.values()),
             "unenforced": self._unenforced(),
+            "unrecorded": tuple(node.courier.unrecorded),
         }
         published = {each for each in status.conditions if each.type in _OUR_CONDITIONS}
         if set(conditions) == published and all(getattr(status, field) == items for field, items in lists.items()):

@@ -680,6 +680,69 @@ spec:
                   - container
                   type: object
                 type: array
+              unrecorded:
+                description: Slices that live pods were given, and that no allocation Bound to this node shows,
+                  as after a restore. The operator puts them back on record.
+                items:
+                  properties:
+                    namespace:
+                      description: The pod's namespace.
+                      type: string
+                    podUid:
+                      description: The pod's UID.
+                      type: string
+                    container:
+                      description: The container that has the slice.
+                      type: string
+                    reservation:
+                      type: string
+                      description: The reservation that it came from, if it did.
+                    devices:
+                      description: The slice, one entry per device.
+                      items:
+                        properties:
+                          uuid:
+                            description: The device's UUID.
+                            type: string
+                          index:
+                            description: The device's index on its node.
+                            type: integer
+                          memoryMiB:
+                            description: Memory held on the device, in MiB.
+                            minimum: 1
+                            type: integer
+                          compute:
+                            description: Percent of the device's compute that is booked.
+                            maximum: 100
+                            minimum: 0
+                            type: integer
+                          whole:
+                            default: false
+                            description: Whether the device is held whole, and so shared with nobody.
+                            type: boolean
+                          template:
+                            type: string
+                            description: The vNPU template, for part of an Ascend NPU.
+                          aiCores:
+                            type: integer
+                            description: The AI cores that the template takes.
+                          aiCPUs:
+                            type: integer
+                            description: The AI CPUs that the template takes.
+                        required:
+                        - uuid
+                        - index
+                        - memoryMiB
+                        - compute
+                        type: object
+                      type: array
+                  required:
+                  - namespace
+                  - podUid
+                  - container
+                  - devices
+                  type: object
+                type: array
               usage:
                 description: What is held on each device.
                 items:

@@ -6,7 +6,7 @@ import time
 
 from gpuslice_agent import news, processes
 from gpuslice_agent.cluster import Cluster
-from gpuslice_agent.delivery import decision
+from gpuslice_agent.delivery import decision, matching
 from gpuslice_agent.delivery.decision import Deliver, NodeState, Refuse, Wait
 from gpuslice_agent.delivery.store import Store
 from gpuslice_agent.inventory.health import configured
@@ -16,7 +16,7 @@ from gpuslice_agent.kubelet.folder import PluginFolder
 from gpuslice_agent.kubelet.tickets import Ticket
 from gpuslice_agent.news import News
 from gpuslice_agent.vendors.vendor import Vendor
-from gpuslice_crds.node import GPUNode, Refusal
+from gpuslice_crds.node import GPUNode, Refusal, Unrecorded
 
 log = logging.getLogger(__name__)
 
@@ -61,6 +61,11 @@ class Courier:
     @property
     def waiting_pods(self) -> list[str]:
         return [uid for uid, wait in self.waits.items() if wait is not GONE and not self._is_over(uid)]
+
+    @property
+    def unrecorded(self) -> list[Unrecorded]:
+        live = {uid for uid, pod in self._cluster.pods.by_uid.items() if not (pod.ended or pod.deleting)}
+        return matching.unrecorded(self.store.deliveries.values(), self._bound(), live)
 
     def look_soon(self) -> None:
         """Kubelet writes its checkpoint just after it has our answer."""
@@ -135,6 +140,7 @@ class Courier:
 
     def _deliver(self) -> None:
         self.tickets = []
+        self.store.record(matching.relinked(self.store.deliveries.values(), self._bound()))
         self._grow()
         self._reopen()
         state = checkpoint.load(self._folder.checkpoint)
@@ -186,9 +192,12 @@ class Courier:
                 each for each in (*self.refused, *published) if (each.uid, each.resource_version) in current
             }
 
+    def _bound(self) -> matching.Allocations:
+        return {uid: each for uid, each in self._cluster.allocations.by_uid.items() if each.bound}
+
     def _state(self, gpu_node: GPUNode) -> NodeState:
         return NodeState(
-            allocations={uid: each for uid, each in self._cluster.allocations.by_uid.items() if each.bound},
+            allocations=self._bound(),
             devices={each.uuid: configured(each, gpu_node.spec) for each in self._monitor.inventory.devices},
             settings=gpu_node.spec,
             deliveries=self.store.deliveries.values(),

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from gpuslice_agent.delivery import peer_variables
+from gpuslice_agent.delivery import matching, peer_variables
 from gpuslice_agent.delivery.records import Delivery
 from gpuslice_agent.kubelet.tickets import Ticket
 from gpuslice_crds import charging, names, pods
@@ -72,13 +72,13 @@ def decide(pod: LocalPod, tickets: Sequence[Ticket], state: NodeState) -> Delive
         return Wait("waiting for kubelet to admit all the pod's containers")
     allocations, deliveries = {}, []
     for ticket in tickets:
-        allocation = _allocation_of(pod, ticket.container, state)
+        allocation = matching.allocation_of(pod.namespace, pod.uid, ticket.container, state.allocations)
         if allocation is None:
             return (
                 Wait(pod.waiting, lasting=True) if pod.waiting else Wait("waiting for the operator to assign a slice")
             )
         allocations[allocation.metadata.uid] = allocation
-        deliveries.append(_delivery(pod, ticket, allocation))
+        deliveries.append(_delivery(pod, ticket, allocation, state))
 
     versions = {(uid, each.metadata.resource_version) for uid, each in allocations.items()}
     for refusal in state.refused:
@@ -133,20 +133,9 @@ def held_by(deliveries: Iterable[Delivery]) -> Loads:
     return charging.total(charging.peak(_moments(each)) for each in by_holder.values())
 
 
-def _allocation_of(pod: LocalPod, container: str, state: NodeState) -> GPUAllocation | None:
-    for allocation in state.allocations.values():
-        owned = (allocation.pod_uid, allocation.container) == (pod.uid, container)
-        if allocation.metadata.namespace == pod.namespace and (owned or _lets_in(allocation, pod.uid)):
-            return allocation
-    return None
-
-
-def _lets_in(reservation: GPUAllocation, pod_uid: str) -> bool:
-    return any(user.uid == pod_uid for user in reservation.status.pods)
-
-
-def _delivery(pod: LocalPod, ticket: Ticket, allocation: GPUAllocation) -> Delivery:
+def _delivery(pod: LocalPod, ticket: Ticket, allocation: GPUAllocation, state: NodeState) -> Delivery:
     stage = pod.device_containers[ticket.container]
+    first_uids = (each.first_uid for each in state.deliveries if each.allocation_uid == allocation.metadata.uid)
     return Delivery(
         ticket=ticket.id,
         pod_uid=pod.uid,
@@ -157,6 +146,7 @@ def _delivery(pod: LocalPod, ticket: Ticket, allocation: GPUAllocation) -> Deliv
         order=stage.order,
         allocation=allocation.metadata.name,
         allocation_uid=allocation.metadata.uid,
+        first_uid=next(filter(None, first_uids), None),
         reserved=allocation.pod_uid is None,
         devices=allocation.status.devices,
     )
@@ -168,7 +158,7 @@ def _problem(pod: LocalPod, wanted: Sequence[Delivery], state: NodeState) -> str
     earlier = [each for each in state.deliveries if each.holder == first.holder]
     others = [each for each in state.deliveries if each.holder != first.holder]
     problem = _unusable_device(wanted, state) or _excess(
-        wanted, [each for each in others if _is_recorded(each, state)], state
+        wanted, [each for each in others if matching.is_recorded(each, state.allocations)], state
     )
     if problem:
         # A slice that some container already runs on cannot be moved.
@@ -193,16 +183,6 @@ def _unusable_device(wanted: Sequence[Delivery], state: NodeState) -> str | None
         if not device.healthy:
             return f"{device.label} is unhealthy: {device.reason}"
     return None
-
-
-def _is_recorded(delivery: Delivery, state: NodeState) -> bool:
-    """Whether the operator still counts it."""
-    allocation = state.allocations.get(delivery.allocation_uid)
-    if allocation is None:
-        return False
-    return (
-        _lets_in(allocation, delivery.pod_uid) if delivery.reserved else allocation.status.devices == delivery.devices
-    )
 
 
 def _excess(wanted: Sequence[Delivery], others: Iterable[Delivery], state: NodeState) -> str | None:

@@ -30,6 +30,8 @@ class Delivery(Model):
     devices: tuple[DeviceSlice, ...]
     variables: dict[str, str] = Field(default_factory=dict)
     """Those that its allocation asks for, beside our own and the vendor's."""
+    first_uid: str | None = None
+    """The UID that its allocation had before it was restored. The budget keeps that name: processes have it open."""
 
     @property
     def label(self) -> str:
@@ -47,7 +49,7 @@ class Delivery(Model):
     @property
     def budget(self) -> str:
         """Names the limit that it shares. A reservation that has moved is a new one, while its old pods run on."""
-        return _budget_name(self.allocation_uid, *[held.uuid for held in self.devices])
+        return _budget_name(self.first_uid or self.allocation_uid, *[held.uuid for held in self.devices])
 
     @property
     def holder(self) -> str:

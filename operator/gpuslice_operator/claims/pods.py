@@ -8,6 +8,7 @@ from gpuslice_crds.charging import grant_of
 from gpuslice_operator.claims import reservations
 from gpuslice_operator.claims.outcomes import Claim, Need, Offer
 from gpuslice_operator.dialects.request import PodRequest
+from gpuslice_operator.ledger import unrecorded
 from gpuslice_operator.ledger.ledger import Ledger
 from gpuslice_operator.ledger.promises import Hold
 from gpuslice_operator.ledger.records import PodRecord
@@ -61,6 +62,8 @@ def claim(ledger: Ledger, pod: PodRecord, candidates: Collection[str] = ()) -> C
         return Why("BadRequest", pod.problem or "")
     if asks := own_asks(ledger, pod):
         own = own_allocations(ledger, pod)
+        if unrecorded.has_slices(ledger, pod):
+            return unrecorded.AWAITED
         if any(map(ledger.is_refused, own.values())):
             return Why("Refused", "the node's agent refused its slice, which is being placed anew")
         pinned = tuple(_pinned(ask, own.get(ask.container)) for ask in asks)
@@ -98,6 +101,8 @@ def has_its_turn(ledger: Ledger, pod: PodRecord, hold: Hold) -> bool:
 def awaits(ledger: Ledger, pod: PodRecord, hold: Hold) -> bool:
     """Whether the hold of a pod that has its node has yet to be recorded, and still may be."""
     if hold.node != pod.node or is_served(ledger, pod) or any(map(ledger.is_refused, ledger.held_by[pod.key])):
+        return False
+    if unrecorded.has_slices(ledger, pod):
         return False
     # A template may have been edited between the placement and the making of the allocations.
     return bool(hold.asked) and hold.asked == {ask.container: ask.spec for ask in own_asks(ledger, pod)}

@@ -6,6 +6,7 @@ from itertools import takewhile
 from gpuslice_crds.allocation import DeviceSlice, GPUAllocation, OldSlice, Sharing, User
 from gpuslice_crds.base import READY, find_condition
 from gpuslice_operator.claims.outcomes import Claim, Need, Offer
+from gpuslice_operator.ledger import unrecorded
 from gpuslice_operator.ledger.keys import PodKey, key_of
 from gpuslice_operator.ledger.ledger import Ledger
 from gpuslice_operator.ledger.promises import Hold
@@ -25,9 +26,18 @@ def users(ledger: Ledger, reservation: GPUAllocation) -> list[User]:
 
 def applicants(ledger: Ledger, reservation: GPUAllocation) -> list[PodRecord]:
     """The pods that name it and have nothing yet, in the order in which they are served."""
+    waiting = [pod for pod in _unserved(ledger, reservation) if not unrecorded.has_slices(ledger, pod)]
+    return sorted(waiting, key=lambda pod: (-pod.priority, pod.created, pod.name))
+
+
+def forgotten_users(ledger: Ledger, reservation: GPUAllocation) -> list[PodRecord]:
+    """The pods that run on it, though its status has lost them."""
+    return [pod for pod in _unserved(ledger, reservation) if unrecorded.has_slices(ledger, pod)]
+
+
+def _unserved(ledger: Ledger, reservation: GPUAllocation) -> list[PodRecord]:
     pods = ledger.pods_naming[key_of(reservation)]
-    unserved = [pod for pod in pods if pod.wants_devices and not (ledger.used_by[pod.key] or ledger.held_by[pod.key])]
-    return sorted(unserved, key=lambda pod: (-pod.priority, pod.created, pod.name))
+    return [pod for pod in pods if pod.wants_devices and not (ledger.used_by[pod.key] or ledger.held_by[pod.key])]
 
 
 def is_template(allocation: GPUAllocation) -> bool:
@@ -100,6 +110,8 @@ def claim(ledger: Ledger, reservation: GPUAllocation) -> Claim:
     """The room that the reservation itself needs: to be placed, to follow an edit, or to move."""
     if reservation.deleting or is_template(reservation):
         return None
+    if forgotten_users(ledger, reservation):
+        return unrecorded.AWAITED
     if not reservation.bound:
         return _need(reservation)
     if users(ledger, reservation):
@@ -117,7 +129,7 @@ def awaits(ledger: Ledger, reservation: GPUAllocation, hold: Hold) -> bool:
     """Whether the hold has yet to be recorded, and still may be."""
     status, devices = reservation.status, hold.grants[0].devices
     in_place = status.node_name == hold.node
-    if reservation.deleting or hold.asked != {"": reservation.spec}:
+    if reservation.deleting or hold.asked != {"": reservation.spec} or forgotten_users(ledger, reservation):
         return False
     if in_place and status.devices == devices:
         return False

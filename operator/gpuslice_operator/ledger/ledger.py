@@ -2,12 +2,13 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterable
+from dataclasses import replace
 
 from gpuslice_crds import charging
 from gpuslice_crds.allocation import GPUAllocation
 from gpuslice_crds.charging import Loads
 from gpuslice_kube import kinds
-from gpuslice_operator.ledger import views
+from gpuslice_operator.ledger import unrecorded, views
 from gpuslice_operator.ledger.keys import Holder, PodKey, holder_of, key_of
 from gpuslice_operator.ledger.rules import DEFAULT_RULES, Rules
 from gpuslice_operator.ledger.store import Store
@@ -67,13 +68,13 @@ class Ledger(Store):
         return self._views[node]
 
     def recorded_view(self, node: str) -> NodeView:
-        """The node with only what Bound allocations hold."""
+        """The node with only what Bound allocations and running containers hold."""
         holdings = self.holdings_on(node)
         recorded = (
             _charge(self.held_by[holder], node) if holder in self.holds or holder in self._unconfirmed else loads
             for holder, loads in holdings.items()
         )
-        return views.loaded(self._empty_view(node), charging.total([*recorded, *self._vacated(node).values()]), {})
+        return views.loaded(self._bare_view(node), charging.total([*recorded, *self._left_behind(node)]), {})
 
     def fleet(self, without: Collection[Holder] = ()) -> FleetTable:
         """All GPUNodes as `view` has them. The table is good until the next call."""
@@ -164,9 +165,18 @@ class Ledger(Store):
     def _view(self, node: str, without: Collection[Holder]) -> NodeView:
         held = [loads for holder, loads in self.holdings_on(node).items() if not without or holder not in without]
         kept = [charging.charge(each.grants) for each in self.earmarks_on[node] if each.holder not in without]
-        loads = charging.total([*held, *kept, *self._vacated(node).values()])
+        loads = charging.total([*held, *kept, *self._left_behind(node)])
         requested = self.requested_totals(node, without)
-        return views.loaded(self._empty_view(node), loads, requested, {uuid for each in kept for uuid in each})
+        return views.loaded(self._bare_view(node), loads, requested, {uuid for each in kept for uuid in each})
+
+    def _left_behind(self, node: str) -> list[Loads]:
+        """What containers run on, and is no allocation's current slice."""
+        return [*self._vacated(node).values(), unrecorded.loads_on(self, node)]
+
+    def _bare_view(self, node: str) -> NodeView:
+        view = self._empty_view(node)
+        unknown = None if view.closed else unrecorded.unknown_on(self, node)
+        return replace(view, agent_trouble=unknown) if unknown else view
 
     def _empty_view(self, node: str) -> NodeView:
         if node not in self._empty_views:

@@ -53,7 +53,7 @@ class PodRecord:
     controlled: bool = False
     """Whether a controller would replace it."""
     started: bool = False
-    """Known only of a pod that names an allocation."""
+    """Whether all its containers have been started, and so have their slices. Known only of a device pod."""
 
     @property
     def wants_devices(self) -> bool:
@@ -106,7 +106,7 @@ def pod_record(pod: Json, options: Options = DEFAULT_OPTIONS) -> PodRecord:
         of_kueue=any(key.startswith(_KUEUE) for key in marks),
         preempting_on=annotations.get(names.PREEMPTING_ON),
         controlled=any(owner.get("controller") for owner in metadata.get("ownerReferences") or ()),
-        started=names.ALLOCATION in annotations and (pod.get("status") or {}).get("phase") == "Running",
+        started=request is not None and (pod.get("status") or {}).get("phase") == "Running",
     )
 
 

@@ -75,7 +75,7 @@ class Store:
 
     def holders_around(self, node: str) -> set[Holder]:
         """All that a change of the node itself may concern."""
-        pods = (pod.key for pod in self.device_pods_on[node])
+        pods = (holder for pod in self.device_pods_on[node] for holder in (pod.key, pod.names) if holder)
         return self._holders_on(node).union(pods, map(key_of, self.vacating_on[node]))
 
     def _holders_on(self, node: str) -> set[Holder]:
@@ -243,4 +243,5 @@ def _namespace_if_swaying(pod: PodRecord) -> list[str]:
 def _facts(gpu_node: GPUNode) -> object:
     """A GPUNode less the sums that the operator itself writes into it."""
     status, cordon = gpu_node.status, gpu_node.metadata.annotations.get(names.CORDON)
-    return gpu_node.spec, cordon, status.devices, status.refused, status.conditions, status.overuse, status.unenforced
+    reports = status.refused, status.overuse, status.unenforced, status.unrecorded
+    return gpu_node.spec, cordon, status.devices, status.conditions, reports

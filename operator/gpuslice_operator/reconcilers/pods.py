@@ -6,13 +6,14 @@ from gpuslice_crds.base import Json
 from gpuslice_operator.claims import pods
 from gpuslice_operator.claims.broker import Broker
 from gpuslice_operator.claims.outcomes import Need
+from gpuslice_operator.ledger import unrecorded
 from gpuslice_operator.ledger.keys import PodKey
 from gpuslice_operator.ledger.ledger import Ledger
 from gpuslice_operator.ledger.records import PodRecord
 from gpuslice_operator.ledger.versions import Ref
 from gpuslice_operator.placement.demand import Ask
 from gpuslice_operator.placement.fleet import Why
-from gpuslice_operator.reconcilers import statuses
+from gpuslice_operator.reconcilers import adoption, statuses
 from gpuslice_operator.reconcilers.steps import (
     AnnotatePod,
     CreateAllocation,
@@ -47,7 +48,7 @@ def next_step(broker: Broker, key: PodKey, now: float) -> Step | None:
         return AnnotatePod(ref, names.WOKEN, wake_up) if wake_up != pod.woken else None
 
     refusals = (set_status(each, statuses.refused(each, now)) for each in own if ledger.is_refused(each))
-    if step := _first(*refusals, *(set_finalizer(each, True) for each in own)):
+    if step := _first(*refusals, *(set_finalizer(each, True) for each in own), adoption.of_pod(ledger, pod, now)):
         return step
     claim = pods.claim(ledger, pod)
     why = broker.why_not(claim) if isinstance(claim, Why | Need) and key not in ledger.holds else None
@@ -95,7 +96,9 @@ def _record(ledger: Ledger, pod: PodRecord, why: Why | None, now: float) -> Step
     """Writes the hold into the allocations; or, with no hold, why there is none."""
     own, hold = pods.own_allocations(ledger, pod), ledger.holds.get(pod.key)
     if hold is None:
-        return _first(*(set_status(each, statuses.pending(each, why or _INCOMPLETE, now)) for each in own.values()))
+        in_use = unrecorded.has_slices(ledger, pod)
+        waiting = [each for each in own.values() if not (in_use and each.bound)]
+        return _first(*(set_status(each, statuses.pending(each, why or _INCOMPLETE, now)) for each in waiting))
     granted = {grant.container: grant.devices for grant in hold.grants}
     # The agent delivers as soon as all are Bound, so none may be left from an earlier placement by then.
     outdated = [each for name, each in own.items() if each.bound and each.status.devices != granted[name]]
@@ -106,14 +109,16 @@ def _record(ledger: Ledger, pod: PodRecord, why: Why | None, now: float) -> Step
 
 
 def _refresh(ledger: Ledger, pod: PodRecord, now: float) -> Step | None:
-    """For what the agent complains of; and since deleting an allocation raises its generation."""
+    """For a failed device, and what the agent complains of; and since deleting an allocation raises its generation."""
     gpu_node = ledger.gpu_nodes.get(pod.node or "")
     has_complaints = gpu_node and (gpu_node.status.overuse or gpu_node.status.unenforced)
     for each in ledger.held_by[pod.key]:
         status = each.status
         lags = status.observed_generation != each.metadata.generation
-        if status.node_name and (lags or has_complaints or len(status.conditions) > 1):
-            wanted = statuses.bound(each, status.node_name, status.devices, now)
+        failure = statuses.failure(gpu_node, status.devices)
+        was_unwell = not all(condition.holds for condition in status.conditions)
+        if status.node_name and (lags or has_complaints or failure or was_unwell):
+            wanted = statuses.bound(each, status.node_name, status.devices, now, failure)
             if step := set_status(each, statuses.with_complaints(wanted, each, gpu_node, now)):
                 return step
     return None

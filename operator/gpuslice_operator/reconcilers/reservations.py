@@ -9,7 +9,7 @@ from gpuslice_operator.ledger.keys import AllocationKey, PodKey, key_of
 from gpuslice_operator.ledger.ledger import Ledger
 from gpuslice_operator.ledger.versions import Ref
 from gpuslice_operator.placement.fleet import Why
-from gpuslice_operator.reconcilers import statuses
+from gpuslice_operator.reconcilers import adoption, statuses
 from gpuslice_operator.reconcilers.steps import Evict, ReadPod, Step, set_finalizer, set_status
 
 RESCUE_SECONDS = 20
@@ -26,7 +26,8 @@ def next_step(broker: Broker, key: AllocationKey, now: float) -> Step | None:
         if PodKey(key.namespace, user.uid) not in ledger.pods:
             return ReadPod(Ref(key.namespace, user.name, user.uid))
 
-    status = _returned(ledger, reservation, now) or _wanted(broker, reservation, now)
+    adopted = adoption.of_reservation(ledger, reservation, now)
+    status = adopted or _returned(ledger, reservation, now) or _wanted(broker, reservation, now)
     # The finalizer goes on before the first pod is let in, and comes off after the last has left.
     if status.pods or status.vacating:
         return set_finalizer(reservation, True) or set_status(reservation, status) or _rescue(ledger, reservation, now)
@@ -51,10 +52,7 @@ def _returned(ledger: Ledger, reservation: GPUAllocation, now: float) -> Allocat
 def _rescue(ledger: Ledger, reservation: GPUAllocation, now: float) -> Evict | None:
     """Nothing else would replace a pod that lives on beside a dead device. A bare pod is left to its owner."""
     for old in reservation.status.vacating or ():
-        gpu_node, held = ledger.gpu_nodes.get(old.node_name), {each.uuid for each in old.devices}
-        failed = (
-            [each for each in gpu_node.status.devices if each.uuid in held and not each.healthy] if gpu_node else []
-        )
+        failed = statuses.failed_devices(ledger.gpu_nodes.get(old.node_name), old.devices)
         if not failed or old.since > timestamp(now - RESCUE_SECONDS):
             continue
         for pod in reservations.stayers(ledger, reservation, [old]):
@@ -103,7 +101,7 @@ def _current_slice(broker: Broker, reservation: GPUAllocation, now: float) -> Al
 
 
 def _newcomers(ledger: Ledger, reservation: GPUAllocation, users: tuple[User, ...]) -> tuple[User, ...]:
-    if reservation.deleting:
+    if reservation.deleting or reservations.forgotten_users(ledger, reservation):
         return ()
     here = [pod for pod in reservations.applicants(ledger, reservation) if pod.node == reservation.status.node_name]
     if reservation.spec.sharing is not Sharing.SHARED:

@@ -12,7 +12,7 @@ from gpuslice_crds.allocation import (
     Phase,
 )
 from gpuslice_crds.base import READY, next_condition
-from gpuslice_crds.node import GPUNode
+from gpuslice_crds.node import Device, GPUNode
 from gpuslice_operator.placement.fleet import Why
 
 
@@ -41,6 +41,16 @@ def bound(
     slices = ", ".join(f"{held.memory_mib} MiB of GPU {held.index}" for held in devices)
     why = trouble or Why("Reserved", f"holds {slices} on node {node}")
     return _status(allocation, Phase.BOUND, trouble is None, why, summary, now).changed(node_name=node, devices=devices)
+
+
+def failed_devices(node: GPUNode | None, slices: Iterable[DeviceSlice]) -> list[Device]:
+    held = {each.uuid for each in slices}
+    return [each for each in node.status.devices if not each.healthy and each.uuid in held] if node else []
+
+
+def failure(node: GPUNode | None, slices: Iterable[DeviceSlice]) -> Why | None:
+    failed = [f"{each.label} has failed: {each.reason}" for each in failed_devices(node, slices)]
+    return Why("DeviceFailed", f"on node {node.metadata.name}, {'; '.join(failed)}") if node and failed else None
 
 
 def with_complaints(

@@ -1,12 +1,13 @@
 """Which changes of a status deserve an Event, and on what. No I/O."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 from gpuslice_crds import names
 from gpuslice_crds.allocation import GPUAllocation
 from gpuslice_crds.base import READY, find_condition
 from gpuslice_crds.node import GPUNode
 from gpuslice_kube.events import Event, Subject
+from gpuslice_operator.reconcilers import statuses
 
 
 def about_allocation(before: GPUAllocation, after: GPUAllocation) -> Iterator[Event]:
@@ -35,6 +36,19 @@ def about_allocation(before: GPUAllocation, after: GPUAllocation) -> Iterator[Ev
     for user in after.status.pods:
         if ready and user not in before.status.pods:
             yield Event(pods[user.uid], "UsesReservation", f"{who}: {ready.message}")
+
+
+def about_pods_left_behind(
+    before: GPUAllocation, after: GPUAllocation, nodes: Mapping[str, GPUNode]
+) -> Iterator[Event]:
+    """A reservation that finds room at once never shows that its device has failed, so its pods are told here."""
+    for old in after.status.vacating or ():
+        if failure := statuses.failure(nodes.get(old.node_name), old.devices):
+            for user in (each for each in old.pods if each in before.status.pods):
+                pod = Subject("v1", "Pod", after.metadata.namespace, user.name, user.uid)
+                yield Event(
+                    pod, failure.reason, f"GPUAllocation {after.metadata.name}: {failure.message}", warning=True
+                )
 
 
 def about_node(before: GPUNode, after: GPUNode) -> Iterator[Event]:

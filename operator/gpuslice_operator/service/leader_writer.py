@@ -41,7 +41,8 @@ class LeaderWriter(Writer):
                 self._recorder.record(event)
 
     def _tell(self, before: GPUAllocation, after: GPUAllocation) -> None:
-        for event in events.about_allocation(before, after):
+        left_behind = events.about_pods_left_behind(before, after, self._ledger.gpu_nodes)
+        for event in (*events.about_allocation(before, after), *left_behind):
             self._recorder.record(event)
         if after.bound and not before.bound:
             pod = self._ledger.pods.get(PodKey(after.metadata.namespace, after.pod_uid or ""))
