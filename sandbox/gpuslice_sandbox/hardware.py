@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import platform
 import shutil
 import stat
 import uuid
@@ -13,7 +14,7 @@ from typing import get_args
 from pydantic import BaseModel, TypeAdapter
 
 from gpuslice_crds.base import Json, Vendor
-from gpuslice_sandbox import ascend_driver, image
+from gpuslice_sandbox import ascend_driver, binaries, image
 from gpuslice_sandbox.errors import SandboxError
 from gpuslice_sandbox.fleet import FleetNode, Wiring
 from gpuslice_sandbox.shell import run
@@ -105,6 +106,18 @@ def build_drivers(folder: Path, options: Sequence[str] = ()) -> None:
         run(*compile_, *(_SOURCES / source for source in sources), *shared, "-o", folder / name)
     for name, source in _PROGRAMS.items():
         run(*compile_, _SOURCES / source, *(folder / library for library in _LIBRARIES), "-o", folder / name)
+
+
+def copy_drivers(folder: Path) -> None:
+    """As `build_drivers`, from a build that is kept for as long as the sources and the C library stay the same."""
+    inputs = [repr((os.environ.get("CC"), platform.machine(), platform.libc_ver())).encode()]
+    inputs += [path.read_bytes() for path in (Path(__file__), *sorted(_SOURCES.glob("*.[ch]")))]
+    built = binaries.cache() / f"drivers-{hashlib.sha256(b''.join(inputs)).hexdigest()[:16]}"
+    with binaries.filling(built) as is_missing:
+        if is_missing:
+            built.mkdir(exist_ok=True)
+            build_drivers(built)
+    shutil.copytree(built, folder, ignore=shutil.ignore_patterns(".*"), dirs_exist_ok=True)
 
 
 class Hardware:

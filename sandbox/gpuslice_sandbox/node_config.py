@@ -77,6 +77,7 @@ def write_kubelet(folder: Path, authority: pki.Authority, serving: pki.KeyPair) 
         "imageGCHighThresholdPercent": 100,
         "localStorageCapacityIsolation": False,
         "nodeStatusUpdateFrequency": "2s",  # The agent's handles then show sooner than after the usual 10 s.
+        "nodeStatusReportFrequency": "5m",  # Or it would follow the line above, and write though nothing has changed.
     }
     path = folder / "kubelet.yaml"
     path.write_text(yaml.safe_dump(configuration))

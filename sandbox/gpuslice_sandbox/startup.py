@@ -71,7 +71,7 @@ async def start(layout: Layout, fleet: Fleet, progress: Progress, options: Optio
     cluster = ControlPlane(layout, programs, has_pod_network=options.empty)
     ours = None if options.empty else Product(cluster, options.values, options.settings)
     cluster.start_api_server()
-    hardware.build_drivers(layout.drivers)
+    hardware.copy_drivers(layout.drivers)
     if containerd:
         image.write_archive(layout.images)
     async with connect("gpuslice-sandbox", layout.kubeconfig) as client:
