@@ -17,7 +17,7 @@ test: lint check-generated
 test-install: $(INSTALLED)
 	$(BIN)/pytest tests/install
 
-# The agent through driver upgrades, takeovers, sick cards and reboots. It needs root, and takes about four minutes.
+# The agent through driver upgrades, takeovers, sick cards and reboots; and an idle fleet. It needs root.
 test-node: $(INSTALLED)
 	$(BIN)/pytest tests/node
 
@@ -26,11 +26,12 @@ test-gpu: $(INSTALLED)
 	$(BIN)/pip install --quiet --disable-pip-version-check torch
 	$(BIN)/pytest -rP tests/gpu
 
+# With UPGRADES=1 each fault is a rolling upgrade.
 SEED ?= 1
 PODS ?= 200
 FAULTS ?= 20
 chaos: $(INSTALLED)
-	$(BIN)/python -m tests.chaos --seed=$(SEED) --pods=$(PODS) --faults=$(FAULTS)
+	$(BIN)/python -m tests.chaos --seed=$(SEED) --pods=$(PODS) --faults=$(FAULTS) $(if $(UPGRADES),--upgrades)
 
 # Name measures to run only those: make bench MEASURES="rate decision". TRACE is the folder of the Alibaba trace.
 bench: $(INSTALLED)

@@ -1,128 +1,129 @@
-"""Checks the invariants from outside. It knows the API server and the containers' processes, and none of our code."""
+"""The invariants, over API objects and what containers received. It knows none of the product's code."""
 
-from collections import Counter
-from dataclasses import dataclass
-from pathlib import Path
+from collections import Counter, defaultdict
 
-KUBELETS_WINDOWS = ("UnexpectedAdmissionError", "OutOfgpuslice.dev/", "OutOfnvidia.com/")
-
-
-@dataclass(frozen=True)
-class Seen:
-    """What a running container really received."""
-
-    pod_uid: str
-    container: str
-    allocation: str
-    memory_by_uuid: tuple[tuple[str, int], ...]
-    device_nodes: frozenset[str]
+AGENT_WAS_AWAY = "UnexpectedAdmissionError"
+START_CUT_SHORT = "StartError"
+TOTAL_RAN_OUT = "OutOfgpuslice.dev/"
+MOST_SLICES = 10
 
 
-def containers(sandbox, nodes):
-    """Every process in a container's cgroup is read. Pods tell theirs apart by two variables."""
-    found = set()
-    for node in nodes:
-        top = Path((sandbox.layout.node(node) / "cgroups").read_text().splitlines()[0])
-        for members in list(top.glob("**/cgroup.procs")):
-            try:
-                found.update(filter(None, map(_seen, members.read_text().split())))
-            except OSError:  # It has just exited.
-                continue
-    return found
+def over_capacity(together, capacity_by_uuid):
+    """`together` ran at the same time. The containers of one allocation share one budget."""
+    budgets = {(each.allocation, uuid): amounts for each in together for uuid, *amounts in each.slices}
+    memory, compute = Counter(), Counter()
+    for (_, uuid), (mib, percent) in budgets.items():
+        memory[uuid] += mib
+        compute[uuid] += percent
+    over = [uuid for uuid in memory if memory[uuid] > capacity_by_uuid[uuid] or compute[uuid] > 100]
+    return [f"{uuid} carries {memory[uuid]} MiB and {compute[uuid]}%: {budgets}" for uuid in over]
 
 
-def _seen(pid):
-    entries = Path(f"/proc/{pid}/environ").read_bytes().decode(errors="replace").split("\0")
-    variables = dict(entry.split("=", 1) for entry in entries if "=" in entry)
-    if "POD_UID" not in variables:
-        return None
-    nodes = frozenset(
-        path.name
-        for path in Path(f"/proc/{pid}/root/dev").iterdir()
-        if path.name[6:].isdigit() and path.name.startswith("nvidia")
-    )
-    uuids, sizes = (
-        filter(None, variables.get(f"GPUSLICE_{name}", "").split(",")) for name in ("DEVICES", "MEMORY_MIB")
-    )
-    memory = tuple(zip(uuids, map(int, sizes), strict=True))
-    return Seen(variables["POD_UID"], variables["CONTAINER"], variables.get("GPUSLICE_ALLOCATION", ""), memory, nodes)
-
-
-def over_capacity(before, after, capacity_by_uuid):
-    """Only what both scans saw was surely running at the same time."""
-    budgets = {(each.allocation, uuid): mib for each in before & after for uuid, mib in each.memory_by_uuid}
-    held = Counter()
-    for (_, uuid), mib in budgets.items():
-        held[uuid] += mib
-    return [f"{uuid} carries {mib} MiB: {budgets}" for uuid, mib in held.items() if mib > capacity_by_uuid[uuid]]
+def shared_though_exclusive(together, allocations):
+    exclusive = {each["metadata"]["name"] for each in allocations if each["spec"]["sharing"] == "Exclusive"}
+    users = defaultdict(set)
+    for each in together:
+        users[each.allocation, each.slices].add(each.pod_uid)
+    return [f"the pods {pods} share {name}" for (name, _), pods in users.items() if name in exclusive and len(pods) > 1]
 
 
 def mismatches(running, allocations, pods):
     """`running` was seen before the allocations were read, and the pods after, so a live pod's must be among them."""
-    live = {pod["metadata"]["uid"] for pod in pods if not _has_ended(pod)}
-    slices = _slices_by_container(allocations)
+    live, slices = _live(pods), _slices_by_container(allocations)
     for each in running:
-        if each.pod_uid in live:
-            expected = slices.get((each.pod_uid, each.container)) or slices.get((each.pod_uid, None))
-            if expected != (each.allocation, each.memory_by_uuid, each.device_nodes):
-                yield f"{each} does not match its allocation, {expected}"
+        expected = slices.get((each.pod_uid, each.container)) or slices.get((each.pod_uid, None))
+        if each.pod_uid in live and expected != (each.allocation, each.slices, each.device_nodes):
+            yield f"{each} does not match its allocation, {expected}"
 
 
 def restarts(pods):
-    statuses = ((pod, status) for pod in pods for status in pod["status"].get("containerStatuses", []))
-    return [f"{pod['metadata']['name']} was restarted" for pod, status in statuses if status["restartCount"]]
+    """A container that a killed kubelet had created and never started is made anew, and has not run twice."""
+    for pod in pods:
+        for status in pod["status"].get("containerStatuses", []):
+            earlier = status["lastState"].get("terminated", {})
+            if status["restartCount"] and (earlier.get("startedAt") or "1970") > "1971":
+                yield f"{pod['metadata']['name']} was restarted: {earlier}"
 
 
-def failures(pods):
-    """By pod name: why kubelet refused it, if for one of the reasons that hold for every device plugin."""
-    reasons = {pod["metadata"]["name"]: pod["status"].get("reason", "") for pod in pods}
-    return {name: reason for name, reason in reasons.items() if reason.startswith(KUBELETS_WINDOWS)}
+def failures(pods, disturbed_lately, known):
+    """The pods that kubelet failed in a window that every device plugin has, by name; and complaints about the rest."""
+    excused, complaints = {}, []
+    for pod in pods:
+        name, spec, status = pod["metadata"]["name"], pod["spec"], pod["status"]
+        if status["phase"] != "Failed" or name in known:
+            continue
+        reason = status.get("reason") or (START_CUT_SHORT if _start_was_cut_short(status) else "")
+        is_after_a_kill = reason in (AGENT_WAS_AWAY, START_CUT_SHORT) and disturbed_lately(spec["nodeName"])
+        if is_after_a_kill or reason.startswith(TOTAL_RAN_OUT):
+            excused[name] = f"{reason}, {pod['metadata']['labels']['placed-by']}"
+        elif "deletionTimestamp" not in pod["metadata"]:
+            complaints.append(f"{name} has failed: {status}")
+    return excused, complaints
+
+
+def _start_was_cut_short(status):
+    """By kubelet's death, which ends any pod that may not restart."""
+    states = (
+        each["state"] for field in ("initContainerStatuses", "containerStatuses") for each in status.get(field, [])
+    )
+    return any("context canceled" in each.get("terminated", {}).get("message", "") for each in states)
 
 
 def leaks(allocations, pods):
-    live = {pod["metadata"]["uid"] for pod in pods if not _has_ended(pod)}
-    return [
-        f"a slice is held for the pod {uid}, which is over"
-        for uid, _ in _slices_by_container(allocations)
-        if uid not in live
-    ]
+    owners = {each["metadata"].get("labels", {}).get("gpuslice.dev/pod-uid") for each in allocations} - {None}
+    holders = owners | {uid for uid, _ in _slices_by_container(allocations)}
+    return [f"an allocation is kept for the pod {uid}, which is over" for uid in holders - _live(pods)]
 
 
 def waiting_in_vain(allocations, pods, gpu_nodes):
-    """Pods that have their slice and have not started; and plain ones with no slice, though a card has room."""
-    slices = _slices_by_container(allocations)
-    served = {uid for uid, _ in slices}
-    free = {
-        node["metadata"]["name"]: max(e["freeMiB"] * (e["slices"] < 10) for e in node["status"]["usage"])
-        for node in gpu_nodes
-    }
-    for pod in pods:
+    """Pods that have their slice and have not started; and those of one container, for which a card has room."""
+    served, free = {uid for uid, _ in _slices_by_container(allocations)}, _most_free_mib(allocations, gpu_nodes)
+    for pod in (each for each in pods if each["status"]["phase"] == "Pending"):
         name, spec = pod["metadata"]["name"], pod["spec"]
-        if pod["status"]["phase"] != "Pending":
-            continue
-        asked = int(pod["metadata"].get("labels", {}).get("plain-mib", 0))
+        asked = int(pod["metadata"]["labels"].get("plain-mib", 0))
         room = free[spec["nodeName"]] if "nodeName" in spec else max(free.values())
         is_ours = "nodeName" in spec or spec["schedulerName"] == "gpuslice-scheduler"
+        # Room that is kept for a larger pod ahead of it, or that waiting pods count in a node's total, is not free.
+        is_taken = any(words in str(pod) for words in ("ahead in the queue", "gpuslice.dev/memory left by"))
         if pod["metadata"]["uid"] in served:
             yield f"{name} has its slice, and has not started"
-        elif 0 < asked <= room and is_ours and "is kept for" not in str(pod):
-            yield f"{name} waits for {asked} MiB, and {room} are free"
+        elif 0 < asked <= room and is_ours and not is_taken:
+            yield f"{name} waits for {asked} MiB, and {room} are free: {pod['status']} {pod['metadata']}"
+
+
+def _most_free_mib(allocations, gpu_nodes):
+    """By node. It adds a pod's init container to its others, so it never finds room that is not there."""
+    held = defaultdict(list)
+    for status in (each["status"] for each in allocations):
+        for device in (device for place in _places(status) for device in place.get("devices", [])):
+            held[device["uuid"]].append(device)
+
+    def free(device):
+        slices = held[device["uuid"]]
+        is_full = len(slices) >= MOST_SLICES or sum(each["compute"] for each in slices) >= 100
+        return 0 if is_full else device["allocatableMiB"] - sum(each["memoryMiB"] for each in slices)
+
+    return {node["metadata"]["name"]: max(map(free, node["status"]["devices"])) for node in gpu_nodes}
 
 
 def _slices_by_container(allocations):
-    slices = {}
+    found = {}
     for allocation in allocations:
-        labels, status = allocation["metadata"].get("labels", {}), allocation["status"]
-        for place in (status, *status.get("vacating", [])):
+        labels = allocation["metadata"].get("labels", {})
+        for place in _places(allocation["status"]):
             devices = place.get("devices", [])
-            memory = tuple((each["uuid"], each["memoryMiB"]) for each in devices)
-            held = allocation["metadata"]["name"], memory, frozenset(f"nvidia{each['index']}" for each in devices)
+            slices = tuple((each["uuid"], each["memoryMiB"], each["compute"]) for each in devices)
+            held = allocation["metadata"]["name"], slices, frozenset(f"nvidia{each['index']}" for each in devices)
             users = [(user["uid"], None) for user in place.get("pods", [])]
             if devices and "gpuslice.dev/pod-uid" in labels:
                 users.append((labels["gpuslice.dev/pod-uid"], labels["gpuslice.dev/container"]))
-            slices.update(dict.fromkeys(users, held))
-    return slices
+            found.update(dict.fromkeys(users, held))
+    return found
 
 
-def _has_ended(pod):
-    return pod["status"]["phase"] in ("Succeeded", "Failed")
+def _places(status):
+    return status, *status.get("vacating", [])
+
+
+def _live(pods):
+    return {pod["metadata"]["uid"] for pod in pods if pod["status"]["phase"] not in ("Succeeded", "Failed")}

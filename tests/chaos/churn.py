@@ -1,53 +1,65 @@
 """A stream of pods, Jobs and declared allocations of every kind."""
 
+import itertools
+import time
+from collections import Counter
+from datetime import datetime
+
 from tests.support.manifests import FOREIGN, STAY, allocation, container, job, pod
 
 RESERVATIONS = {"r0": "Exclusive", "r1": "Shared", "r2": "PerPod"}
+_SHAPES = ["plain"] * 6 + ["compute", "two", "init", "volcano", "gpushare", "whole", "named", "named"]
+_LINGERS = "trap 'sleep 2; exit 0' TERM; sleep infinity & wait"
+_YOUNG_SECONDS = 10
 _OWN_UID = {"name": "POD_UID", "valueFrom": {"fieldRef": {"fieldPath": "metadata.uid"}}}
 
 
 class Churn:
     def __init__(self, cluster, nodes, random):
-        self.created = 0
+        self.created = Counter()
+        """By who chose the node."""
         self._cluster = cluster
         self._nodes = nodes
         self._random = random
+        self._numbers = itertools.count()
 
     def arrive(self):
-        choice, name = self._random.choice, f"p{self.created}"
-        ends = choice([STAY, f"sleep {choice([1, 5])}"])
-        where = choice([{}, {}, {}, FOREIGN, {"nodeName": choice(self._nodes)}]) | {"restartPolicy": "OnFailure"}
-        mib, shape = (
-            choice([1000, 3000, 7000]),
-            choice(["plain"] * 4 + ["two", "volcano", "gpushare", "whole", "named"]),
-        )
-        containers = {
-            "plain": [{"mem": mib}],
+        choice = self._random.choice
+        ends, shape = choice([STAY, _LINGERS, "sleep 1", "sleep 4"]), choice(_SHAPES)
+        placed_by, mib = choice(["gpuslice"] * 3 + ["foreign", "nodeName"]), choice([1000, 3000, 7000, 12000])
+        where = {"gpuslice": {}, "foreign": FOREIGN, "nodeName": {"nodeName": choice(self._nodes)}}[placed_by]
+        amounts = {
+            "compute": [{"mem": mib, "cores": 40}],
             "two": [{"mem": mib}, {"mem": 1000}],
             "volcano": [{"vgpu": 2, "vpercent": 20}],
             "gpushare": [{"share": 2}],
             "whole": [{"gpu": 1}],
             "named": [{}],
-        }[shape]
-        members = [container(f"c{at}", then=ends, **amounts) for at, amounts in enumerate(containers)]
-        for each in members:
-            each["env"] = [_OWN_UID, {"name": "CONTAINER", "value": each["name"]}]
-        labels = {"plain-mib": str(mib)} if shape == "plain" else {}
+        }.get(shape, [{"mem": mib}])
         body = pod(
-            name, *members, uses=choice(list(RESERVATIONS)) if shape == "named" else None, labels=labels, spec=where
+            f"p{next(self._numbers)}",
+            *(_container(f"c{at}", ends, each) for at, each in enumerate(amounts)),
+            inits=[_container("first", "sleep 1", {"mem": 7000})] * (shape == "init"),
+            uses=choice(list(RESERVATIONS)) if shape == "named" else None,
+            spec=where | {"restartPolicy": "OnFailure", "dnsPolicy": "Default"},
         )
-        is_job = ends != STAY and self._random.random() < 0.2
-        self.created += 1
-        if is_job:
+        labelled = body["metadata"]
+        if ends.startswith("sleep") and self._random.random() < 0.1:
             body = job(body, parallelism=2)
-            body["spec"] |= {"ttlSecondsAfterFinished": 0, "activeDeadlineSeconds": 60}
+            body["spec"] |= {"ttlSecondsAfterFinished": 0, "activeDeadlineSeconds": 30}
+            labelled = body["spec"]["template"]["metadata"]
+        labelled["labels"] = {"placed-by": placed_by} | ({"plain-mib": str(mib)} if shape == "plain" else {})
         self._cluster.create(body)
+        self.created[placed_by] += 1
 
-    def leave(self, pods):
-        """Ended pods go, and now and then one that has not; by force too, so that its container outlives it."""
+    def leave(self, pods, crowded):
+        """Ended pods go, and some that have not; by force too, so that a container outlives its pod."""
         staying = [each for each in pods if "deletionTimestamp" not in each["metadata"]]
         ended = [each for each in staying if each["status"]["phase"] in ("Succeeded", "Failed")]
-        for each in ended or self._random.sample(staying, min(1, len(staying))):
+        old = [each for each in staying if each not in ended and _age(each) > _YOUNG_SECONDS]
+        # Now and then also a young one, in the middle of being placed or started.
+        candidates = staying if self._random.random() < 0.1 else old if crowded else []
+        for each in (*ended, *self._random.sample(candidates, min(2, len(candidates)))):
             self._cluster.delete("Pod", each["metadata"]["name"], force=self._random.random() < 0.2)
 
     def declare(self):
@@ -56,3 +68,11 @@ class Churn:
             self._cluster.create(allocation(name, memory="4Gi", sharing=RESERVATIONS[name]))
         elif self._random.random() < 0.2:
             self._cluster.delete("GPUAllocation", name)
+
+
+def _container(name, then, amounts):
+    return container(name, then=then, **amounts) | {"env": [_OWN_UID, {"name": "CONTAINER", "value": name}]}
+
+
+def _age(body):
+    return time.time() - datetime.fromisoformat(body["metadata"]["creationTimestamp"]).timestamp()

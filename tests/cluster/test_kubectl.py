@@ -1,5 +1,10 @@
 import re
+from pathlib import Path
 
+import yaml
+
+from gpuslice_crds.allocation import GPUAllocation
+from gpuslice_crds.node import GPUNode
 from tests.support.cluster import eventually
 from tests.support.manifests import allocation
 
@@ -50,3 +55,30 @@ def test_only_our_nodes_advertise_totals(cluster):
 
     assert (capacity["gpuslice.dev/memory"], capacity["gpuslice.dev/share"]) == ("14910", "1k")
     assert not [name for name in cluster.get("Node", "cpu")["status"]["capacity"] if "/" in name]
+
+
+STORED = list(yaml.safe_load_all(Path(__file__).with_name("v1alpha1.yaml").read_text()))
+
+
+def contains(whole, part):
+    if isinstance(part, dict):
+        return all(key in whole and contains(whole[key], value) for key, value in part.items())
+    if isinstance(part, list):
+        return len(whole) == len(part) and all(map(contains, whole, part))
+    return whole == part
+
+
+def test_stored_objects_open_whole_in_the_api_server_and_in_our_models(cluster):
+    cluster.sandbox.kill("operator")  # It would rewrite them.
+    try:
+        for stored in STORED:
+            kind, name = stored["kind"], stored["metadata"]["name"]
+            cluster.create(stored)
+            served = cluster.patch(kind, f"{name}/status", {"status": stored["status"]})
+            cluster.delete(kind, name)
+            assert contains(served, stored)
+            loaded = {"GPUNode": GPUNode, "GPUAllocation": GPUAllocation}[kind].model_validate(served).to_json()
+            assert contains(loaded, {part: stored[part] for part in ("metadata", "spec", "status")})
+    finally:
+        cluster.sandbox.start("operator")
+    eventually(lambda: not cluster.list("GPUAllocation"))

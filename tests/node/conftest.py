@@ -1,3 +1,3 @@
-"""End-to-end tests of the agent that are too slow for `make test`: `make test-node`."""
+"""End-to-end tests that are too slow for `make test`: `make test-node`."""
 
 from tests.e2e.conftest import cluster, fault, sandbox  # noqa: F401

@@ -146,3 +146,15 @@ def test_after_a_reboot_with_a_late_agent_replicas_return_and_rejected_pods_hold
     for each in pods("Failed"):
         cluster.delete("Pod", each["metadata"]["name"])
     eventually(lambda: not pods("Failed"))
+
+
+def test_a_driver_that_hangs_altogether_closes_the_node_and_kubelet_is_still_answered(cluster, fault):
+    for index in range(8):
+        fault("eight-80g", index, "hung")
+    agent_says(cluster, "eight-80g", "DriverHung")
+    cluster.create(pod("pinned", mem=1000, spec={"nodeName": "eight-80g"}))
+    cluster.event("pinned", "gpuslice: ")
+
+    for index in range(8):
+        fault("eight-80g", index, "clear")
+    assert cluster.memory_of("pinned") == 1000

@@ -17,9 +17,9 @@ def without_kubelet(why):
 
 
 @contextmanager
-def running(folder, fleet, kubelets):
+def running(folder, fleet, kubelets, settings=()):
     sandbox, progress = Sandbox(folder), []
-    has_kubelets = sandbox.up(Fleet.model_validate(fleet), progress.append, kubelets=kubelets)
+    has_kubelets = sandbox.up(Fleet.model_validate(fleet), progress.append, kubelets=kubelets, settings=settings)
     try:
         if kubelets and not has_kubelets:
             without_kubelet(next(line for line in progress if "no kubelet" in line))

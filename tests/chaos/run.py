@@ -1,0 +1,154 @@
+"""One run: rounds of churn and faults, after each of which everything must come to rest."""
+
+import random
+import threading
+import time
+from collections import Counter
+from contextlib import suppress
+
+import requests
+
+from gpuslice_sandbox.fleet import Fleet
+from tests.chaos import checker, containers
+from tests.chaos.churn import Churn
+from tests.chaos.faults import Faults
+from tests.chaos.upgrades import Upgrades
+from tests.support import audit
+from tests.support.cluster import Cluster, eventually
+
+CARDS = {"a": [40960, 24576, 24576, 15360], "b": [40960, 40960, 15360]}
+FLEET = Fleet.model_validate(
+    {"nodes": [{"name": n, "devices": [{"model": "GPU", "memoryMiB": m} for m in sizes]} for n, sizes in CARDS.items()]}
+)
+SETTINGS = ["operator.replicas=2"]
+PODS_AT_ONCE = 30
+PODS_PER_ROUND = 400
+REFUSED = (AssertionError, AttributeError, requests.RequestException)
+"""How a call fails while the API server or the webhook is away."""
+
+
+class Run:
+    def __init__(self, sandbox, seed, pods, faults, upgrades=False):
+        self.violations, self.failed_by_kubelet, self.checked = [], {}, set()
+        self.cluster = Cluster(sandbox, has_kubelets=True)
+        self._command = f"make chaos SEED={seed} PODS={pods} FAULTS={faults}" + " UPGRADES=1" * upgrades
+        self._sandbox, self._pods, self._faults_per_pod = sandbox, pods, faults / pods
+        self._capacity = {d["uuid"]: d["allocatableMiB"] for node in CARDS for d in self.cluster.devices(node)}
+        self._random = random.Random(seed)
+        self._churn = Churn(self.cluster, list(CARDS), random.Random(seed))
+        self._faults = (Upgrades if upgrades else Faults)(sandbox, CARDS, random.Random(seed))
+
+    def play(self):
+        for pods in (*range(PODS_PER_ROUND, self._pods, PODS_PER_ROUND), self._pods):
+            self._churn_until(pods)
+            self._expect("once the faults were over", self._has_settled)
+            print(self.summary(), flush=True)
+            if self.violations:
+                return
+        self.violations += ["the checker has seen no container"] * (not self.checked)
+        self._expect("when idle", self._gets_no_writes)
+        self._expect("once all pods were deleted", self._leaves_nothing)
+        for log in (*self._sandbox.layout.logs.glob("operator*"), *self._sandbox.layout.logs.glob("agent*")):
+            self.violations += [f"{log} has a traceback"] * ("Traceback" in log.read_text())
+
+    def summary(self):
+        return (
+            f"{self._churn.created.total()} pods and Jobs {dict(self._churn.created)}; "
+            f"{self._faults.struck.total()} faults {dict(self._faults.struck)}; "
+            f"{len(self.checked)} containers checked; "
+            f"failed by kubelet in its known windows: {dict(Counter(self.failed_by_kubelet.values()))}"
+        )
+
+    def complaint(self):
+        return "\n".join([*dict.fromkeys(self.violations), f"To repeat it: {self._command}"])
+
+    def _churn_until(self, pods):
+        done, deadline = threading.Event(), time.monotonic() + 300 + 10 * min(pods, PODS_PER_ROUND)
+        saboteur = threading.Thread(target=self._sabotage, args=[done, pods])
+        saboteur.start()
+        try:
+            while not self.violations and (self._churn.created.total() < pods or self._is_fault_due(pods)):
+                if time.monotonic() > deadline or not saboteur.is_alive():
+                    self.violations.append("the run has stopped making progress")
+                with suppress(*REFUSED):
+                    self._step(self.check())
+        finally:
+            done.set()
+            saboteur.join()
+
+    def _is_fault_due(self, pods):
+        return self._faults.struck.total() < round(pods * self._faults_per_pod)
+
+    def _sabotage(self, done, pods):
+        """In a thread, since a call to a paused API server blocks the other."""
+        try:
+            while not done.wait(0.25):
+                if self._is_fault_due(min(pods, self._churn.created.total() + 1)):
+                    self._faults.strike()
+                self._faults.mend()
+        finally:
+            self._faults.mend(everything=True)
+
+    def _step(self, pods):
+        for _ in range(min(3, PODS_AT_ONCE - len(pods))):
+            self._churn.arrive()
+        self._churn.leave(pods, crowded=len(pods) > PODS_AT_ONCE - 3)
+        if self._random.random() < 0.2:
+            self._churn.declare()
+
+    def check(self):
+        """What must hold at every moment. Returns the pods."""
+        before = containers.running(self._sandbox, CARDS)
+        time.sleep(0.3)
+        running = containers.running(self._sandbox, CARDS)
+        together = before & running
+        self.violations += checker.over_capacity(together, self._capacity)
+        allocations, pods = self.cluster.list("GPUAllocation"), self.cluster.list("Pod")
+        failed, failed_for_no_reason = checker.failures(pods, self._faults.disturbed_lately, self.failed_by_kubelet)
+        self.violations += [
+            *checker.mismatches(before | running, allocations, pods),
+            *checker.shared_though_exclusive(together, allocations),
+            *checker.restarts(pods),
+            *failed_for_no_reason,
+        ]
+        self.failed_by_kubelet |= failed
+        self.checked |= before | running
+        return pods
+
+    def _expect(self, when, check):
+        try:
+            if not self.violations:
+                eventually(lambda: self._asking_again(check), 180)
+        except AssertionError as error:
+            self.violations.append(f"{when}: {error}")
+
+    def _asking_again(self, check):
+        self._faults.mend()
+        with suppress(requests.RequestException):
+            return check()
+        return False
+
+    def _has_settled(self):
+        pods, allocations, nodes = self.check(), self.cluster.list("GPUAllocation"), self.cluster.list("GPUNode")
+        assert all(device["healthy"] for node in nodes for device in node["status"]["devices"])
+        audit.assert_within_capacity(allocations, nodes)
+        unsettled = [*checker.leaks(allocations, pods), *checker.waiting_in_vain(allocations, pods, nodes)]
+        assert not unsettled, unsettled
+        return True
+
+    def _gets_no_writes(self):
+        def versions():
+            objects = (each for kind in ("GPUNode", "GPUAllocation", "Pod") for each in self.cluster.list(kind))
+            return {(each["metadata"]["name"], each["metadata"]["resourceVersion"]) for each in objects}
+
+        before = versions()
+        time.sleep(5)
+        written = versions() - before
+        assert not written, f"{written} were written"
+        return True
+
+    def _leaves_nothing(self):
+        self.cluster.empty()
+        left = containers.agents_files(self._sandbox, CARDS)
+        assert not left, left
+        return True
