@@ -53,7 +53,9 @@ class PodRecord:
     controlled: bool = False
     """Whether a controller would replace it."""
     started: bool = False
-    """Whether all its containers have been started, and so have their slices. Known only of a device pod."""
+    """Known only of a pod that names an allocation."""
+    delivered: bool = False
+    """Whether the runtime has made one of its device containers, which takes the slices of them all."""
 
     @property
     def wants_devices(self) -> bool:
@@ -106,7 +108,8 @@ def pod_record(pod: Json, options: Options = DEFAULT_OPTIONS) -> PodRecord:
         of_kueue=any(key.startswith(_KUEUE) for key in marks),
         preempting_on=annotations.get(names.PREEMPTING_ON),
         controlled=any(owner.get("controller") for owner in metadata.get("ownerReferences") or ()),
-        started=request is not None and (pod.get("status") or {}).get("phase") == "Running",
+        started=names.ALLOCATION in annotations and (pod.get("status") or {}).get("phase") == "Running",
+        delivered=request is not None and _has_a_device_container(pod, request),
     )
 
 
@@ -141,6 +144,13 @@ def _asked(shape: bytes, options: Options) -> _Asked:
         return _Asked(host, totals, True, _only(dialects.read(pod, "", options).request, handled))
     except BadRequest as error:
         return _Asked(host, totals, True, problem=str(error))
+
+
+def _has_a_device_container(pod: Json, request: PodRequest) -> bool:
+    status = pod.get("status") or {}
+    statuses = (*(status.get("initContainerStatuses") or ()), *(status.get("containerStatuses") or ()))
+    made = {each["name"] for each in statuses if each.get("containerID")}
+    return not made.isdisjoint((*request.receivers, *(ask.container for ask in request.asks)))
 
 
 def _runs_without_us(pod: Json) -> bool:

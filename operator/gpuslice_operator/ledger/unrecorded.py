@@ -21,7 +21,7 @@ def of_pod(store: Store, pod: PodRecord) -> list[Unrecorded]:
 
 def has_slices(store: Store, pod: PodRecord) -> bool:
     """If so, it must not be placed anew."""
-    return pod.started or bool(of_pod(store, pod))
+    return pod.delivered or bool(of_pod(store, pod))
 
 
 def loads_on(store: Store, node: str) -> Loads:
@@ -40,13 +40,11 @@ def loads_on(store: Store, node: str) -> Loads:
 def unknown_on(store: Store, node: str) -> Why | None:
     """Nobody can tell what is free on a node where a pod runs with a slice that is neither on record nor reported."""
     for pod in store.device_pods_on[node]:
-        if pod.started and not pod.deleting and not _is_on_record(store, pod) and not of_pod(store, pod):
+        if pod.delivered and not pod.deleting and not _is_on_record(store, pod) and not of_pod(store, pod):
             lost = f"runs pod {pod.key.namespace}/{pod.name}, whose slice is not on record"
             return Why("Recovering", f"{lost}; if its agent is up and this lasts, delete that pod")
     return None
 
 
 def _is_on_record(store: Store, pod: PodRecord) -> bool:
-    if not pod.request or not (pod.request.asks or pod.request.receivers):
-        return True
     return bool(store.used_by[pod.key]) or any(each.bound for each in store.held_by[pod.key])
