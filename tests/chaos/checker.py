@@ -2,9 +2,15 @@
 
 from collections import Counter, defaultdict
 
-AGENT_WAS_AWAY = "UnexpectedAdmissionError"
+AGENT_WAS_AWAY = (
+    "UnexpectedAdmissionError",
+    "OutOfnvidia.com/gpu",
+    "OutOfvolcano.sh/vgpu-number",
+    "OutOfgpuslice.dev/slot",
+)
+"""The others come while kubelet's copy of its Node still has the handles at 0."""
 START_CUT_SHORT = "StartError"
-TOTAL_RAN_OUT = "OutOfgpuslice.dev/"
+TOTAL_RAN_OUT = ("OutOfgpuslice.dev/memory", "OutOfgpuslice.dev/share")
 MOST_SLICES = 10
 
 
@@ -53,8 +59,8 @@ def failures(pods, disturbed_lately, known):
         if status["phase"] != "Failed" or name in known:
             continue
         reason = status.get("reason") or (START_CUT_SHORT if _start_was_cut_short(status) else "")
-        is_after_a_kill = reason in (AGENT_WAS_AWAY, START_CUT_SHORT) and disturbed_lately(spec["nodeName"])
-        if is_after_a_kill or reason.startswith(TOTAL_RAN_OUT):
+        is_after_a_kill = reason in (*AGENT_WAS_AWAY, START_CUT_SHORT) and disturbed_lately(spec["nodeName"])
+        if is_after_a_kill or reason in TOTAL_RAN_OUT:
             excused[name] = f"{reason}, {pod['metadata']['labels']['placed-by']}"
         elif "deletionTimestamp" not in pod["metadata"]:
             complaints.append(f"{name} has failed: {status}")

@@ -10,11 +10,11 @@ from gpuslice_sandbox.parts import Part
 from tests.support.commands import metric
 
 REPLICAS = [("operator", "scheduler"), ("operator-2", "scheduler-2")]
-_KINDS = {"kill": 12, "pause": 9, "card": 6, "depose": 1, "stall": 0.6}
+_KINDS = {"kill": 12, "pause": 9, "card": 6, "depose": 1, "stall": 1}
 _LEASE_RUNS_OUT_SECONDS = 20
 _WRITES_TIME_OUT_SECONDS = 33
 _AFTERMATH_SECONDS = 60
-"""How long after a part's return a failed pod may first be seen, since the API server may be away too."""
+"""How long kubelet's watches may back off, and so show it the Node as it was while the agent was away."""
 
 
 class Saboteur:
@@ -83,7 +83,9 @@ class Faults(Saboteur):
         return []
 
     def _kill(self, name, seconds):
-        if node := name.partition("/")[2]:
+        # With the API server away, kubelet cannot learn that its agent is back.
+        lately = [node for node in self._cards_by_node if name == "apiserver" and self.disturbed_lately(node)]
+        for node in lately or filter(None, [name.partition("/")[2]]):
             self._disturbed_until[node] = max(self._disturbed_until[node], time.monotonic() + seconds)
         self._sandbox.kill(name)
         return self._sandbox.part(name).start
