@@ -20,6 +20,8 @@ log = logging.getLogger(__name__)
 SOCKET_PREFIX = "gpuslice-"
 _OPTIONS = api.DevicePluginOptions(pre_start_required=True)
 _POLL_SECONDS = 0.1
+_RESTART_POLL_SECONDS = 0.01
+"""A restarted kubelet admits its pods anew within a few tenths of a second, and fails those whose plugin is away."""
 _CONNECTED_POLL_SECONDS = 5.0
 """A restarting kubelet deletes our socket only after its stream has closed, and that wakes us."""
 _CONNECT_SECONDS = 2.0
@@ -72,10 +74,13 @@ class Plugin:
             self._dropped.set()
 
     async def run(self) -> None:
+        restarting_until = 0.0
         while True:
             if self._folder.socket.exists():
                 await self._serve()
-            await asyncio.sleep(_POLL_SECONDS)
+                restarting_until = time.monotonic() + _CONNECT_SECONDS
+            else:
+                await asyncio.sleep(_RESTART_POLL_SECONDS if time.monotonic() < restarting_until else _POLL_SECONDS)
 
     async def _serve(self) -> None:
         """Serves on a socket of its own until a restarting kubelet deletes it."""
@@ -90,10 +95,10 @@ class Plugin:
                 if self._dropped.is_set():
                     self._dropped.clear()
                     next_try = 0.0
-                due = not self._streams and time.monotonic() >= next_try
-                if due and (not self._is_free(self._handle) or await self._register(socket)):
-                    next_try = time.monotonic() + _CONNECT_SECONDS
-                await news.wait(self._dropped, _CONNECTED_POLL_SECONDS if self._streams else _POLL_SECONDS)
+                if not self._streams and time.monotonic() >= next_try:
+                    is_answered = not self._is_free(self._handle) or await self._register(socket)
+                    next_try = time.monotonic() + (_CONNECT_SECONDS if is_answered else _POLL_SECONDS)
+                await news.wait(self._dropped, _CONNECTED_POLL_SECONDS if self._streams else _RESTART_POLL_SECONDS)
         finally:
             await server.stop(None)
 
