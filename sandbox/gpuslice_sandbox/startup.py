@@ -110,7 +110,8 @@ async def _start_nodes(
 
     async def start_node(node: FleetNode) -> None:
         cards = hardware.cards_of(node)
-        Hardware(layout.node(node.name)).save(cards)
+        # A thousand of these in a row would hold up the loop until the first connections had timed out.
+        await asyncio.to_thread(Hardware(layout.node(node.name)).save, cards)
         if node.kubelet and containerd:
             box = Machine(layout, node.name)
             box.define(node, cluster, containerd)
