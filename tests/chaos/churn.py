@@ -38,8 +38,8 @@ class Churn:
         }.get(shape, [{"mem": mib}])
         body = pod(
             f"p{next(self._numbers)}",
-            *(_container(f"c{at}", ends, each) for at, each in enumerate(amounts)),
-            inits=[_container("first", "sleep 1", {"mem": 7000})] * (shape == "init"),
+            *(traceable(f"c{at}", ends, each) for at, each in enumerate(amounts)),
+            inits=[traceable("first", "sleep 1", {"mem": 7000})] * (shape == "init"),
             uses=choice(list(RESERVATIONS)) if shape == "named" else None,
             spec=where | {"restartPolicy": "OnFailure", "dnsPolicy": "Default"},
         )
@@ -70,7 +70,8 @@ class Churn:
             self._cluster.delete("GPUAllocation", name)
 
 
-def _container(name, then, amounts):
+def traceable(name, then, amounts):
+    """A container whose processes tell the checker whose they are."""
     return container(name, then=then, **amounts) | {"env": [_OWN_UID, {"name": "CONTAINER", "value": name}]}
 
 

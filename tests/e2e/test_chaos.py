@@ -1,7 +1,8 @@
+from tests.chaos.churn import traceable
 from tests.chaos.run import FLEET, SETTINGS, Run
 from tests.support import sandboxes
 from tests.support.cluster import eventually
-from tests.support.manifests import container, pod
+from tests.support.manifests import STAY, pod
 
 
 def test_a_short_run_breaks_no_invariant_and_its_checker_sees_a_planted_fault(tmp_path):
@@ -10,9 +11,7 @@ def test_a_short_run_breaks_no_invariant_and_its_checker_sees_a_planted_fault(tm
         run.play()
         assert not run.violations, run.complaint()
 
-        uid = {"name": "POD_UID", "valueFrom": {"fieldRef": {"fieldPath": "metadata.uid"}}}
-        main = container(mem=1000) | {"env": [uid, {"name": "CONTAINER", "value": "main"}]}
-        run.cluster.create(pod("planted", main))
+        run.cluster.create(pod("planted", traceable("main", STAY, {"mem": 1000})))
         run.cluster.received("planted")
         for operator in ("operator", "operator-2"):
             sandbox.kill(operator)  # Or it would mend the record.

@@ -7,6 +7,8 @@ from gpuslice_crds.base import Json
 
 LARGEST_BYTES = 2**23
 """Two versions of the largest object that etcd takes, or one and the names of 5,000 nodes, with room to spare."""
+UNREADABLE = (AttributeError, LookupError, TypeError, ValueError)
+"""What reading JSON of the wrong shape raises."""
 
 
 class _Kubernetes(BaseModel):

@@ -106,7 +106,7 @@ def _key(pod: Json) -> PodKey:
 async def _refuse_malformed(request: web.Request, handler: Handler) -> web.StreamResponse:
     try:
         return await handler(request)
-    except (AttributeError, LookupError, TypeError, ValueError) as error:
+    except calls.UNREADABLE as error:
         hint = "the scheduler must send kube-scheduler's extender calls, with nodeCacheCapable: true"
         log.exception("cannot answer %s", request.path)
         raise web.HTTPBadRequest(text=f"{calls.problem_of(error)}: {hint}") from error

@@ -14,6 +14,7 @@ from gpuslice_kube.client import ApiError, Client
 from gpuslice_kube.kinds import Kind
 from gpuslice_operator.ledger.ledger import Ledger
 from gpuslice_operator.ledger.versions import ref_of
+from gpuslice_operator.service.calls import UNREADABLE
 
 log = logging.getLogger(__name__)
 
@@ -64,12 +65,7 @@ class Watches:
     def _observe(self, kind: Kind, body: Json) -> None:
         try:
             self._ledger.versions[kind].observe(body)
-        except (
-            AttributeError,
-            LookupError,
-            TypeError,
-            ValueError,
-        ):  # One odd object must not blind us to all the others.
+        except UNREADABLE:  # One odd object must not blind us to all the others.
             log.exception("cannot read %s %s", kind.plural, ref_of(body))
 
     async def _follow_for_ever(self, kind: Kind) -> None:
