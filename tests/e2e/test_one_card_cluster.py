@@ -105,6 +105,6 @@ def test_after_a_power_cut_a_replica_runs_again_with_its_slice(cluster):
     name, _ = eventually(lambda: running() != before and running())
     assert cluster.memory_of(name) == 4000
     cluster.allocated("gpu", 4000)
-    assert condition(cluster.get("GPUNode", "gpu"))["status"] == "True"
+    eventually(lambda: condition(cluster.get("GPUNode", "gpu"))["status"] == "True")
     # Kubelet fails the pods that it finds before the agent has registered, and no plugin can prevent that.
     cluster.kubectl("delete", "pods", "--field-selector=status.phase=Failed")

@@ -2,19 +2,14 @@
 
 from tests.support.cluster import eventually, throughout
 from tests.support.commands import gpuslice
-from tests.support.manifests import allocation, container, deployment, pod
+from tests.support.manifests import UNTIL_TOLD, allocation, container, deployment, pod
 
 NODES = ["one-16g", "two-24g"]
 SLOW_TO_DIE = {"terminationGracePeriodSeconds": 120}
-UNTIL_TOLD = "until test -e /tmp/go; do sleep 0.2; done"
 
 
 def running(cluster, *names):
     return [cluster.in_phase("Pod", name, "Running") for name in names]
-
-
-def let_go(cluster, name):
-    cluster.kubectl("exec", name, "--", "touch", "/tmp/go")
 
 
 def test_a_budget_holds_even_where_each_victim_alone_could_go_and_the_slice_waits_for_their_exit(cluster):
@@ -32,10 +27,10 @@ def test_a_budget_holds_even_where_each_victim_alone_could_go_and_the_slice_wait
 
     cluster.delete("PodDisruptionBudget", "web")
     eventually(lambda: cluster.terminating() == {"web-0", "web-1"})
-    let_go(cluster, "web-0")
+    cluster.let_go("web-0")
     eventually(lambda: not cluster.get("Pod", "web-0"))
     assert cluster.allocations_of("urgent") == {}
-    let_go(cluster, "web-1")
+    cluster.let_go("web-1")
     assert cluster.memory_of("urgent") == 16000
 
 
@@ -64,24 +59,20 @@ def replacement_runs_elsewhere(cluster, old, before):
     assert cluster.terminating() == {old}
     (left,) = cluster.get("GPUAllocation", "kept")["status"]["vacating"]
     assert (left["devices"], left["pods"][0]["name"]) == (before["devices"], old)
-    return new
 
 
-def end(cluster, old, new):
-    let_go(cluster, old)
+def old_slice_is_freed(cluster):
     eventually(lambda: "vacating" not in cluster.get("GPUAllocation", "kept")["status"])
-    cluster.delete("Deployment", "web")
-    eventually(lambda: new in cluster.terminating())
-    let_go(cluster, new)
 
 
 def test_a_reservation_that_loses_its_card_takes_its_deployment_along(cluster, fault):
     old, before = serving(cluster, on="two-24g")
     fault("two-24g", before["devices"][0]["index"], "lost")
-    new = replacement_runs_elsewhere(cluster, old, before)
+    replacement_runs_elsewhere(cluster, old, before)
     cluster.event(old, "has failed, and GPUAllocation kept has moved")
     cluster.allocated("two-24g", 2 * 10240)
-    end(cluster, old, new)
+    cluster.let_go(old)
+    old_slice_is_freed(cluster)
 
 
 def test_draining_a_card_evicts_only_its_slices_and_a_reservation_follows(cluster):
@@ -98,7 +89,9 @@ def test_draining_a_card_evicts_only_its_slices_and_a_reservation_follows(cluste
 
     slow = gpuslice(cluster, *command, "--timeout=0")
     assert (slow.exit_code, f"still there after 0 s: {cluster.namespace}/{old}" in slow.stderr) == (1, True)
-    end(cluster, old, replacement_runs_elsewhere(cluster, old, before))
+    replacement_runs_elsewhere(cluster, old, before)
+    cluster.let_go(old)
+    old_slice_is_freed(cluster)
     assert gpuslice(cluster, *command).exit_code == 0
     assert cluster.get("GPUNode", "two-24g")["spec"] == {}
 
@@ -114,11 +107,8 @@ def test_after_a_passing_cordon_a_reservation_returns_to_its_pod(cluster):
     eventually(lambda: cluster.get("GPUAllocation", "kept")["status"]["nodeName"] != before["nodeName"])
     cluster.kubectl("uncordon", before["nodeName"])
 
-    eventually(lambda: "vacating" not in cluster.get("GPUAllocation", "kept")["status"])
+    old_slice_is_freed(cluster)
     assert (cluster.bound(old)["devices"], cluster.terminating()) == (before["devices"], set())
-    cluster.delete("Deployment", "web")
-    eventually(cluster.terminating)
-    let_go(cluster, old)
 
 
 def test_a_reservation_leaves_a_dead_node_while_its_pod_is_still_terminating(cluster):
@@ -131,6 +121,6 @@ def test_a_reservation_leaves_a_dead_node_while_its_pod_is_still_terminating(clu
     cluster.patch("Pod", old, {"spec": {"tolerations": tolerations}})
     cluster.sandbox.kill(f"node/{before['nodeName']}")
 
-    new = replacement_runs_elsewhere(cluster, old, before)
+    replacement_runs_elsewhere(cluster, old, before)
     cluster.delete("Pod", old, force=True)
-    end(cluster, old, new)
+    old_slice_is_freed(cluster)

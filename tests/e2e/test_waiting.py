@@ -1,19 +1,19 @@
 """The scheduler would retry a parked pod by itself only after five minutes, so a start within a test is our wake-up."""
 
 from tests.support.cluster import eventually
-from tests.support.manifests import allocation, container, pod
+from tests.support.manifests import UNTIL_TOLD, allocation, container, pod
 
 NODES = ["one-16g", "two-24g"]
 
 
 def test_a_pod_that_completes_wakes_the_next(cluster):
-    until_told = container(mem=16000, then="until test -e /tmp/stop; do sleep 0.1; done")
+    until_told = container(mem=16000, then=UNTIL_TOLD)
     cluster.create(pod("batch", until_told, on="one-16g", spec={"restartPolicy": "Never"}))
     cluster.received("batch")
     cluster.create(pod("next", on="one-16g", mem=16000))
     cluster.unschedulable("next")
 
-    cluster.kubectl("exec", "batch", "--", "touch", "/tmp/stop")
+    cluster.let_go("batch")
 
     assert cluster.memory_of("next") == 16000
     cluster.in_phase("Pod", "batch", "Succeeded")

@@ -4,7 +4,7 @@ import json
 
 from tests.node.agents import agent_says, container_id, on_node
 from tests.support.cluster import eventually, throughout
-from tests.support.manifests import container, deployment, init, job, pod
+from tests.support.manifests import UNTIL_TOLD, container, deployment, init, job, pod
 
 NODES = ["eight-80g", "one-16g"]
 CHECKPOINT = "/var/lib/kubelet/device-plugins/kubelet_internal_checkpoint"
@@ -85,14 +85,14 @@ def test_a_checkpoint_of_unknown_form_stops_new_containers_only_while_it_lasts(c
     running = container_id(cluster, "first")
     real = on_node(cluster, "one-16g", CHECKPOINT)
     gated = container(mem=4096)
-    waits = container("waits", then="until test -e /tmp/go; do sleep 0.1; done")
+    waits = container("waits", then=UNTIL_TOLD)
     cluster.create(pod("second", gated, inits=[waits], on="one-16g"))
     cluster.report("second", "waits")
 
     known = real.read_bytes()
     real.write_text(json.dumps({"Version": 9, "Entries": []}))
     assert "form that this agent does not know" in agent_says(cluster, "one-16g", "CheckpointUnknown")["message"]
-    cluster.kubectl("exec", "second", "--container=waits", "--", "touch", "/tmp/go")
+    cluster.let_go("second", "waits")
     cluster.event("second", "form that this agent does not know")
     throughout(1, lambda: cluster.get("Pod", "second")["status"]["phase"] == "Pending")
 

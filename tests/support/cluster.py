@@ -12,6 +12,7 @@ import requests
 import yaml
 
 from tests.support import audit
+from tests.support.manifests import UNTIL_TOLD
 
 PATHS = {
     "Pod": "/api/v1/namespaces/{}/pods",
@@ -159,6 +160,24 @@ class Cluster:
             eventually(lambda: self.apply(probe, dry_run=True).returncode == 0)
         return {"priorityClassName": name}
 
+    def let_go(self, pod_name, container="main"):
+        """Ends a container that runs UNTIL_TOLD. An exec can fail, also through the very exit that it causes."""
+
+        def has_exited():
+            status = (self.get("Pod", pod_name) or {}).get("status", {})
+            statuses = (*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ()))
+            return not status or any(each["name"] == container and "terminated" in each["state"] for each in statuses)
+
+        def is_told():
+            done = self._tell(pod_name, container)
+            assert done.returncode == 0 or has_exited(), done.stderr
+            return True
+
+        eventually(is_told)
+
+    def _tell(self, pod_name, container):
+        return self.kubectl("exec", pod_name, f"--container={container}", "--", "touch", "/tmp/go")
+
     def terminating(self):
         return {pod["metadata"]["name"] for pod in self.list("Pod") if "deletionTimestamp" in pod["metadata"]}
 
@@ -224,12 +243,21 @@ class Cluster:
             # With no kubelet, even a pod that its owner has already deleted needs to be forced.
             if not self.has_kubelets or not all("deletionTimestamp" in pod["metadata"] for pod in pods):
                 self.delete("Pod")
-            return not pods
+            else:
+                # These ignore SIGTERM, and kubelet does not shorten a grace period that has begun.
+                for pod in (each for each in pods if UNTIL_TOLD in json.dumps(each["spec"])):
+                    self._tell(pod["metadata"]["name"], "main")
+            return _none_left(pods)
 
         eventually(no_pods)
-        eventually(lambda: not self.list("GPUAllocation", labelSelector="gpuslice.dev/pod-uid"))
+        eventually(lambda: _none_left(self.list("GPUAllocation", labelSelector="gpuslice.dev/pod-uid")))
         self.delete("GPUAllocation")
-        eventually(lambda: not self.list("GPUAllocation"))
+        eventually(lambda: _none_left(self.list("GPUAllocation")))
+
+
+def _none_left(bodies):
+    assert not bodies, f"left behind: {json.dumps({each['metadata']['name']: each.get('status') for each in bodies})}"
+    return True
 
 
 def _log_in(layout):

@@ -2,6 +2,7 @@
 
 REPORT = "env; ls /dev/nvidia* /dev/davinci*; echo end-of-report"
 STAY = "trap 'exit 0' TERM; sleep infinity & wait"
+UNTIL_TOLD = "until test -e /tmp/go; do sleep 0.2; done"
 
 _LIMITS = {
     "gpu": "nvidia.com/gpu",
