@@ -54,6 +54,8 @@ class Mirror(Generic[T]):
                     continue
                 if event["type"] == "DELETED":
                     self.by_uid.pop(metadata["uid"], None)
+                elif (parsed := self._parse(event["object"])) != self.by_uid.get(metadata["uid"]):
+                    self.by_uid[metadata["uid"]] = parsed
                 else:
-                    self.by_uid[metadata["uid"]] = self._parse(event["object"])
+                    continue  # As with most changes of a pod's status.
                 self._on_change()

@@ -6,6 +6,7 @@ from contextlib import closing
 
 from gpuslice_agent import lock, processes
 from gpuslice_agent.delivery import store
+from gpuslice_agent.delivery.specs import Specs
 from gpuslice_agent.kubelet.plugin import remove_old_sockets
 from gpuslice_agent.settings import Settings
 
@@ -31,8 +32,7 @@ def clean_up(settings: Settings) -> None:
         node_lock.take()
         for folder in settings.device_plugin_dirs:
             remove_old_sockets(folder)
-        for spec in settings.cdi_dir.glob(f"{store.SPEC_PREFIX}*"):
-            spec.unlink()
+        Specs(settings.cdi_dir).remove_all()
         for path in (state_dir / name for name in _OURS):
             if path.is_dir():
                 shutil.rmtree(path)

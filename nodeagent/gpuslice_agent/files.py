@@ -6,10 +6,10 @@ from pathlib import Path
 TEMPORARY = ".tmp"
 
 
-def write_atomically(path: Path, content: str | bytes, mode: int = 0o644) -> None:
-    # In the same folder, because runtimes notice a rename within it and miss a move from elsewhere.
-    temporary = path.with_suffix(TEMPORARY)
-    path.parent.mkdir(parents=True, exist_ok=True)
+def write_atomically(path: Path, content: str | bytes, mode: int = 0o644, drafts: Path | None = None) -> None:
+    """The file is written beside its place, or in `drafts`, a folder within that one."""
+    temporary = (drafts or path.parent) / path.with_suffix(TEMPORARY).name
+    temporary.parent.mkdir(parents=True, exist_ok=True)
     with temporary.open("wb") as file:
         file.write(content.encode() if isinstance(content, str) else content)
         file.flush()
@@ -18,13 +18,23 @@ def write_atomically(path: Path, content: str | bytes, mode: int = 0o644) -> Non
     temporary.replace(path)
 
 
-def write_if_changed(path: Path, content: str | bytes, mode: int = 0o644) -> None:
+def write_if_changed(path: Path, content: str | bytes, mode: int = 0o644, drafts: Path | None = None) -> bool:
+    """Returns whether it wrote."""
     try:
         if path.read_bytes() == (content.encode() if isinstance(content, str) else content):
-            return
+            return False
     except FileNotFoundError:
         pass
-    write_atomically(path, content, mode)
+    write_atomically(path, content, mode, drafts)
+    return True
+
+
+def json_stems(folder: Path, prefix: str = "") -> set[str]:
+    try:
+        found = os.listdir(folder)  # noqa: PTH208  Every round asks, and pathlib is ten times slower.
+    except FileNotFoundError:
+        return set()
+    return {name[len(prefix) : -len(".json")] for name in found if name.startswith(prefix) and name.endswith(".json")}
 
 
 def beneath(root: Path, path: Path | str) -> Path:

@@ -82,9 +82,7 @@ class Courier:
             changed = self._inputs.subscribe()
             busy = True
             try:
-                busy = await self._retire()
-                self._deliver()
-                self._review()
+                busy = await self._round()
                 self.trouble = None
             except checkpoint.UnknownCheckpoint as error:
                 self.trouble = "CheckpointUnknown", str(error)
@@ -93,6 +91,16 @@ class Courier:
             self.rounds.announce()
             await news.wait(changed, _BUSY_SECONDS if busy else _IDLE_SECONDS)
             await asyncio.sleep(0.02)  # Gathers a burst of events into one round.
+
+    async def _round(self) -> bool:
+        """Returns whether there is more to do soon."""
+        try:
+            lingering = await self._retire()
+            self._deliver()
+            self._review()
+        finally:  # What was written before an error must still reach the runtime.
+            unannounced = self.store.specs.announce(time.monotonic())
+        return lingering or unannounced
 
     def _is_over(self, pod_uid: str) -> bool:
         pod = self._cluster.pods.by_uid.get(pod_uid)
@@ -132,7 +140,7 @@ class Courier:
         """Writes the missing specs. A reboot loses them all, while kubelet keeps the tickets."""
         self.store.apply_limits()
         devices = {device.uuid: device for device in self._monitor.inventory.devices}
-        opened = set() if rewriting else self.store.open_tickets()
+        opened = set() if rewriting else self.store.specs.tickets()
         for delivery in (each for each in self.store.deliveries.values() if each.ticket not in opened):
             if all(held.uuid in devices for held in delivery.devices) and not self._is_over(delivery.pod_uid):
                 given = [devices[held.uuid] for held in delivery.devices]
@@ -149,7 +157,7 @@ class Courier:
         for ticket in self.tickets:
             by_pod.setdefault(ticket.pod_uid, []).append(ticket)
         self._seen_pods = (self._seen_pods | self._cluster.pods.by_uid.keys()) & by_pod.keys()
-        opened = self.store.open_tickets()
+        opened = self.store.specs.tickets()
         self._keep_current_refusals()
         outcomes = {
             uid: self._serve(uid, tickets) for uid, tickets in by_pod.items() if {each.id for each in tickets} - opened

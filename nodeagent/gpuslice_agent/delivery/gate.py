@@ -42,9 +42,9 @@ class Gate:
             next_round = courier.rounds.subscribe()
             # Kubelet passes an init container's slots on within its pod, so several tickets can match.
             tickets = [each for each in courier.tickets if (each.handle, each.slots) == (handle, slots)]
-            opened = [at for ticket in tickets if (at := courier.store.opened_at(ticket.id))]
+            opened = [at for ticket in tickets if (at := courier.store.specs.announced_at(ticket.id))]
             if tickets and len(opened) == len(tickets):
-                await asyncio.sleep(min(max(opened) + _SPEC_LOAD_SECONDS - time.time(), _SPEC_LOAD_SECONDS))
+                await asyncio.sleep(max(opened) + _SPEC_LOAD_SECONDS - time.monotonic())
                 return None
             wait = self._reason(tickets)
             if wait is GONE or self._is_news(tickets, wait) or time.monotonic() >= deadline:

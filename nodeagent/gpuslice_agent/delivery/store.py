@@ -2,7 +2,6 @@
 
 import json
 import logging
-import os
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
@@ -10,15 +9,13 @@ from pydantic import ValidationError
 
 from gpuslice_agent.delivery import cdi
 from gpuslice_agent.delivery.records import Delivery
-from gpuslice_agent.files import TEMPORARY, write_atomically, write_if_changed
+from gpuslice_agent.delivery.specs import Specs
+from gpuslice_agent.files import TEMPORARY, json_stems, write_atomically, write_if_changed
 from gpuslice_agent.limits.limiter import Limiter
 from gpuslice_agent.processes import SLICE_FILE
 from gpuslice_agent.vendors.vendor import Edits
-from gpuslice_crds import names
 
 log = logging.getLogger(__name__)
-
-SPEC_PREFIX = f"{names.GROUP}-"
 
 
 def read_records(state_dir: Path) -> dict[str, Delivery]:
@@ -34,9 +31,9 @@ def read_records(state_dir: Path) -> dict[str, Delivery]:
 class Store:
     def __init__(self, state_dir: Path, cdi_dir: Path, limiter: Limiter) -> None:
         self.deliveries = read_records(state_dir)
+        self.specs = Specs(cdi_dir)
         self._records = state_dir / "deliveries"
         self._mounts = state_dir / "mounts"
-        self._cdi_dir = cdi_dir
         self._limiter = limiter
         self._limited: dict[str, Delivery] = {}
         """The deliveries that the budgets were last sized for."""
@@ -55,24 +52,15 @@ class Store:
             self._limited = dict(self.deliveries)
 
     def open(self, delivery: Delivery, edits: Edits) -> None:
-        """Lets the container start. It writes only what has changed, since runtimes reload all specs at any write."""
+        """Lets the container start, once its spec is announced. It writes only what has changed."""
         mounted = self._mounts / f"{delivery.ticket}.json"
         write_if_changed(mounted, delivery.model_dump_json(by_alias=True, exclude_none=True, indent=2) + "\n")
         mounts = [(mounted, SLICE_FILE, False), *self._limiter.mounts(delivery)]
-        write_if_changed(self._spec(delivery.ticket), json.dumps(cdi.spec(delivery, edits, mounts)))
-
-    def opened_at(self, ticket: str) -> float | None:
-        try:
-            return self._spec(ticket).stat().st_mtime
-        except FileNotFoundError:
-            return None
-
-    def open_tickets(self) -> set[str]:
-        return _stems(self._cdi_dir, SPEC_PREFIX)
+        self.specs.write(delivery.ticket, json.dumps(cdi.spec(delivery, edits, mounts)))
 
     def close(self, ticket: str) -> None:
         """After this no container can start on it: not even one that the runtime has already created."""
-        self._spec(ticket).unlink(missing_ok=True)
+        self.specs.remove(ticket)
         (self._mounts / f"{ticket}.json").unlink(missing_ok=True)
 
     def erase(self, ticket: str) -> None:
@@ -82,28 +70,20 @@ class Store:
     def collect(self, tickets: Collection[str]) -> None:
         """Removes what nothing can need. `tickets` are those whose containers kubelet may yet start."""
         undecided = set(tickets) - self.deliveries.keys()
-        for ticket in (self.open_tickets() | _stems(self._mounts) | _stems(self._records)) - self.deliveries.keys():
+        for ticket in (
+            self.specs.tickets() | json_stems(self._mounts) | json_stems(self._records)
+        ) - self.deliveries.keys():
             if ticket in undecided:  # Its record was lost. With no spec either, it is decided anew.
-                self._spec(ticket).unlink(missing_ok=True)
+                self.specs.remove(ticket)
             else:
                 self.close(ticket)
                 (self._records / f"{ticket}.json").unlink(missing_ok=True)
-        for folder, prefix in ((self._cdi_dir, SPEC_PREFIX), (self._mounts, ""), (self._records, "")):
-            for half_written in folder.glob(f"{prefix}*{TEMPORARY}"):
+        self.specs.remove_half_written()
+        for folder in (self._mounts, self._records):
+            for half_written in folder.glob(f"*{TEMPORARY}"):
                 half_written.unlink()
         # A container whose record was lost still has its budget mapped, and there is no telling which that is.
-        if not undecided & _stems(self._mounts):
+        if not undecided & json_stems(self._mounts):
             self._limiter.remove_budgets(but={each.budget for each in self.deliveries.values()})
             if self._inherited.isdisjoint(self.deliveries):
                 self._limiter.remove_old_builds()
-
-    def _spec(self, ticket: str) -> Path:
-        return self._cdi_dir / f"{SPEC_PREFIX}{ticket}.json"
-
-
-def _stems(folder: Path, prefix: str = "") -> set[str]:
-    try:
-        found = os.listdir(folder)  # noqa: PTH208  Every round asks, and pathlib is ten times slower.
-    except FileNotFoundError:
-        return set()
-    return {name[len(prefix) : -len(".json")] for name in found if name.startswith(prefix) and name.endswith(".json")}
