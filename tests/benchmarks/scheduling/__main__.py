@@ -14,12 +14,22 @@ from gpuslice_sandbox import shell
 from gpuslice_sandbox.fleet import Fleet
 from gpuslice_sandbox.sandbox import Sandbox
 from tests.benchmarks.scheduling import decisions
-from tests.benchmarks.scheduling.load import BOUND, RUNNING, SCHEDULED, Load, cpu_seconds, memory_mib, pods
+from tests.benchmarks.scheduling.load import (
+    BOUND,
+    RUNNING,
+    SCHEDULED,
+    Load,
+    cpu_seconds,
+    machine_cpu_seconds,
+    memory_mib,
+    pods,
+)
 from tests.support.cluster import eventually
 from tests.support.commands import metric
 
 CARDS = [{"model": "NVIDIA A100-SXM4-80GB", "memoryMiB": 81920, "count": 8}]
 PARTS = ("operator", "scheduler", "default-scheduler", "apiserver", "etcd", "controller-manager")
+NODE_PARTS = ("agent/n1", "kubelet/n1", "containerd/n1")
 IDLE_SECONDS = 20
 OPTED_OUT = {"gpuslice.dev/managed": "false"}
 
@@ -57,11 +67,16 @@ def bulk(options):
 
 
 @contextmanager
-def profiled(sandbox, options, side):
-    before = {part: cpu_seconds(sandbox, part) for part in PARTS}
+def profiled(sandbox, options, side, parts=PARTS, count=None):
+    def so_far():
+        return {part: cpu_seconds(sandbox, part) for part in parts} | {"whole machine": machine_cpu_seconds()}
+
+    before = so_far()
     yield
     if options.verbose:
-        spent = {part: round(1000 * (cpu_seconds(sandbox, part) - before[part]) / options.pods, 1) for part in PARTS}
+        spent = {
+            part: round(1000 * (now - before[part]) / (count or options.pods), 1) for part, now in so_far().items()
+        }
         print(f"  {side}, processor ms per pod: {spent}", flush=True)
 
 
@@ -185,7 +200,8 @@ def measure_node(options):
         load, small = Load(sandbox.layout), [(8000, 10)]
 
         def start(device):
-            seconds = load.time("burst", pods(40, device), RUNNING)
+            with profiled(sandbox, options, "slices" if device else "plain", PARTS + NODE_PARTS, 40):
+                seconds = load.time("burst", pods(40, device), RUNNING)
             load.clear("burst", force=False)
             return seconds
 

@@ -150,6 +150,11 @@ def cpu_seconds(sandbox, part):
     return sum(int(fields[11]) + int(fields[12]) for _, fields in _processes(sandbox, part)) / os.sysconf("SC_CLK_TCK")
 
 
+def machine_cpu_seconds():
+    user, nice, system, _idle, _waiting, irq, soft_irq = map(int, Path("/proc/stat").read_text().split()[1:8])
+    return (user + nice + system + irq + soft_irq) / os.sysconf("SC_CLK_TCK")
+
+
 def memory_mib(sandbox, part, field="VmRSS"):
     lines = (line for entry, _ in _processes(sandbox, part) for line in (entry / "status").read_text().splitlines())
     return max(int(line.split()[1]) for line in lines if line.startswith(field)) / 1024
