@@ -62,15 +62,18 @@ def test_top_watches_as_a_kubectl_plugin(cluster):
         "PATH": f"{PROGRAMS}:{os.environ['PATH']}",
         "KUBECONFIG": str(cluster.sandbox.layout.kubeconfig),
     }
-    command = [cluster.sandbox.layout.bin / "kubectl", "gpuslice", "top", "--watch", "--node=a10"]
+    # A shell's background job ignores SIGINT, and so would its children.
+    kubectl = ["env", "--default-signal=INT", cluster.sandbox.layout.bin / "kubectl"]
+    command = [*kubectl, "gpuslice", "top", "--watch", "--node=a10"]
     with subprocess.Popen(command, env=env, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as process:
         try:
             assert any("GPU 0 A10" in line for line in process.stdout)
             cluster.create(pod("newcomer", on="a10", mem=1234))
             assert any("newcomer (main)" in line and "1234" in line for line in process.stdout)
-        finally:
             process.send_signal(signal.SIGINT)
-        assert (process.wait(), process.stderr.read()) == (130, "")
+            assert (process.wait(), process.stderr.read()) == (130, "")
+        finally:
+            process.kill()
 
 
 def test_no_color_turns_colour_off(cluster, monkeypatch):
