@@ -13,7 +13,9 @@ SLICE_FILE = Path("/etc/gpuslice/slice.json")
 """Where a container finds its ticket's file."""
 LIMITER_FILE = SLICE_FILE.with_name("libgpuslice.so")
 
-_MOUNT = re.compile(rf"/([0-9a-f]{{32}})\.json(?://deleted)? {re.escape(str(SLICE_FILE))} ".encode())
+_SOURCE = r"/([0-9a-f]{32})\.json(?://deleted)?"
+_MOUNT = re.compile(rf"{_SOURCE} {re.escape(str(SLICE_FILE))} ".encode())
+_MOUNT_UNDER_ANY_ROOT = re.compile(rf"{_SOURCE} \S*{re.escape(str(SLICE_FILE))} ".encode())
 
 
 def ticket_of(pid: int) -> str | None:
@@ -38,6 +40,19 @@ def by_ticket() -> dict[str, list[int]]:
                 tickets[table] = ticket_of(pid)
             if ticket := tickets[table]:
                 found.setdefault(ticket, []).append(pid)
+    return found
+
+
+def tickets_in_use() -> set[str]:
+    """Also those of containers being started: the runtime mounts the file first, and changes to their root later."""
+    read: set[str] = set()
+    found: set[str] = set()
+    for pid in pids():
+        with suppress(OSError):
+            if (table := _mount_namespace(pid)) not in read:
+                mounts = Path(f"/proc/{pid}/mountinfo").read_bytes()
+                found.update(each.decode() for each in _MOUNT_UNDER_ANY_ROOT.findall(mounts))
+                read.add(table)
     return found
 
 
