@@ -23,7 +23,7 @@ def clean_up(settings: Settings) -> None:
     deliveries = store.read_records(state_dir)
     users = sorted(
         deliveries[ticket].label if ticket in deliveries else f"the container of PID {pids[0]}"
-        for ticket, pids in processes.by_ticket().items()
+        for ticket, pids in processes.holders().items()
     )
     if users:
         raise InUse(f"slices are still in use on this node, by {', '.join(users)}; delete those pods first")

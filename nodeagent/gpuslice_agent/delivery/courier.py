@@ -111,7 +111,7 @@ class Courier:
         over = {ticket for ticket, delivery in self.store.deliveries.items() if self._is_over(delivery.pod_uid)}
         for ticket in over:
             self.store.close(ticket)
-        running = await asyncio.to_thread(processes.tickets_in_use) if over else set()
+        running = set(await asyncio.to_thread(processes.holders)) if over else set()
         for ticket in over - running:
             self.store.erase(ticket)
         return bool(over & running)

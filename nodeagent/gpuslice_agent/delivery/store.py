@@ -59,7 +59,7 @@ class Store:
         self.specs.write(delivery.ticket, json.dumps(cdi.spec(delivery, edits, mounts)))
 
     def close(self, ticket: str) -> None:
-        """After this no container can start on it: not even one that the runtime has already created."""
+        """After this no runtime can mount its file, even one that has it open, and so begin to start its container."""
         self.specs.remove(ticket)
         (self._mounts / f"{ticket}.json").unlink(missing_ok=True)
 
