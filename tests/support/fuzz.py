@@ -4,6 +4,7 @@ import copy
 
 from hypothesis import strategies as st
 
+ODD = [None, True, -1, 1e300, "", "é/../\x00{0}%s", "9" * 5000, [], [None], [[1]], {}, {"name": {}}]
 JSON = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | st.text(),
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.text(max_size=3), inner, max_size=3),

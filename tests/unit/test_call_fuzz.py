@@ -18,11 +18,10 @@ from gpuslice_operator.dialects.request import BadRequest
 from gpuslice_operator.service import calls, webhook_server
 from gpuslice_operator.service.extender import Extender
 from gpuslice_operator.service.webhooks import Webhooks
-from tests.support.fuzz import paths, with_value
+from tests.support.fuzz import ODD, paths, with_value
 from tests.support.manifests import container, init, pod
 from tests.support.world import World
 
-ODD = [None, True, -1, 1e300, "", "é/../\x00{0}%s", "9" * 5000, [], [None], [[1]], {}, {"name": {}}]
 ANNOTATIONS = [
     *(f"gpuslice.dev/{name}" for name in ("allocation", "containers", "colocate", "policy")),
     *(f"nvidia.com/{use}-{what}" for use in ("use", "nouse") for what in ("gputype", "gpuuuid")),

@@ -9,11 +9,15 @@ from gpuslice_crds.base import VENDORS
 from gpuslice_crds.pods import Stage
 from gpuslice_operator.placement.demand import Ask
 
+_ENDS_KEPT = 300
+
 
 class BadRequest(ValueError):
     """Names the field, what is wrong with it, and a spelling that works."""
 
     def __init__(self, path: str, problem: str) -> None:
+        if len(problem) > 2 * _ENDS_KEPT:  # It may quote a value of any length, and the remedy comes last.
+            problem = f"{problem[:_ENDS_KEPT]}...{problem[-_ENDS_KEPT:]}"
         super().__init__(f"{path}: {problem}")
 
 

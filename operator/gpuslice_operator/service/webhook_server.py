@@ -46,7 +46,7 @@ class WebhookServer:
 
     async def __call__(self, fn: kopf.WebhookFn) -> AsyncIterator[kopf.WebhookClientConfig]:
         await self._has_certificate.wait()
-        reviewers: dict[str, Any] = {path: partial(fn, webhook=path) for path in ("workloads", "allocations")}
+        reviewers: dict[str, Reviewer] = {path: partial(_ask_kopf, fn, path) for path in ("workloads", "allocations")}
         runner = web.AppRunner(application(reviewers | {"pods": self._review_pod}), access_log=None, shutdown_timeout=2)
         await runner.setup()
         try:
@@ -65,6 +65,13 @@ def application(reviewers: Mapping[str, Reviewer]) -> web.Application:
     served = web.Application(middlewares=[metrics.timed("webhook")], client_max_size=calls.LARGEST_BYTES)
     served.add_routes(web.post(f"/{path}", partial(_review, each)) for path, each in reviewers.items())
     return served
+
+
+async def _ask_kopf(fn: Any, path: str, review: Json) -> Json:
+    # By its UID kopf would remember each updated object for ever: it forgets only those that it watches.
+    review["request"]["object"]["metadata"].pop("uid", None)
+    answer: Json = await fn(review, webhook=path)
+    return answer
 
 
 async def _review(reviewer: Reviewer, request: web.Request) -> web.Response:

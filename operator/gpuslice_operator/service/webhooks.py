@@ -2,7 +2,7 @@
 
 import base64
 import json
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Coroutine, Mapping
 from typing import Any
 
 import kopf
@@ -18,6 +18,7 @@ from gpuslice_operator.dialects import pod as dialects
 from gpuslice_operator.dialects.request import BadRequest, PodReading
 from gpuslice_operator.ledger.keys import AllocationKey
 from gpuslice_operator.ledger.ledger import Ledger
+from gpuslice_operator.service import calls
 
 _TEMPLATE = ("spec", "template")
 WORKLOADS = {
@@ -30,6 +31,8 @@ WORKLOADS = {
 }
 """Where each keeps its pod template."""
 
+_Check = Callable[..., Coroutine[Any, Any, None]]
+
 
 class Webhooks:
     def __init__(
@@ -41,9 +44,10 @@ class Webhooks:
 
     def register(self, registry: kopf.OperatorRegistry) -> None:
         """A handler's ID is its URL path."""
-        kopf.on.validate(*_selector(kinds.ALLOCATIONS), id="allocations", registry=registry)(self._check_allocation)
+        check_allocation, check_workload = _failing_open(self._check_allocation), _failing_open(self._check_workload)
+        kopf.on.validate(*_selector(kinds.ALLOCATIONS), id="allocations", registry=registry)(check_allocation)
         for kind, path in WORKLOADS.items():
-            kopf.on.validate(*_selector(kind), id="workloads", param=path, registry=registry)(self._check_workload)
+            kopf.on.validate(*_selector(kind), id="workloads", param=path, registry=registry)(check_workload)
 
     async def review_pod(self, review: Json) -> Json:
         """Answers the AdmissionReview itself: it is on every pod's path, and kopf would double its cost."""
@@ -107,6 +111,18 @@ class Webhooks:
             return dialects.read(pod, root, self._ledger.rules.dialects)
         except BadRequest as error:
             raise kopf.AdmissionError(str(error), code=400) from error
+
+
+def _failing_open(check: _Check) -> _Check:
+    """kopf turns any exception into a denial, which `failurePolicy: Ignore` does not cover."""
+
+    async def handler(**call: Any) -> None:
+        try:
+            await check(**call)
+        except calls.UNREADABLE as error:
+            call["warnings"].append(f"gpuslice cannot read this, and has not checked it: {calls.problem_of(error)}")
+
+    return handler
 
 
 def _selector(kind: Kind) -> tuple[str, str, str]:
