@@ -4,7 +4,7 @@ import random
 import threading
 import time
 from collections import Counter
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 
 import requests
 
@@ -15,6 +15,7 @@ from tests.chaos.faults import Faults
 from tests.chaos.upgrades import Upgrades
 from tests.support import audit
 from tests.support.cluster import Cluster, eventually
+from tests.support.start_hook import start_hook
 
 CARDS = {"a": [40960, 24576, 24576, 15360], "b": [40960, 40960, 15360]}
 FLEET = Fleet.model_validate(
@@ -39,6 +40,12 @@ class Run:
         self._faults = (Upgrades if upgrades else Faults)(sandbox, CARDS, random.Random(seed))
 
     def play(self):
+        with ExitStack() as stack:
+            for node in CARDS:  # So that more deletions and faults meet a container in mid-start.
+                stack.enter_context(start_hook(self._sandbox, node, "sleep 0.5"))
+            self._play()
+
+    def _play(self):
         for pods in (*range(PODS_PER_ROUND, self._pods, PODS_PER_ROUND), self._pods):
             self._churn_until(pods)
             self._expect("once the faults were over", self._has_settled)

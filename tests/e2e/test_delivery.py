@@ -8,6 +8,7 @@ from gpuslice_agent.delivery.gate import LONGEST_WAIT_SECONDS
 from gpuslice_operator.claims.broker import HOLD_SECONDS
 from tests.support.cluster import eventually, throughout
 from tests.support.manifests import container, init, pod, sidecar
+from tests.support.start_hook import start_hook
 
 NODES = ["one-16g", "one-24g", "two-24g", "t4"]
 
@@ -105,15 +106,19 @@ def test_the_room_of_a_force_deleted_pod_is_delivered_only_once_it_has_exited(cl
 
 
 def test_a_container_whose_pod_is_force_deleted_as_it_starts_keeps_its_room(cluster, tmp_path):
-    with starts_held_up(cluster, "one-16g", tmp_path) as is_held:
+    records, held = cluster.sandbox.layout.node("one-16g") / "lib/gpuslice/deliveries", tmp_path / "held"
+    eventually(lambda: not list(records.glob("*")))
+    with start_hook(cluster.sandbox, "one-16g", f"touch {held}; while [ -e {held} ]; do sleep 0.1; done"):
         cluster.create(pod("old", on="one-16g", mem=16000))
-        eventually(is_held)
-        (record,) = (cluster.sandbox.layout.node("one-16g") / "lib/gpuslice/deliveries").glob("*.json")
-
+        eventually(held.exists)
+    try:
+        (record,) = records.glob("*.json")
         cluster.delete("Pod", "old", force=True)
         cluster.create(pod("new", on="one-16g", mem=16000))
         cluster.event("new", "waiting for a deleted pod's container to exit")
-        assert list(record.parent.glob("*.json")) == [record]
+        assert list(records.glob("*.json")) == [record]
+    finally:
+        held.unlink()
 
     assert cluster.memory_of("new") == 16000
     assert not record.exists()
@@ -158,25 +163,6 @@ def is_running(command_line):
             if path.read_bytes().startswith(command_line):
                 return True
     return False
-
-
-@contextmanager
-def starts_held_up(cluster, node, folder):
-    """Stops runc between its mounts and its change of root, which is where NVIDIA's own hooks run."""
-    root = Path(f"/proc/{cluster.sandbox.part(f'node/{node}').pid}/root")
-    vendors, reached, go = root / "run/cdi/nvidia.json", folder / "reached", folder / "go"
-    eventually(lambda: not list(root.glob("var/lib/gpuslice/deliveries/*")))
-    original = vendors.read_text()
-    script = f"touch {reached}; until [ -e {go} ]; do sleep 0.1; done"
-    hook = {"hookName": "createContainer", "path": "/bin/sh", "args": ["sh", "-c", script], "timeout": 300}
-    spec = json.loads(original)
-    spec["containerEdits"]["hooks"] = [hook | {"env": [f"PATH={os.defpath}"]}]
-    vendors.write_text(json.dumps(spec))
-    try:
-        yield reached.exists
-    finally:
-        go.touch()
-        vendors.write_text(original)
 
 
 @contextmanager
