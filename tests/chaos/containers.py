@@ -6,6 +6,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from tests.support.node_files import on_node
+
 
 @dataclass(frozen=True)
 class Seen:
@@ -45,7 +47,7 @@ def _seen(pid):
     return Seen(variables["POD_UID"], variables["CONTAINER"], variables.get("GPUSLICE_ALLOCATION", ""), slices, nodes)
 
 
-def agents_files(sandbox, nodes):
+def agents_files(cluster, nodes):
     patterns = ("run/cdi/gpuslice*", *(f"var/lib/gpuslice/{each}/*" for each in ("deliveries", "mounts", "budgets")))
-    roots = (Path(f"/proc/{sandbox.part(f'node/{node}').pid}/root") for node in nodes)
+    roots = (on_node(cluster, node, "/") for node in nodes)
     return [path for root in roots for pattern in patterns for path in root.glob(pattern)]

@@ -15,7 +15,7 @@ from tests.chaos.faults import Faults
 from tests.chaos.upgrades import Upgrades
 from tests.support import audit
 from tests.support.cluster import Cluster, eventually
-from tests.support.start_hook import start_hook
+from tests.support.node_files import start_hook
 
 CARDS = {"a": [40960, 24576, 24576, 15360], "b": [40960, 40960, 15360]}
 FLEET = Fleet.model_validate(
@@ -42,7 +42,7 @@ class Run:
     def play(self):
         with ExitStack() as stack:
             for node in CARDS:  # So that more deletions and faults meet a container in mid-start.
-                stack.enter_context(start_hook(self._sandbox, node, "sleep 0.5"))
+                stack.enter_context(start_hook(self.cluster, node, "sleep 0.5"))
             self._play()
 
     def _play(self):
@@ -156,6 +156,6 @@ class Run:
 
     def _leaves_nothing(self):
         self.cluster.empty()
-        left = containers.agents_files(self._sandbox, CARDS)
+        left = containers.agents_files(self.cluster, CARDS)
         assert not left, left
         return True

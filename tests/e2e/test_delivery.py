@@ -8,7 +8,7 @@ from gpuslice_agent.delivery.gate import LONGEST_WAIT_SECONDS
 from gpuslice_operator.claims.broker import HOLD_SECONDS
 from tests.support.cluster import eventually, throughout
 from tests.support.manifests import container, init, pod, sidecar
-from tests.support.start_hook import start_hook
+from tests.support.node_files import on_node, start_hook
 
 NODES = ["one-16g", "one-24g", "two-24g", "t4"]
 
@@ -108,7 +108,7 @@ def test_the_room_of_a_force_deleted_pod_is_delivered_only_once_it_has_exited(cl
 def test_a_container_whose_pod_is_force_deleted_as_it_starts_keeps_its_room(cluster, tmp_path):
     records, held = cluster.sandbox.layout.node("one-16g") / "lib/gpuslice/deliveries", tmp_path / "held"
     eventually(lambda: not list(records.glob("*")))
-    with start_hook(cluster.sandbox, "one-16g", f"touch {held}; while [ -e {held} ]; do sleep 0.1; done"):
+    with start_hook(cluster, "one-16g", f"touch {held}; while [ -e {held} ]; do sleep 0.1; done"):
         cluster.create(pod("old", on="one-16g", mem=16000))
         eventually(held.exists)
     try:
@@ -145,7 +145,7 @@ def test_a_slice_that_a_stale_operator_overbooked_is_refused_and_placed_anew(clu
 def test_nothing_is_left_on_the_node_after_a_pod(cluster):
     cluster.create(pod("brief", on="t4", mem=1000))
     cluster.received("brief")
-    root = Path(f"/proc/{cluster.sandbox.part('node/t4').pid}/root")
+    root = on_node(cluster, "t4", "/")
 
     def files():
         """All but the limiter's build, which is the node's and no pod's."""

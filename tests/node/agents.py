@@ -1,19 +1,15 @@
-"""Reaching into a sandbox node, and running its agent otherwise than the sandbox does."""
+"""Asking a sandbox node's agent, and running it otherwise than the sandbox does."""
 
 import os
 import signal
 import subprocess
 from contextlib import contextmanager
-from pathlib import Path
 
 import requests
 
 from tests.support import commands
 from tests.support.cluster import condition, eventually
-
-
-def on_node(cluster, node, path):
-    return Path(f"/proc/{cluster.sandbox.part(f'node/{node}').pid}/root{path}")
+from tests.support.node_files import on_node
 
 
 def agent_says(cluster, node, reason, type_="AgentReady"):

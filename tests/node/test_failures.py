@@ -2,9 +2,10 @@
 
 import json
 
-from tests.node.agents import agent_says, container_id, on_node
+from tests.node.agents import agent_says, container_id
 from tests.support.cluster import eventually, throughout
 from tests.support.manifests import UNTIL_TOLD, container, deployment, init, job, pod
+from tests.support.node_files import on_node
 
 NODES = ["eight-80g", "one-16g"]
 CHECKPOINT = "/var/lib/kubelet/device-plugins/kubelet_internal_checkpoint"

@@ -5,15 +5,15 @@ import os
 import shutil
 import signal
 import subprocess
-from contextlib import contextmanager
 from pathlib import Path
 
 from gpuslice_sandbox.shell import free_port
 from tests.node import agents
-from tests.node.agents import agent_says, container_id, on_node, probe
+from tests.node.agents import agent_says, container_id, probe
 from tests.support import commands
 from tests.support.cluster import condition, eventually
 from tests.support.manifests import container, pod
+from tests.support.node_files import on_node, vendors_spec
 
 NODES = ["two-24g"]
 NODE = NODES[0]
@@ -35,16 +35,6 @@ def agents_files(cluster):
     return Path(f"/proc/{pid}/maps").read_text() + " ".join(
         os.path.realpath(fd) for fd in Path(f"/proc/{pid}/fd").iterdir()
     )
-
-
-@contextmanager
-def vendors_spec(cluster):
-    path = on_node(cluster, NODE, "/run/cdi/nvidia.json")
-    text = path.read_text()
-    try:
-        yield path, json.loads(text)
-    finally:
-        path.write_text(text)
 
 
 def test_metrics_follow_devices_and_containers(cluster):
@@ -98,7 +88,7 @@ def test_the_gpu_operators_driver_is_found_let_go_for_an_upgrade_and_taken_up_ag
     libraries = on_node(cluster, NODE, "/run/nvidia/driver/usr/lib64")
     cluster.create(pod("steady", mem=1000))
     running = container_id(cluster, "steady")
-    with agents.with_flags(cluster, NODE, LD_LIBRARY_PATH=""), vendors_spec(cluster) as (path, spec):
+    with agents.with_flags(cluster, NODE, LD_LIBRARY_PATH=""), vendors_spec(cluster, NODE) as (path, spec):
         agent_says(cluster, NODE, "DriverUnavailable")
         assert probe(cluster, NODE, "/readyz").status_code == 503
         install("570")
@@ -130,7 +120,7 @@ def test_with_no_spec_for_its_card_a_container_gets_the_card_and_the_operators_l
         os.mknod(nodes / source.name, source.stat().st_mode, source.stat().st_rdev)
 
     with (
-        vendors_spec(cluster) as (path, spec),
+        vendors_spec(cluster, NODE) as (path, spec),
         agents.with_flags(cluster, NODE, "--driver-root=/run/nvidia/driver"),
     ):
         path.unlink()
