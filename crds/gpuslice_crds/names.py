@@ -49,6 +49,9 @@ VENDOR_HANDLES = {"nvidia": (NVIDIA_GPU, VOLCANO_NUMBER), "ascend": tuple(chip.h
 HANDLES = (*VENDOR_HANDLES["nvidia"], *VENDOR_HANDLES["ascend"], SLOT)
 SLOTS_PER_HANDLE = 256
 
+EVICTION_MARKER = f"{NVIDIA_GPU}-slice-holder"
+"""A resource that is asked for with an amount of 0, so that NVIDIA's GPU Operator takes the pod for a GPU pod."""
+
 # The dialects' amounts. They are per device and cannot be added up, so nodes advertise more than can be asked for.
 HAMI_AMOUNTS = ("nvidia.com/gpumem", "nvidia.com/gpumem-percentage", "nvidia.com/gpucores")
 VOLCANO_AMOUNTS = ("volcano.sh/vgpu-memory", "volcano.sh/vgpu-memory-percentage", "volcano.sh/vgpu-cores")

@@ -46,6 +46,8 @@ def mutate(
         _set_resources(container.body, _totals(counted.get(container.name)))
         for vendor in sorted(vendors):
             _hide_devices(container.body, _VISIBLE_DEVICES[vendor])
+    if "nvidia" in vendors:
+        _mark_for_eviction(pod)
     if len(vendors) == 1 and (runtime_class := (runtime_classes or {}).get(min(vendors))):
         spec["runtimeClassName"] = spec.get("runtimeClassName") or runtime_class
     if foreign and request.allocation:
@@ -60,6 +62,13 @@ def _guide(spec: Json, template: GPUAllocation | None) -> None:
     spec["nodeSelector"] = {**selector, **(spec.get("nodeSelector") or {}), names.MANAGED: "true"}
     if template is None:
         _add(spec, "schedulingGates", _GATE)
+
+
+def _mark_for_eviction(pod: Json) -> None:
+    """Before a driver upgrade, NVIDIA's operator evicts only pods with such a name on an ordinary container."""
+    apps = [container for container in pods.containers(pod) if container.stage.role is pods.Role.APP]
+    if apps and not any(name.startswith(names.NVIDIA_GPU) for app in apps for name in app.resources):
+        _set_resources(apps[0].body, {names.EVICTION_MARKER: 0})
 
 
 def _vendors_of_handles(pod: Json) -> set[str]:
