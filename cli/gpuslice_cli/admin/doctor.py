@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator, Iterator
 from datetime import UTC, datetime, timedelta
 from http import HTTPStatus
 
-from gpuslice_cli.admin import installed, node_checks, session
+from gpuslice_cli.admin import installed, node_checks, refused_pods, session
 from gpuslice_cli.admin.findings import Finding, fault, or_ok, warning
 from gpuslice_cli.admin.installed import Install
 from gpuslice_cli.admin.node_checks import version_of
@@ -28,6 +28,7 @@ async def examine(client: Client, namespace: str) -> list[Finding]:
     crds = {each["metadata"]["name"]: each for each in definitions()}
     live = {name: await client.get(kinds.CRDS.path(name=name)) for name in crds}
     found += or_ok("crds", (each for name in crds for each in _crd(crds[name], live[name])), "both are established")
+    found += or_ok("pods", await _refused_pods(client, install), "none of ours is refused")
     found += or_ok("webhook", [each async for each in _webhook(client, install)], "it admits a GPU pod")
 
     all_pods, now = await client.items(kinds.PODS), datetime.now(UTC)
@@ -86,13 +87,28 @@ def _fields(schema: Json, prefix: str = "") -> Iterator[str]:
         yield from _fields(field.get("items", field), f"{prefix}{name}.")
 
 
+async def _refused_pods(client: Client, install: Install) -> list[Finding]:
+    events, unknown = [], []
+    try:
+        if refused_pods.lacks_agents(install):
+            events = await client.items(kinds.EVENTS, install.namespace, fields=f"reason={refused_pods.FAILED_CREATE}")
+    except ApiError as error:
+        if error.status != HTTPStatus.FORBIDDEN:
+            raise
+        unknown = [warning("pods", f"agents are missing: {error}", "run this as one who may list those events")]
+    return [*refused_pods.refusals(install, events), *unknown]
+
+
 async def _webhook(client: Client, install: Install) -> AsyncIterator[Finding]:
     if await client.get(kinds.MUTATING_WEBHOOKS.path(name="gpuslice")) is None:
         yield fault(
             "webhook", "it is not registered, so GPU pods go unchecked", f"{_APPLY_CHART}, with webhook.enabled"
         )
         return
-    look = f"see that an operator pod runs in {install.namespace}, and that the API server can reach its port 9443"
+    look = (
+        f"see that an operator pod runs in {install.namespace}, and that the API server can reach its port "
+        f"{install.webhook_port}; if it cannot, set the chart's webhook.port or operator.hostNetwork"
+    )
     metadata = {"name": "gpuslice-doctor", "labels": {names.MANAGED: "true"}, "annotations": {names.ALLOCATION: "none"}}
     probe = {"metadata": metadata, "spec": {"containers": [{"name": "probe", "image": "none"}]}}
     try:

@@ -24,8 +24,16 @@ class Install:
 
     @property
     def rules(self) -> Rules:
+        return rules_from(self._flags)
+
+    @property
+    def webhook_port(self) -> str:
+        return self._flags.get("--webhook-port") or "9443"
+
+    @property
+    def _flags(self) -> dict[str, str]:
         arguments = self.operator["spec"]["template"]["spec"]["containers"][0]["args"] if self.operator else []
-        return rules_from(dict(word.partition("=")[::2] for word in arguments))
+        return dict(word.partition("=")[::2] for word in arguments)
 
 
 async def find(client: Client, namespace: str | None = None) -> Install:

@@ -28,6 +28,7 @@ _LABELLED = (
     Kind("policy", "v1", "poddisruptionbudgets"),
     *(Kind("monitoring.coreos.com", "v1", plural) for plural in ("podmonitors", "prometheusrules")),
     *(Kind("", "v1", plural) for plural in ("services", "configmaps")),
+    kinds.QUOTAS,
     kinds.SERVICE_ACCOUNTS,
     kinds.SECRETS,
 )
