@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from gpuslice_cli.options import ALL_VENDORS, Vendors, Verbose, vendors_in
+from gpuslice_cli.options import ALL_VENDORS, Vendors, Verbose, address, vendors_in
 from gpuslice_cli.output import explaining, start_logging
 
 _KUBELETS_FOLDER = Path("/var/lib/kubelet/device-plugins")
@@ -53,7 +53,7 @@ def agent(
     metrics_port: Annotated[
         int, typer.Option(min=0, max=65535, help="Serve /metrics, /healthz and /readyz on it; 0 for none.")
     ] = 0,
-    metrics_address: Annotated[str, typer.Option(help="Where that port listens.")] = "0.0.0.0",
+    metrics_address: Annotated[str, address("Where that port listens.")] = "",
     standby: Annotated[
         bool, typer.Option("--standby", help="If another agent serves the node, take over when it exits.")
     ] = False,

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from gpuslice_cli.options import ALL_VENDORS, Vendors, Verbose, vendors_in
+from gpuslice_cli.options import ALL_VENDORS, Vendors, Verbose, address, vendors_in
 from gpuslice_cli.output import explaining, start_logging
 
 
@@ -21,13 +21,13 @@ def operator(
     ] = False,
     tls_cert: Annotated[Path | None, _file("The webhooks' certificate. Without it the operator makes one.")] = None,
     tls_key: Annotated[Path | None, _file("Its private key.")] = None,
-    webhook_address: Annotated[str, typer.Option(help="Where the webhooks listen.")] = "0.0.0.0",
+    webhook_address: Annotated[str, address("Where the webhooks listen.")] = "",
     webhook_port: Annotated[int, typer.Option(min=1, max=65535, help="The webhooks' port.")] = 9443,
     extender_port: Annotated[int, typer.Option(min=1, max=65535, help="The extender's port, on loopback.")] = 8888,
     extender_client_ca: Annotated[Path | None, _file("Serve the extender over TLS, to this CA's clients only.")] = None,
     extender_cert: Annotated[Path | None, _file("The extender's certificate, if it is not --tls-cert.")] = None,
     extender_key: Annotated[Path | None, _file("Its private key.")] = None,
-    metrics_address: Annotated[str, typer.Option(help="Where /metrics, /healthz and /readyz listen.")] = "0.0.0.0",
+    metrics_address: Annotated[str, address("Where /metrics, /healthz and /readyz listen.")] = "",
     metrics_port: Annotated[int, typer.Option(min=0, max=65535, help="Their port; 0 is off.")] = 0,
     take_over: Annotated[
         str, typer.Option(help="Scheduler names, comma-separated, whose GPU pods move to gpuslice-scheduler.")
@@ -47,8 +47,16 @@ def operator(
     preemption: Annotated[bool, typer.Option(help="Evict pods of lower priority for one that cannot fit.")] = True,
     max_slices_per_device: Annotated[int, typer.Option(min=1, max=256, help="For a GPUNode that sets none.")] = 10,
     verbose: Verbose = False,
+    make_extender_keys: Annotated[
+        Path | None,
+        typer.Option(dir_okay=False, help="Write one file that serves as the extender's cert, key and CA, and exit."),
+    ] = None,
 ) -> None:
     """Run the operator: the webhooks, the scheduler extender and the controllers."""
+    if make_extender_keys:
+        _make_extender_keys(make_extender_keys)
+        return
+
     import uvloop
 
     from gpuslice_kube.client import CredentialsError
@@ -81,6 +89,16 @@ def operator(
     )
     with explaining(CredentialsError, LeadershipLost, OSError):
         uvloop.run(run(settings))
+
+
+def _make_extender_keys(path: Path) -> None:
+    from gpuslice_operator.service import extender_keys
+
+    try:
+        extender_keys.make(path)
+    except OSError as error:
+        problem = f"cannot write {path}: {error.strerror}; name a file in a folder that you may write"
+        raise typer.BadParameter(problem, param_hint="--make-extender-keys") from error
 
 
 def _key_pair(certificate: Path | None, key: Path | None, prefix: str) -> tuple[Path, Path] | None:

@@ -1,6 +1,6 @@
 """Options that several commands take."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -8,6 +8,11 @@ ALL_VENDORS = "nvidia,ascend"
 
 Verbose = Annotated[bool, typer.Option("--verbose", help="Log more.")]
 Vendors = Annotated[str, typer.Option(help="The vendors to serve, comma-separated. Others are left alone.")]
+
+
+def address(text: str) -> Any:
+    """Its default is the empty address: 0.0.0.0 would serve only IPv4, and :: only IPv6."""
+    return typer.Option(help=text, show_default="every IPv4 and IPv6 address")
 
 
 def vendors_in(text: str, option: str = "--vendors") -> tuple[str, ...]:

@@ -8,6 +8,12 @@ imagePullSecrets: []
 crds:
   install: true # False if another application owns them.
 
+platform:
+  # A ResourceQuota that admits our priority classes. GKE refuses them outside kube-system without one.
+  priorityQuota: true
+  # Leaves the user ID to OpenShift and grants its SCCs. auto is true where security.openshift.io/v1 is served.
+  openshift: auto
+
 scope:
   # Whether pods are ours (in) or not (out), unless they or their namespace have the label gpuslice.dev/managed.
   default: in
@@ -39,9 +45,14 @@ webhook:
   # Ignore lets GPU pods in unchecked while no operator answers.
   failurePolicy: Fail
   servicePort: 443
+  port: 9443 # The pod's. A private GKE cluster's firewall lets the API server through on 10250.
 
 operator:
   replicas: 2
+  # For an API server that cannot reach pods. Each replica then needs a node of its own, with its three ports free.
+  hostNetwork: false
+  metricsPort: 9400
+  extenderPort: 8888 # On loopback.
   priorityClassName: system-cluster-critical
   resources:
     requests: {cpu: 100m, memory: 256Mi}

@@ -6,6 +6,24 @@ metadata:
   labels:
     pod-security.kubernetes.io/enforce: privileged
 ---
+apiVersion: v1
+kind: ResourceQuota
+metadata:
+  name: gpuslice-priority
+  namespace: gpuslice-system
+  labels:
+    app.kubernetes.io/name: gpuslice
+spec:
+  hard:
+    pods: 1G
+  scopeSelector:
+    matchExpressions:
+    - scopeName: PriorityClass
+      operator: In
+      values:
+      - system-cluster-critical
+      - system-node-critical
+---
 apiVersion: policy/v1
 kind: PodDisruptionBudget
 metadata:
@@ -1421,7 +1439,9 @@ spec:
         - operator
         - --namespace=gpuslice-system
         - --leader-election
+        - --webhook-port=9443
         - --metrics-port=9400
+        - --extender-port=8888
         - --take-over=default-scheduler,hami-scheduler
         - --vendors=ascend,nvidia
         - --policy=least-waste

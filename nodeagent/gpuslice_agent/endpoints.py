@@ -63,7 +63,8 @@ async def serving(status: Status, address: str, port: int) -> AsyncIterator[None
                 await web.TCPSite(runner, address, port).start()
             except OSError as error:
                 remedy = "choose another --metrics-address or --metrics-port"
-                raise OSError(f"cannot listen on {address} port {port}: {error.strerror}; {remedy}") from error
+                where = f"{address} port {port}".strip()
+                raise OSError(f"cannot listen on {where}: {error.strerror}; {remedy}") from error
         yield
     finally:
         await runner.cleanup()

@@ -40,3 +40,30 @@ app.kubernetes.io/name: gpuslice
 {{- $snap := "/var/snap/microk8s/common/var/lib/kubelet/device-plugins" -}}
 {{ .Values.agent.kubelet.devicePluginDir | default (eq .Values.agent.kubelet.distribution "microk8s" | ternary $snap $usual) }}
 {{- end }}
+
+{{/* The operator's ports, as YAML. The defaults are repeated because `helm upgrade --reuse-values` may lack them. */}}
+{{- define "gpuslice.ports" -}}
+{{- $webhook := .Values.webhook.port | default 9443 | int -}}
+{{- $metrics := .Values.operator.metricsPort | default 9400 | int -}}
+{{- $extender := .Values.operator.extenderPort | default 8888 | int -}}
+{{- if ne (list $webhook $metrics $extender | uniq | len) 3 -}}
+{{- fail "webhook.port, operator.metricsPort and operator.extenderPort: two are the same; give each a port of its own" -}}
+{{- end -}}
+{{- if .Values.operator.hostNetwork -}}
+{{- range $value, $port := dict "webhook.port" $webhook "operator.metricsPort" $metrics "operator.extenderPort" $extender -}}
+{{- if eq $port 10250 }}{{ fail (print $value ": with operator.hostNetwork, kubelet has 10250; choose a port that is free on the nodes") }}{{ end -}}
+{{- end -}}
+{{- end -}}
+{{ toYaml (dict "webhook" $webhook "metrics" $metrics "extender" $extender) }}
+{{- end }}
+
+{{/* The key and certificate that the scheduler and the extender know each other by, on the host's network. */}}
+{{- define "gpuslice.extenderKeys" -}}
+/run/gpuslice/extender.pem
+{{- end }}
+
+{{/* Not empty on OpenShift. */}}
+{{- define "gpuslice.onOpenShift" -}}
+{{- $said := dig "openshift" "auto" (.Values.platform | default dict) | toString -}}
+{{- if or (eq $said "true") (and (eq $said "auto") (.Capabilities.APIVersions.Has "security.openshift.io/v1")) }}true{{ end -}}
+{{- end }}

@@ -1,4 +1,5 @@
 {{- $resources := include "gpuslice.resources" . | fromYaml -}}
+{{- $ports := include "gpuslice.ports" . | fromYaml -}}
 apiVersion: v1
 kind: ConfigMap
 metadata:
@@ -33,7 +34,12 @@ data:
           - name: PodTopologySpread
             args: {defaultingType: List, defaultConstraints: []}
     extenders:
-      - urlPrefix: http://127.0.0.1:8888
+      - urlPrefix: {{ if .Values.operator.hostNetwork }}https{{ else }}http{{ end }}://127.0.0.1:{{ $ports.extender }}
+        {{- if .Values.operator.hostNetwork }}
+        {{- $keys := include "gpuslice.extenderKeys" . }}
+        enableHTTPS: true
+        tlsConfig: {caFile: {{ $keys }}, certFile: {{ $keys }}, keyFile: {{ $keys }}}
+        {{- end }}
         filterVerb: filter
         prioritizeVerb: prioritize
         bindVerb: bind

@@ -24,7 +24,7 @@ from gpuslice_operator.claims.broker import Broker
 from gpuslice_operator.ledger.ledger import Ledger
 from gpuslice_operator.ledger.rules import DEFAULT_RULES, Rules
 from gpuslice_operator.placement.place import DEFAULT_POLICY, Placer
-from gpuslice_operator.service import metrics
+from gpuslice_operator.service import extender_keys, metrics
 from gpuslice_operator.service.controller import Controller
 from gpuslice_operator.service.extender import Extender
 from gpuslice_operator.service.leader_writer import LeaderWriter
@@ -50,7 +50,8 @@ class Settings:
     """A certificate, its key, and the clients' CA."""
     namespace: str = names.NAMESPACE
     leader_election: bool = False
-    metrics_address: str = "0.0.0.0"
+    metrics_address: str = ""
+    """Empty is every address of both IP families, as for `webhook_address`."""
     metrics_port: int = 0
     rules: Rules = DEFAULT_RULES
     policy: str = DEFAULT_POLICY
@@ -128,8 +129,7 @@ class Operator:
 
         extender = Extender(self._client, self._broker, self._controller.poke).application()
         extender.middlewares.append(metrics.timed("extender"))
-        # Whoever reaches the extender can bind pods, so its address is not a setting.
-        async with _serving(extender, "127.0.0.1", self._settings.extender_port, self._settings.extender_tls):
+        async with _serving(extender, extender_keys.ADDRESS, self._settings.extender_port, self._settings.extender_tls):
             metrics.LEADER.set(1)
             prometheus_client.REGISTRY.register(metrics.FleetCollector(self._broker))
             log.info(

@@ -1,0 +1,174 @@
+"""What hosted platforms do to an install, played on a real API server.
+
+The product listens on all addresses here, so the sandbox has a network namespace of its own.
+"""
+
+import ctypes
+import json
+import os
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+import requests
+import yaml
+
+from gpuslice_crds import names
+from gpuslice_sandbox import chart
+from gpuslice_sandbox.parts import Part
+from gpuslice_sandbox.product import GPUSLICE
+from gpuslice_sandbox.shell import run
+from tests.support import sandboxes
+from tests.support.cluster import Cluster, eventually
+from tests.support.commands import fetch, findings, flag, kubectl, render
+from tests.support.manifests import pod
+
+HOME = f"--namespace={names.NAMESPACE}"
+FLEET = {"nodes": [{"name": "t4", "devices": [{"model": "Tesla T4", "memoryMiB": 15360}]}]}
+_CLONE_NEWNET = 0x40000000
+
+
+@pytest.fixture(scope="module")
+def sandbox(tmp_path_factory):
+    libc = ctypes.CDLL(None, use_errno=True)
+    with Path("/proc/thread-self/ns/net").open() as home:
+        if libc.unshare(_CLONE_NEWNET):
+            sandboxes.without_kubelet(f"cannot make a network namespace: {os.strerror(ctypes.get_errno())}")
+        try:
+            run("ip", "link", "set", "lo", "up")
+            with sandboxes.running(tmp_path_factory.mktemp("platforms"), FLEET, kubelets=False) as running:
+                yield running
+        finally:
+            libc.setns(home.fileno(), _CLONE_NEWNET)
+
+
+@pytest.fixture
+def cluster(sandbox):
+    cluster = Cluster(sandbox, has_kubelets=False)
+    yield cluster
+    cluster.close()
+
+
+@contextmanager
+def restarted(sandbox, name, change):
+    """Runs a part with a changed command line."""
+    argv, env = sandbox.part(name).command()
+
+    def restart(words):
+        sandbox.kill(name)
+        Part(sandbox.layout, name).define(words, env)
+        sandbox.start(name)
+
+    try:
+        restart(change(argv))
+        yield
+    finally:
+        restart(argv)
+
+
+def without_addresses(argv):
+    return [word for word in argv if "-address=" not in word]
+
+
+def status_of(url, **options):
+    with requests.Session() as http:
+        http.trust_env = False
+        try:
+            return http.get(url, timeout=10, **options).status_code
+        except requests.ConnectionError:
+            return None
+
+
+@pytest.mark.filterwarnings("ignore:Unverified HTTPS")
+@pytest.mark.parametrize("part", ["operator", "agent/t4"])
+def test_both_ip_families_are_served_by_default(sandbox, part):
+    def answers(scheme, port, path):
+        url = f"{scheme}://{{}}:{flag(sandbox, part, port)}/{path}"
+        return [status_of(url.format(host), verify=False) for host in ("127.0.0.1", "[::1]")]
+
+    with restarted(sandbox, part, without_addresses):
+        eventually(lambda: any(answers("http", "metrics-port", "healthz")))
+
+        assert answers("http", "metrics-port", "healthz") == [200, 200]
+        if part == "operator":
+            assert answers("https", "webhook-port", "pods") == [405, 405]
+
+
+def test_on_the_hosts_network_only_the_pods_own_scheduler_reaches_the_extender(cluster, tmp_path):
+    """Runs the pod's three containers as processes, with the chart's own arguments and scheduler configuration."""
+    sandbox, port = cluster.sandbox, flag(cluster.sandbox, "operator", "webhook-port")
+    objects = chart.objects(render(cluster, "operator.hostNetwork=true", f"webhook.port={port}"))
+    deployment = chart.find(objects, "Deployment", "gpuslice-operator")
+    assert cluster.apply(deployment | {"metadata": {"name": "valid"}}, dry_run=True).returncode == 0
+    spec = deployment["spec"]["template"]["spec"]
+    (keys,), (operator, scheduler) = spec["initContainers"], spec["containers"]
+    (volume,) = keys["volumeMounts"]
+    assert spec["hostNetwork"]
+    assert all(volume | {"readOnly": True} in each["volumeMounts"] for each in (operator, scheduler))
+
+    def mounted(text):
+        return text.replace(volume["mountPath"], str(tmp_path))
+
+    configuration = yaml.safe_load(mounted(chart.find(objects, "ConfigMap", names.SCHEDULER)["data"]["config.yaml"]))
+    configuration["clientConnection"]["kubeconfig"] = sandbox.part("operator").command()[1]["KUBECONFIG"]
+    run(*GPUSLICE, *map(mounted, keys["args"]))
+    (tmp_path / "config.yaml").write_text(yaml.safe_dump(configuration))
+
+    with (
+        restarted(sandbox, "scheduler", lambda argv: [*argv, f"--config={tmp_path}/config.yaml"]),
+        restarted(sandbox, "operator", lambda _: [*GPUSLICE, *map(mounted, operator["args"])]),
+    ):
+        cluster.create(pod("placed", mem=4096))
+        eventually(lambda: cluster.get("Pod", "placed")["spec"]["nodeName"] == "t4")
+
+        url, own = configuration["extenders"][0]["urlPrefix"], configuration["extenders"][0]["tlsConfig"]
+        assert status_of(url, verify=own["caFile"], cert=(own["certFile"], own["keyFile"])) == 404
+        assert status_of(url, verify=own["caFile"]) is None
+        assert status_of(url.replace("https:", "http:")) is None
+    assert kubectl(cluster, "delete", "lease", names.SCHEDULER, HOME).returncode == 0
+
+
+def test_where_critical_pods_need_a_quota_the_chart_has_one_and_doctor_misses_it(cluster, tmp_path):
+    """GKE's API servers limit the two system priority classes like this."""
+    critical = ["system-node-critical", "system-cluster-critical"]
+    limited = {
+        "resource": "pods",
+        "matchScopes": [{"scopeName": "PriorityClass", "operator": "In", "values": critical}],
+    }
+    version = {"apiVersion": "apiserver.config.k8s.io/v1"}
+    quota = version | {"kind": "ResourceQuotaConfiguration", "limitedResources": [limited]}
+    admission = version | {"kind": "AdmissionConfiguration"}
+    file = tmp_path / "admission.json"
+    file.write_text(json.dumps(admission | {"plugins": [{"name": "ResourceQuota", "configuration": quota}]}))
+
+    def install(*settings):
+        workloads = ("Deployment", "DaemonSet", "ResourceQuota")
+        objects = [each for each in chart.objects(render(cluster, *settings)) if each["kind"] in workloads]
+        assert kubectl(cluster, "apply", "--filename=-", stdin=yaml.safe_dump_all(objects)).returncode == 0
+
+    def remove(kinds):
+        assert kubectl(cluster, "delete", kinds, "--all", "--force", HOME).returncode == 0
+
+    def created():
+        pods = fetch(cluster, "pods", HOME)["items"]
+        return {each["metadata"]["labels"]["app.kubernetes.io/component"] for each in pods}
+
+    def refusals():
+        return [each for each in findings(cluster)[1] if each["check"] == "pods"]
+
+    with restarted(cluster.sandbox, "apiserver", lambda argv: [*argv, f"--admission-control-config-file={file}"]):
+        try:
+            remove("resourcequotas")
+            install("platform.priorityQuota=false")
+            eventually(lambda: len(refusals()) == 2)
+            assert created() == set()
+            for refusal in refusals():
+                assert refusal["level"] == "fault"
+                assert "insufficient quota to match these scopes" in refusal["message"]
+                assert "platform.priorityQuota" in refusal["remedy"]
+
+            install()
+            eventually(lambda: created() == {"operator", "agent"})
+            eventually(lambda: refusals() == [])
+        finally:
+            remove("deployments,daemonsets,replicasets,pods")
