@@ -5,7 +5,7 @@ second of start-up, and reports a successful Binding as a failure.
 """
 
 import ssl
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Collection, Mapping
 from contextlib import asynccontextmanager
 from http import HTTPStatus
 from pathlib import Path
@@ -29,9 +29,19 @@ _PAGE_SIZE = 500
 class ApiError(Exception):
     """A request that failed. The status is None when no answer came."""
 
-    def __init__(self, status: int | None, message: str) -> None:
+    def __init__(
+        self, status: int | None, message: str, *, retry_after: float = 0, causes: Collection[str] = ()
+    ) -> None:
         super().__init__(message)
         self.status = status
+        self.retry_after = retry_after
+        """The seconds that the server asked us to wait."""
+        self.causes = causes
+
+    @property
+    def history_lost(self) -> bool:
+        """Whether the version that was asked for is too old for the server, or ahead of it."""
+        return self.status == HTTPStatus.GONE or "ResourceVersionTooLarge" in self.causes
 
     @property
     def outcome_unknown(self) -> bool:
@@ -115,7 +125,7 @@ class Client:
             async for line in response.content:
                 event = _parse(line)
                 if event["type"] == "ERROR":
-                    raise ApiError(event["object"].get("code"), event["object"].get("message", ""))
+                    raise _refusal(event["object"].get("code"), f"watch {path}", to_json(event["object"]).decode())
                 yield event
 
     async def _call(
@@ -152,7 +162,8 @@ class Client:
                 timeout=timeout,
             ) as response:
                 if not response.ok:
-                    raise ApiError(response.status, f"{method} {path}: {_message(await response.text())}")
+                    reply, retry_after = await response.text(errors="replace"), response.headers.get("Retry-After", "")
+                    raise _refusal(response.status, f"{method} {path}", reply, retry_after)
                 yield response
         except (aiohttp.ClientError, TimeoutError) as error:
             raise ApiError(None, f"{method} {path}: {str(error) or type(error).__name__}") from error
@@ -166,11 +177,17 @@ def _parse(content: bytes) -> Json:
     return parsed
 
 
-def _message(reply: str) -> str:
+def _refusal(code: int | None, request: str, reply: str, retry_after: str = "") -> ApiError:
+    """The reply is a Status, unless something in front of the API server wrote it."""
     try:
-        return str(from_json(reply)["message"])
-    except (ValueError, KeyError, TypeError):
-        return reply.strip()
+        status = from_json(reply)
+        message, details = status["message"], status.get("details") or {}
+        causes = [cause.get("reason") for cause in details.get("causes") or []]
+        retry_after = retry_after or str(details.get("retryAfterSeconds"))
+    except (ValueError, KeyError, TypeError, AttributeError):
+        message, causes = reply.strip(), []
+    seconds = float(retry_after) if retry_after.isdecimal() else 0
+    return ApiError(code, f"{request}: {message}", retry_after=seconds, causes=causes)
 
 
 @asynccontextmanager

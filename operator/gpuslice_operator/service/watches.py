@@ -4,13 +4,16 @@ import asyncio
 import logging
 from collections.abc import Callable
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import kopf
 
 from gpuslice_crds.base import Json
 from gpuslice_kube import kinds
+from gpuslice_kube.backoff import Backoff
 from gpuslice_kube.client import ApiError, Client
+from gpuslice_kube.following import follow
 from gpuslice_kube.kinds import Kind
 from gpuslice_operator.ledger.ledger import Ledger
 from gpuslice_operator.ledger.versions import ref_of
@@ -22,7 +25,7 @@ _NUMEROUS = (kinds.PODS, kinds.ALLOCATIONS)
 """These are watched directly. kopf keeps a task and a queue for each object, and would list them all a second time."""
 _SWEEP_SECONDS = 60
 _SWEEPS_TO_REMEMBER_DELETIONS = 10
-_RETRY_SECONDS = 1
+_SECONDS_BETWEEN_SWEEPS = 2
 
 
 class Watches:
@@ -69,20 +72,11 @@ class Watches:
             log.exception("cannot read %s %s", kind.plural, ref_of(body))
 
     async def _follow_for_ever(self, kind: Kind) -> None:
-        version: str | None = self._listed_at[kind]
-        while True:
-            try:
-                version = version or await self._list(kind)
-                async for event in self._client.watch(kind.path(), fields="", since=version):
-                    version = event["object"]["metadata"]["resourceVersion"]
-                    self._apply(kind, event)
-            except ApiError as error:
-                log.warning("cannot watch %s: %s", kind.plural, error)
-                # A broken connection can resume. Any answer from the server may mean that history is lost.
-                version = None if error.status else version
-                await asyncio.sleep(_RETRY_SECONDS)
+        relist, apply = partial(self._list, kind), partial(self._apply, kind)
+        await follow(self._client, kind.path(), relist, apply, since=self._listed_at[kind])
 
     async def _sweep_for_ever(self, kind: Kind) -> None:
+        backoff = Backoff()
         while True:
             with suppress(TimeoutError):  # A listing that comes back empty makes no event at all.
                 async with asyncio.timeout(_SWEEP_SECONDS):
@@ -90,10 +84,12 @@ class Watches:
             self._relisted[kind].clear()
             try:
                 await self._list(kind, names_only=True)
+                backoff.reset()
             except ApiError as error:
                 log.warning("cannot list %s: %s", kind.plural, error)
                 self._relisted[kind].set()
-            await asyncio.sleep(2 * _RETRY_SECONDS)
+                await asyncio.sleep(backoff.after(error))
+            await asyncio.sleep(_SECONDS_BETWEEN_SWEEPS)
 
     async def _list(self, kind: Kind, names_only: bool = False) -> str:
         uids: set[str] = set()
