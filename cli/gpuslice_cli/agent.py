@@ -8,6 +8,7 @@ import typer
 
 from gpuslice_cli.options import ALL_VENDORS, Vendors, Verbose, address, vendors_in
 from gpuslice_cli.output import explaining, start_logging
+from gpuslice_crds.injection import Injection
 
 _KUBELETS_FOLDER = Path("/var/lib/kubelet/device-plugins")
 
@@ -36,7 +37,7 @@ def agent(
     driver_root: Annotated[
         Path | None,
         typer.Option(
-            show_default="the GPU Operator's /run/nvidia/driver if it has a driver, else /",
+            show_default="the GPU Operator's or GKE's if it has a driver, else /",
             help="The host's folder under which NVIDIA's driver is.",
         ),
     ] = None,
@@ -62,6 +63,9 @@ def agent(
         typer.Option("--clean-up", help="Remove the agent's sockets, CDI specs and files from the node, and exit."),
     ] = False,
     verbose: Verbose = False,
+    driver_injection: Annotated[
+        Injection, typer.Option(help="What gives containers NVIDIA's libraries when there is no CDI spec of them.")
+    ] = Injection.AUTO,
 ) -> None:
     """Run the node agent: inventory, health, limits and kubelet's device plugin."""
     import uvloop
@@ -89,6 +93,7 @@ def agent(
         metrics_address=metrics_address,
         metrics_port=metrics_port,
         standby=standby,
+        driver_injection=driver_injection,
     )
     with explaining(AlreadyRunning, CredentialsError, NotBuilt, OSError, cleaning.InUse):
         if clean_up:

@@ -14,8 +14,8 @@ from gpuslice_kube.mirror import Mirror
 
 T = TypeVar("T")
 
-_PAUSED = "paused-for-driver-upgrade"
-"""NVIDIA's GPU Operator ends the values of its labels with this while it replaces the driver."""
+_PAUSED = ("paused-for-driver-upgrade", "paused-for-mig-change")
+"""NVIDIA's GPU Operator ends the values of its labels with these while nothing may have the driver open."""
 
 
 class _Node(NamedTuple):

@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 TEMPORARY = ".tmp"
+_MOST_LINKS = 40
 
 
 def write_atomically(path: Path, content: str | bytes, mode: int = 0o644, drafts: Path | None = None) -> None:
@@ -39,3 +40,19 @@ def json_stems(folder: Path, prefix: str = "") -> set[str]:
 
 def beneath(root: Path, path: Path | str) -> Path:
     return root / str(path).lstrip("/")
+
+
+def resolved_beneath(root: Path, path: Path | str) -> Path:
+    """Follows links as the host would: an absolute one, such as /var/run, starts again at `root`."""
+    done, left, links = root, list(Path(path).parts), 0
+    while left and links < _MOST_LINKS:
+        name = left.pop(0)
+        if name.startswith("/") or (name == ".." and done == root):
+            done = root
+        elif name == "..":
+            done = done.parent
+        elif os.path.islink(done / name):  # noqa: PTH114  Path.is_symlink can raise.
+            left, links = [*(done / name).readlink().parts, *left], links + 1
+        else:
+            done /= name
+    return done.joinpath(*(name.lstrip("/") for name in left))

@@ -25,6 +25,7 @@ from gpuslice_agent.vendors.ascend import Ascend
 from gpuslice_agent.vendors.installed import Installed
 from gpuslice_agent.vendors.nvidia import Nvidia
 from gpuslice_agent.vendors.nvidia_driver import DriverFiles
+from gpuslice_agent.vendors.nvidia_supply import Source, Supply
 from gpuslice_agent.vendors.nvidia_toolkit import Toolkit
 from gpuslice_agent.vendors.vendor import Vendor
 from gpuslice_crds.node import DRIVER_INJECTED, Device, NodeSpec
@@ -37,9 +38,10 @@ class Node:
         """Reads the state folder, so the node's lock must be held."""
         stored = stored_inventory(settings.state_dir)
         driver = DriverFiles(settings.host_root, settings.driver_root)
-        self._toolkit = Toolkit([settings.cdi_dir, beneath(settings.host_root, Path("/etc/cdi"))], driver)
+        cdi_dirs = [settings.cdi_dir, beneath(settings.host_root, Path("/etc/cdi"))]
+        toolkit = Toolkit(cdi_dirs, driver, lambda: self._runtime.nvidias(cluster.runtime), settings.driver_injection)
         known: dict[str, Vendor] = {
-            "nvidia": Nvidia(settings.sysfs, driver, self._toolkit),
+            "nvidia": Nvidia(settings.sysfs, driver, toolkit),
             "ascend": Ascend(settings.sysfs, settings.ascend_root),
         }
         served = {name: vendor for name, vendor in known.items() if name in settings.vendors}
@@ -53,7 +55,7 @@ class Node:
         self.meter = Meter(self.store.deliveries, limiter.budgets)
         self.inspector = Inspector(self.store.deliveries, self.meter, inputs.announce)
         self.monitor = Monitor(vendor, settings.state_dir, cluster, self.meter, inputs.announce)
-        self.courier = Courier(self.store, cluster, self.monitor, vendor, self._folder, inputs)
+        self.courier = Courier(self.store, cluster, self.monitor, vendor, self._folder, inputs, toolkit.supply)
         self.gate = Gate(self.courier)
         # The devices of the last run say which handles to register before any driver has answered.
         expected = tuple(device for device in stored.devices if device.vendor in settings.vendors)
@@ -87,23 +89,28 @@ class Node:
         """Why the node must take no new pods."""
         no_kubelet = self._folder.problem(kubelet_reports=bool(self.cluster.runtime))
         kubelet = ("KubeletNotFound", no_kubelet) if no_kubelet else self._handles.trouble
-        return self.monitor.trouble or kubelet or self.courier.trouble or self._old_tenants()
+        return self.monitor.trouble or kubelet or self.courier.trouble or self._no_libraries() or self._old_tenants()
 
     def warnings(self) -> list[Finding]:
-        has_gpus = any(each.vendor == "nvidia" for each in self.monitor.inventory.devices)
-        about_gpus = [self._runtime.hardened(), self._driver_injected()] if has_gpus else []
-        return list(filter(None, [self._runtime.has_cdi(self.cluster.runtime), *about_gpus]))
+        findings = [self._runtime.has_cdi(self.cluster.runtime)]
+        supply = self._supply()
+        if self._gpus():
+            findings.append(self._runtime.hardened(has_spec=not supply or bool(supply.specs)))
+        if supply:
+            holds = supply.source != Source.NONE
+            findings.append(Finding(DRIVER_INJECTED, holds, supply.source.value, supply.describe(self._gpus())))
+        return list(filter(None, findings))
 
-    def _driver_injected(self) -> Finding | None:
-        if not self.cluster.runtime:
-            return None
-        if self._toolkit.has_spec():
-            return Finding(DRIVER_INJECTED, True, "VendorSpec", "containers get the driver from NVIDIA's CDI spec")
-        message = (
-            "there is no CDI spec of NVIDIA's, so containers get the driver's libraries only under its runtime class; "
-            "run: nvidia-ctk cdi generate --output=/etc/cdi/nvidia.yaml"
-        )
-        return Finding(DRIVER_INJECTED, False, "NoVendorSpec", message)
+    def _gpus(self) -> list[str]:
+        return [each.uuid for each in self.monitor.inventory.devices if each.vendor == "nvidia"]
+
+    def _supply(self) -> Supply | None:
+        """None unless there are GPUs, and a runtime to give them to containers."""
+        return self.courier.supply if self._gpus() and self.cluster.runtime else None
+
+    def _no_libraries(self) -> Trouble:
+        supply = self._supply()
+        return ("ToolkitNotReady", supply.describe()) if supply and supply.source == Source.NONE else None
 
     def _old_tenants(self) -> Trouble:
         """What they hold is in no allocation, and they may yet use more of it than they do now."""

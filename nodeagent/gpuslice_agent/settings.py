@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from gpuslice_crds.injection import Injection
+
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
@@ -20,3 +22,4 @@ class Settings:
     metrics_address: str
     metrics_port: int
     standby: bool
+    driver_injection: Injection = Injection.AUTO

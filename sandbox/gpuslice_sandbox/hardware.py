@@ -20,14 +20,15 @@ from gpuslice_sandbox.fleet import FleetNode, Wiring
 from gpuslice_sandbox.shell import run
 
 _SOURCES = Path(__file__).parent / "drivers"
-_LIBRARIES = {
+LIBRARIES = {
     "libnvidia-ml.so.1": ["nvml.c", "usage.c"],
     "libcuda.so.1": ["cuda.c", "cuda_lookup.c", "cuda_memory.c", "cuda_work.c", "usage.c"],
 }
-_PROGRAMS = {"list-gpus": "list_gpus.c", "use-gpu": "use_gpu.c"}
+PROGRAMS = {"list-gpus": "list_gpus.c", "use-gpu": "use_gpu.c"}
 _FLAGS = ("lost", "no-memory-info", "mig", "needs-reset", "hung", "failing")
-_NVIDIA_MAJOR = 195
-_CONTROL_MINORS = {"nvidiactl": 255, "nvidia-uvm": 253, "nvidia-uvm-tools": 252}
+NVIDIA_MAJOR = 195
+CONTROL_MINORS = {"nvidiactl": 255, "nvidia-uvm": 253, "nvidia-uvm-tools": 252}
+_FIRST_DRIVER = "580.95.05"
 
 
 class Card(BaseModel):
@@ -101,11 +102,11 @@ def build_drivers(folder: Path, options: Sequence[str] = ()) -> None:
     if not shutil.which(compiler[0]):
         raise SandboxError(f"the simulated drivers need a C compiler, and {compiler[0]} is missing; install gcc")
     compile_ = [*compiler, "-D_GNU_SOURCE", "-O1", "-Wall", "-Wextra", *options]
-    for name, sources in (_LIBRARIES | {ascend_driver.LIBRARY: ["dcmi.c"]}).items():
+    for name, sources in (LIBRARIES | {ascend_driver.LIBRARY: ["dcmi.c"]}).items():
         shared = ["-shared", "-fPIC", f"-Wl,-Bsymbolic,-soname,{name}", "-pthread", "-ldl"]
         run(*compile_, *(_SOURCES / source for source in sources), *shared, "-o", folder / name)
-    for name, source in _PROGRAMS.items():
-        run(*compile_, _SOURCES / source, *(folder / library for library in _LIBRARIES), "-o", folder / name)
+    for name, source in PROGRAMS.items():
+        run(*compile_, _SOURCES / source, *(folder / library for library in LIBRARIES), "-o", folder / name)
 
 
 def copy_drivers(folder: Path) -> None:
@@ -126,6 +127,15 @@ class Hardware:
         self.driver_state = self._folder / "driver"
         self.sysfs = self._folder / "sys"
         self.ascend_root = self._folder / "ascend"
+        self._version = self.driver_state / "version"
+
+    def driver_version(self) -> str:
+        return self._version.read_text()
+
+    def next_driver_version(self) -> str:
+        branch, release, patch = self.driver_version().split(".")
+        _replace(self._version, f"{branch}.{int(release) + 1}.{patch}")
+        return self.driver_version()
 
     def cards(self) -> list[Card]:
         return _CARDS.validate_json((self._folder / "cards.json").read_bytes())
@@ -135,6 +145,8 @@ class Hardware:
         usage = self.driver_state / "usage"  # Every process that uses a card writes to it, whatever its user.
         usage.touch()
         usage.chmod(0o666)
+        if not self._version.exists():
+            _replace(self._version, _FIRST_DRIVER)
         (self._folder / "cards.json").write_bytes(_CARDS.dump_json(cards))
         for card in cards:
             numa = self.sysfs / f"bus/pci/devices/0000:{card.index + 1:02x}:00.0/numa_node"
@@ -153,18 +165,18 @@ class Hardware:
         cards[index].suffer(fault)
         self.save(cards)
 
-    def install_drivers(self, drivers: Path) -> None:
+    def install_drivers(self, drivers: Path, *, nvidia: bool = True) -> None:
         cards = self.cards()
         if npus := [card.index for card in cards if card.vendor == "ascend"]:
             ascend_driver.install(self.ascend_root, npus, drivers)
-        if len(npus) < len(cards):
+        if nvidia and len(npus) < len(cards):
             self.write_toolkit_spec(drivers)
 
     def write_toolkit_spec(self, drivers: Path) -> Path:
         """Makes the device nodes, and the CDI spec that NVIDIA's container toolkit would write for them."""
         mounts = {
-            **{image.library_folder() / name: drivers / name for name in _LIBRARIES},
-            **{Path("/usr/bin", name): drivers / name for name in _PROGRAMS},
+            **{image.library_folder() / name: drivers / name for name in LIBRARIES},
+            **{Path("/usr/bin", name): drivers / name for name in PROGRAMS},
             Path("/run/simulated-driver"): self.driver_state,
         }
         spec = {
@@ -181,7 +193,7 @@ class Hardware:
             ],
             "containerEdits": {
                 "env": ["NVIDIA_VISIBLE_DEVICES=void"],
-                "deviceNodes": [self._node(name, minor) for name, minor in _CONTROL_MINORS.items()],
+                "deviceNodes": [self._node(name, minor) for name, minor in CONTROL_MINORS.items()],
                 "mounts": [
                     {
                         "hostPath": str(source),
@@ -199,7 +211,7 @@ class Hardware:
     def _node(self, name: str, minor: int) -> Json:
         path = self._folder / name
         if not path.exists():
-            os.mknod(path, stat.S_IFCHR | 0o666, os.makedev(_NVIDIA_MAJOR, minor))
+            os.mknod(path, stat.S_IFCHR | 0o666, os.makedev(NVIDIA_MAJOR, minor))
         return {"path": f"/dev/{name}", "hostPath": str(path)}
 
 

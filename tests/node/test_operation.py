@@ -17,6 +17,7 @@ from tests.support.node_files import on_node, vendors_spec
 
 NODES = ["two-24g"]
 NODE = NODES[0]
+STACK = "host"  # These install drivers and specs by hand.
 MIB = 2**20
 
 
@@ -121,10 +122,10 @@ def test_with_no_spec_for_its_card_a_container_gets_the_card_and_the_operators_l
 
     with (
         vendors_spec(cluster, NODE) as (path, spec),
-        agents.with_flags(cluster, NODE, "--driver-root=/run/nvidia/driver"),
+        agents.with_flags(cluster, NODE, "--driver-root=/run/nvidia/driver", "--driver-injection=external"),
     ):
         path.unlink()
-        assert "nvidia-ctk cdi generate" in agent_says(cluster, NODE, "NoVendorSpec", "DriverInjected")["message"]
+        assert "no CDI spec" in agent_says(cluster, NODE, "External", "DriverInjected")["message"]
         cluster.create(pod("bare", mem=1000))
         cluster.received("bare")
         assert cluster.kubectl("exec", "bare", "--", "list-gpus").returncode != 0

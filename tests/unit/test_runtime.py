@@ -24,6 +24,7 @@ def host(root, files):
         ("cri-o://1.31.0", {}, True),
         ("containerd://2.0.1", {}, True),
         ("containerd://2.0.1", {MAIN: f"{CRI}enable_cdi = false"}, False),
+        ("containerd://2.4.0", {MAIN: f"{CRI}enable_cdi = false"}, True),
         ("containerd://1.6.20", {MAIN: f"{CRI}enable_cdi = true"}, False),
         ("containerd://1.7.24", {}, False),
         ("containerd://1.7.24", {MAIN: f"{CRI}enable_cdi = true"}, True),

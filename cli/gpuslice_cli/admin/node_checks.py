@@ -21,7 +21,21 @@ _ENABLE_CDI = "set enable_cdi = true in the CRI section of containerd's configur
 _STOP_RIVAL = (
     "keep that plugin off the node (for the GPU Operator's: label it nvidia.com/gpu.deploy.device-plugin=false)"
 )
+# Never a spec in /etc/cdi: nothing refreshes one there, so it is stale after the next driver upgrade.
+_GET_SPEC = (
+    "under the GPU Operator, see that its toolkit pod runs there; elsewhere install NVIDIA's container toolkit, "
+    "1.18 or later, and run: systemctl restart nvidia-cdi-refresh.service"
+)
+_HARDEN = (
+    "under the GPU Operator, add ACCEPT_NVIDIA_VISIBLE_DEVICES_ENVVAR_WHEN_UNPRIVILEGED=false to its toolkit.env; "
+    "elsewhere set accept-nvidia-visible-devices-envvar-when-unprivileged = false in the toolkit's config.toml"
+)
+_SPEC_FIRST = (
+    "first give the node a CDI spec: turn cdi.enabled on in the GPU Operator, or elsewhere enable "
+    "nvidia-cdi-refresh.service; then run doctor again"
+)
 _AGENT_REMEDIES = {
+    "ToolkitNotReady": _GET_SPEC,
     "KubeletNotFound": "set the chart's agent.kubelet.distribution, or agent.kubelet.devicePluginDir",
     "DriverUnavailable": "load the driver; if it is there, set the chart's agent.driverRoot or agent.mountAscendDriver",
     "Cordoned": "to open it again, set spec.unschedulable: false in its GPUNode",
@@ -72,11 +86,9 @@ def cdi(nodes: Iterable[Json], gpu_nodes: Mapping[str, GPUNode]) -> Iterator[Fin
             yield fault("cdi", f"{name}: {seen.message}", _ENABLE_CDI)
         elif seen is None and containerd == (1, 7):
             yield warning("cdi", f"{name}: {runtime} has CDI off by default, and its setting is unknown", _ENABLE_CDI)
-        if injected and not injected.holds:
-            remedy = (
-                "run nvidia-ctk cdi generate --output=/etc/cdi/nvidia.yaml there, or set vendors.nvidia.runtimeClass"
-            )
-            yield warning("cdi", f"{name}: {injected.message}", remedy)
+        agent = find_condition(conditions, AGENT_READY)
+        if injected and not injected.holds and not (agent and agent.reason == "ToolkitNotReady"):
+            yield warning("cdi", f"{name}: {injected.message}", _GET_SPEC)
 
 
 def rival_pods(all_pods: Iterable[Json], nodes: Collection[str]) -> Iterator[tuple[str, str]]:
@@ -112,5 +124,6 @@ def isolation(gpu_nodes: Iterable[GPUNode]) -> Iterator[Finding]:
     for gpu_node in gpu_nodes:
         hardened = find_condition(gpu_node.status.conditions, RUNTIME_HARDENED)
         if hardened and not hardened.holds:
-            remedy = "set accept-nvidia-visible-devices-envvar-when-unprivileged = false in the toolkit's config.toml"
+            injected = find_condition(gpu_node.status.conditions, DRIVER_INJECTED)
+            remedy = _SPEC_FIRST if injected and injected.reason != "VendorSpec" else _HARDEN
             yield warning("isolation", f"{gpu_node.metadata.name}: {hardened.message}", remedy)

@@ -50,6 +50,9 @@ spec:
             {{- with .Values.agent.driverRoot }}
             - --driver-root={{ . }}
             {{- end }}
+            {{- if .Values.vendors.nvidia.runtimeClass }}
+            - --driver-injection=runtime-class
+            {{- end }}
             - --vendors={{ include "gpuslice.vendors" . }}
             - --standby
             - --metrics-port=9400

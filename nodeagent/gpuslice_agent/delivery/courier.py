@@ -3,11 +3,14 @@
 import asyncio
 import logging
 import time
+from collections.abc import Callable
+from dataclasses import replace
 
 from gpuslice_agent import news, processes
 from gpuslice_agent.cluster import Cluster
 from gpuslice_agent.delivery import decision, matching
 from gpuslice_agent.delivery.decision import Deliver, NodeState, Refuse, Wait
+from gpuslice_agent.delivery.records import Delivery
 from gpuslice_agent.delivery.store import Store
 from gpuslice_agent.inventory.health import configured
 from gpuslice_agent.inventory.monitor import Monitor
@@ -15,7 +18,8 @@ from gpuslice_agent.kubelet import checkpoint
 from gpuslice_agent.kubelet.folder import PluginFolder
 from gpuslice_agent.kubelet.tickets import Ticket
 from gpuslice_agent.news import News
-from gpuslice_agent.vendors.vendor import Vendor
+from gpuslice_agent.vendors.nvidia_supply import Supply
+from gpuslice_agent.vendors.vendor import Edits, Vendor
 from gpuslice_crds.node import GPUNode, Refusal, Unrecorded
 
 log = logging.getLogger(__name__)
@@ -38,8 +42,11 @@ class Courier:
         vendor: Vendor,
         folder: PluginFolder,
         inputs: News,
+        find_supply: Callable[[], Supply] | None = None,
     ) -> None:
         self.store = store
+        self.supply: Supply | None = None
+        """Of NVIDIA's libraries, as of the last round."""
         self.rounds = News()
         """Announced after each round."""
         self.tickets: list[Ticket] = []
@@ -54,6 +61,9 @@ class Courier:
         self._vendor = vendor
         self._folder = folder
         self._inputs = inputs
+        self._find_supply = find_supply
+        self._held: set[str] = set()
+        """The tickets that stay closed because their containers would lack the driver's libraries."""
         self._seen_pods: set[str] = set()
         self._next_review = 0.0
         self._reviewed: object = None
@@ -96,11 +106,16 @@ class Courier:
         """Returns whether there is more to do soon."""
         try:
             lingering = await self._retire()
+            self._follow_supply()
             self._deliver()
             self._review()
         finally:  # What was written before an error must still reach the runtime.
             unannounced = self.store.specs.announce(time.monotonic())
-        return lingering or unannounced
+        return lingering or unannounced or bool(self._held)
+
+    @property
+    def _has_driver(self) -> bool:
+        return self._monitor.has_read and not self._monitor.trouble
 
     def _is_over(self, pod_uid: str) -> bool:
         pod = self._cluster.pods.by_uid.get(pod_uid)
@@ -116,6 +131,11 @@ class Courier:
             self.store.erase(ticket)
         return bool(over & running)
 
+    def _follow_supply(self) -> None:
+        """A spec that has gone stale must close its tickets before kubelet's next question is answered."""
+        if self._find_supply and (supply := self._find_supply()) != self.supply:
+            self.supply, self._next_review, self._reviewed = supply, 0.0, None
+
     def _review(self) -> None:
         """Now and then: follows the vendor's spec, whose paths change with the driver, and collects old files."""
         if time.monotonic() < self._next_review or not self._cluster.listed:
@@ -123,7 +143,7 @@ class Courier:
         self._next_review = time.monotonic() + _REVIEW_SECONDS
         live = [each.id for each in self.tickets if not self._is_over(each.pod_uid)]
         edits = [self._vendor.edits([device]) for device in self._monitor.inventory.devices]
-        inputs = live, edits, dict(self.store.deliveries), time.monotonic() // _IDLE_REVIEW_SECONDS
+        inputs = live, edits, self._has_driver, dict(self.store.deliveries), time.monotonic() // _IDLE_REVIEW_SECONDS
         if inputs != self._reviewed:
             self.store.collect(live)
             self._reopen(rewriting=True)
@@ -141,10 +161,21 @@ class Courier:
         self.store.apply_limits()
         devices = {device.uuid: device for device in self._monitor.inventory.devices}
         opened = set() if rewriting else self.store.specs.tickets()
+        self._held = set()
         for delivery in (each for each in self.store.deliveries.values() if each.ticket not in opened):
             if all(held.uuid in devices for held in delivery.devices) and not self._is_over(delivery.pod_uid):
-                given = [devices[held.uuid] for held in delivery.devices]
-                self.store.open(delivery, self._vendor.edits(given, delivery.devices))
+                edits = self._vendor.edits([devices[held.uuid] for held in delivery.devices], delivery.devices)
+                if not edits.complete:
+                    self.store.specs.remove(delivery.ticket)
+                    self._held.add(delivery.ticket)
+                elif self._has_driver:  # Until it has answered, there is no telling whether a spec is for it.
+                    self.store.open(delivery, self._for_its_pod(delivery, edits))
+
+    def _for_its_pod(self, delivery: Delivery, edits: Edits) -> Edits:
+        pod = self._cluster.pods.by_uid.get(delivery.pod_uid)
+        if pod and not pod.has_runtime_class:
+            return edits
+        return replace(edits, variables={**edits.variables, **edits.with_runtime_class})
 
     def _deliver(self) -> None:
         self.tickets = []
@@ -173,6 +204,8 @@ class Courier:
             return Wait("the agent is waiting for the API server")
         if not self._monitor.has_read or self._monitor.trouble:
             return Wait(self._monitor.trouble[1] if self._monitor.trouble else "the agent is waiting for the driver")
+        if self.supply and any(ticket.id in self._held for ticket in tickets):
+            return Wait(self.supply.describe(), lasting=True)
         if all(ticket.id in self.store.deliveries for ticket in tickets):
             return Wait(
                 "a device that it was given is no longer in the node; delete the pod to have it placed anew",

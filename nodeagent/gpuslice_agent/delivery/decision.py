@@ -25,6 +25,7 @@ class LocalPod:
     waiting: str | None
     """The operator's word on why it has no slice."""
     name: str = ""
+    has_runtime_class: bool = False
 
 
 def local_pod(pod: Json) -> LocalPod:
@@ -36,6 +37,7 @@ def local_pod(pod: Json) -> LocalPod:
         device_containers={each.name: each.stage for each in pods.containers(pod) if each.has_handle},
         waiting=pods.annotations(pod).get(names.WAITING),
         name=pod["metadata"]["name"],
+        has_runtime_class=bool(pod["spec"].get("runtimeClassName")),
     )
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from pydantic import ValidationError
 
+from gpuslice_agent import selinux
 from gpuslice_agent.delivery import cdi
 from gpuslice_agent.delivery.records import Delivery
 from gpuslice_agent.delivery.specs import Specs
@@ -56,6 +57,8 @@ class Store:
         mounted = self._mounts / f"{delivery.ticket}.json"
         write_if_changed(mounted, delivery.model_dump_json(by_alias=True, exclude_none=True, indent=2) + "\n")
         mounts = [(mounted, SLICE_FILE, False), *self._limiter.mounts(delivery)]
+        for source, _, _ in mounts:
+            selinux.share_with_containers(source)
         self.specs.write(delivery.ticket, json.dumps(cdi.spec(delivery, edits, mounts)))
 
     def close(self, ticket: str) -> None:

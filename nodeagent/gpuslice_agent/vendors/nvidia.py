@@ -69,6 +69,7 @@ class Nvidia:
                 pynvml.nvmlLib = pynvml.nvmlLib or ctypes.CDLL(self._driver.nvml())
                 pynvml.nvmlInit()
                 self._initialised = True
+                self._toolkit.driver_version = _optional(pynvml.nvmlSystemGetDriverVersion)
                 self._events = _optional(pynvml.nvmlEventSetCreate)
             return _linked([self._read_patiently(index) for index in range(pynvml.nvmlDeviceGetCount())], self._cards)
         except (pynvml.NVMLError, OSError) as error:
@@ -122,7 +123,8 @@ class Nvidia:
         return None
 
     def edits(self, devices: Sequence[Device], slices: Sequence[DeviceSlice] = ()) -> Edits:
-        return self._toolkit.edits(devices)
+        bus_ids = [card.bus_id for each in devices if (card := self._cards.get(each.uuid)) and card.bus_id]
+        return self._toolkit.edits(devices, [node for each in bus_ids for node in pci.render_nodes(self._sysfs, each)])
 
     def _read_patiently(self, index: int) -> Reading | Unreadable:
         try:

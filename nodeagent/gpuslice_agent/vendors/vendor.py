@@ -56,6 +56,10 @@ class Edits:
     container_edits: Json
     variables: Mapping[str, str]
     cdi_version: str = "0.5.0"
+    with_runtime_class: Mapping[str, str] = field(default_factory=dict)
+    """Variables that differ in a pod that names a runtime class."""
+    complete: bool = True
+    """False while the container would lack the driver's libraries."""
 
 
 class Vendor(Protocol):

@@ -59,6 +59,18 @@ nvmlReturn_t nvmlInitWithFlags(unsigned flags) { return (void)flags, nvmlInit_v2
 nvmlReturn_t nvmlShutdown(void) { return usage_close(), NVML_SUCCESS; }
 const char *nvmlErrorString(nvmlReturn_t error) { return error ? "Simulated error" : "Success"; }
 
+nvmlReturn_t nvmlSystemGetDriverVersion(char *version, unsigned size)
+{
+    char path[4096], text[32];
+    snprintf(path, sizeof path, "%s/version", driver_folder());
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return NVML_ERROR_DRIVER_NOT_LOADED;
+    int found = fscanf(file, "%31s", text);
+    fclose(file);
+    return found == 1 ? copy_text(version, size, text) : NVML_ERROR_UNKNOWN;
+}
+
 nvmlReturn_t nvmlDeviceGetHandleByIndex_v2(unsigned index, nvmlDevice_t *device)
 {
     LOOK_UP(handle_of(index));

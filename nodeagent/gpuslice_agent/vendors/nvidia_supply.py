@@ -1,0 +1,79 @@
+"""Where a node's containers get the driver's libraries from, if anywhere. No I/O."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+
+from gpuslice_agent.vendors.nvidia_specs import MANAGEMENT_KIND, Spec
+from gpuslice_crds.injection import Injection
+
+
+@dataclass(frozen=True)
+class NvidiaRuntime:
+    """What its files say of NVIDIA's container runtime. None stands for unknown."""
+
+    mode: str | None = None
+    default_kind: str | None = None
+    """What mode cdi puts before each name in NVIDIA_VISIBLE_DEVICES."""
+    hardened: bool = False
+    is_default: bool | None = None
+    is_starting: bool = False
+    """The GPU Operator installs it, and has not finished."""
+
+
+class Source(StrEnum):
+    """The values are reasons of the condition DriverInjected."""
+
+    SPEC = "VendorSpec"
+    FOLDER = "DriverFolder"
+    RUNTIME = "VendorRuntime"
+    EXTERNAL = "External"
+    NONE = "NoVendorSpec"
+
+
+@dataclass(frozen=True)
+class Supply:
+    specs: Sequence[Spec]
+    """Those that fit the running driver, the preferred first."""
+    skipped: Mapping[Path, str]
+    runtime: NvidiaRuntime
+    folder: Path | None
+    """GKE's, which is mounted whole."""
+    injection: Injection
+
+    @property
+    def source(self) -> Source:
+        if self.specs:
+            return Source.SPEC
+        if self.folder:
+            return Source.FOLDER
+        if self.injection == Injection.EXTERNAL:
+            return Source.EXTERNAL
+        runtime = self.runtime
+        is_used = runtime.is_default or self.injection == Injection.RUNTIME_CLASS
+        needs_no_spec = runtime.mode != "cdi" and not runtime.hardened and not runtime.is_starting
+        return Source.RUNTIME if is_used and needs_no_spec else Source.NONE
+
+    def spec_for(self, uuids: Collection[str]) -> Spec | None:
+        """Any spec's libraries will do, but one that names the cards also has their own files."""
+        return next((spec for spec in self.specs if spec.has(uuids)), next(iter(self.specs), None))
+
+    def runtime_rejects(self, uuids: Collection[str]) -> bool:
+        """Whether NVIDIA's runtime would fail a container whose variable named these."""
+        kinds = {spec.body["kind"] for spec in self.specs}
+        kind = self.runtime.default_kind or (MANAGEMENT_KIND if MANAGEMENT_KIND in kinds else "nvidia.com/gpu")
+        looks_in_specs = self.runtime.mode == "cdi" or (self.runtime.mode is None and kind == MANAGEMENT_KIND)
+        return looks_in_specs and not any(spec.body["kind"] == kind and spec.has(uuids) for spec in self.specs)
+
+    def describe(self, uuids: Collection[str] = ()) -> str:
+        skipped = "".join(f"; skipped {path}: {why}" for path, why in self.skipped.items())
+        if spec := self.spec_for(uuids):
+            return f"containers get the driver from NVIDIA's CDI spec {spec.path}{skipped}"
+        return {
+            Source.FOLDER: f"containers get the driver from {self.folder}",
+            Source.RUNTIME: "there is no CDI spec, so containers get the driver from NVIDIA's runtime",
+            Source.EXTERNAL: "there is no CDI spec, and --driver-injection=external says that containers need none",
+            Source.NONE: "NVIDIA's container toolkit has written no CDI spec for the running driver, "
+            "so containers would lack its libraries",
+        }[self.source] + skipped
