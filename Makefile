@@ -5,7 +5,7 @@ INSTALLED := $(VENV)/.installed
 # Test files run side by side, each on its own sandbox. They mostly wait, so two cores carry three.
 JOBS ?= 3
 
-.PHONY: demo test test-node test-gpu chaos bench bench-packing bench-limiter test-install lint unit generate check-generated format constraints clean
+.PHONY: demo test test-node test-gpu test-nvidia chaos bench bench-packing bench-limiter test-install lint unit generate check-generated format constraints clean
 
 demo: $(INSTALLED)
 	@$(BIN)/gpuslice demo
@@ -21,10 +21,13 @@ test-install: $(INSTALLED)
 test-node: $(INSTALLED)
 	$(BIN)/pytest tests/node
 
-# The limiter on a real NVIDIA GPU. It needs no cluster and no root.
+# The sandbox's GPU Operator node against NVIDIA's own programs, which are in the folder TOOLKIT. It needs root.
+test-nvidia: $(INSTALLED)
+	GPUSLICE_NVIDIA_TOOLKIT="$(TOOLKIT)" $(BIN)/pytest tests/nvidia
+
+# The limiter on a real NVIDIA GPU. It needs no cluster and no network; PyTorch and root each add tests.
 test-gpu: $(INSTALLED)
-	$(BIN)/pip install --quiet --disable-pip-version-check torch
-	$(BIN)/pytest -rP tests/gpu
+	$(BIN)/pytest -raP tests/gpu
 
 # With UPGRADES=1 each fault is a rolling upgrade.
 SEED ?= 1

@@ -20,7 +20,8 @@ app = typer.Typer(help="A real local cluster with simulated GPUs.", no_args_is_h
 Folder = Annotated[Path, typer.Option("--dir", help="The sandbox's folder.")]
 Kubelet = Annotated[bool, typer.Option(help="With --no-kubelet, pods are placed but never start, as without root.")]
 PartName = Annotated[
-    str, typer.Argument(metavar="PART", help="operator, apiserver, agent/NODE, kubelet/NODE or node/NODE.")
+    str,
+    typer.Argument(metavar="PART", help="operator, apiserver, or agent, kubelet, toolkit or node with /NODE."),
 ]
 
 
@@ -91,6 +92,13 @@ def start(folder: Folder, part: PartName) -> None:
     """Start a killed part again. For a node, that is a reboot."""
     with _sandbox(folder) as sandbox:
         sandbox.start(part)
+
+
+@app.command()
+def upgrade_driver(folder: Folder, node: Annotated[str, typer.Argument(help="The node's name.")]) -> None:
+    """Replace a node's NVIDIA driver, as the GPU Operator does."""
+    with _sandbox(folder) as sandbox:
+        print(f"{node} now has driver {sandbox.upgrade_driver(node)}")
 
 
 @app.command()

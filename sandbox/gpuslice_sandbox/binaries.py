@@ -17,6 +17,7 @@ from gpuslice_sandbox.shell import Progress, run
 
 DEFAULT_KUBERNETES = "1.34"
 _FIRST_CONTAINERD_WITH_CDI = (1, 7, 2)
+_SUITES_BY_CONTAINERD = {"1": "trixie", "2": "sid"}
 
 
 def cache() -> Path:
@@ -71,6 +72,8 @@ async def from_conda_forge(name: str, packages: list[str], progress: Progress) -
 
 def containerd(progress: Progress) -> Path:
     """The folder that has a containerd that can do CDI, with its shim and ctr."""
+    if major := os.environ.get("GPUSLICE_CONTAINERD"):
+        return _containerd_of(major, progress)
     installed = shutil.which("containerd")
     if installed and _does_cdi(Path(installed)):
         return Path(installed).parent
@@ -84,19 +87,30 @@ def containerd(progress: Progress) -> Path:
     return prefix / "usr/bin"
 
 
+def _containerd_of(major: str, progress: Progress) -> Path:
+    if major not in _SUITES_BY_CONTAINERD:
+        raise SandboxError(f"GPUSLICE_CONTAINERD={major} is not on offer; write {' or '.join(_SUITES_BY_CONTAINERD)}")
+    prefix = cache() / f"containerd-{major}"
+    with filling(prefix) as empty:
+        if empty:
+            progress(f"Downloading containerd {major} into {prefix} (first time only)")
+            unpack_debian_package("containerd", prefix, _SUITES_BY_CONTAINERD[major])
+    return prefix / "usr/bin"
+
+
 def _does_cdi(program: Path) -> bool:
     version = re.search(r" v?(\d+)\.(\d+)\.(\d+)", run(program, "--version"))
     return version is not None and tuple(map(int, version.groups())) >= _FIRST_CONTAINERD_WITH_CDI
 
 
-def unpack_debian_package(package: str, prefix: Path) -> None:
+def unpack_debian_package(package: str, prefix: Path, suite: str | None = None) -> None:
     """Uses the machine's own mirror with private lists, and installs nothing."""
     if not shutil.which("apt-get"):
         raise SandboxError("there is no containerd 1.7.2 or later on PATH, and no apt-get to fetch one with")
     with tempfile.TemporaryDirectory() as temporary:
         work = Path(temporary)
         (work / "lists/partial").mkdir(parents=True)
-        (work / "sources.list").write_text(_apt_source())
+        (work / "sources.list").write_text(_apt_source(suite))
         apt = [
             "apt-get",
             f"-oDir::Etc::SourceList={work}/sources.list",
@@ -121,7 +135,7 @@ def debian_source() -> tuple[str, str]:
     return mirror[1], suite
 
 
-def _apt_source() -> str:
-    mirror, suite = debian_source()
+def _apt_source(suite: str | None) -> str:
+    mirror, own = debian_source()
     # Debian 12's containerd has no CDI. Debian 13's needs only glibc 2.34, so it runs there too.
-    return f"deb {mirror} {'trixie' if suite == 'bookworm' else suite} main\n"
+    return f"deb {mirror} {suite or ('trixie' if own == 'bookworm' else own)} main\n"

@@ -27,6 +27,18 @@ for setting in vm/overcommit_memory=1 kernel/panic=10 kernel/panic_on_oops=1 vm/
     mount --bind "/run/sysctl-${name##*/}" "/proc/sys/$name"
 done
 
+if [ -d "$folder/nvidia" ]; then # A /usr/local of its own, with the host's folders and a place for NVIDIA's toolkit.
+    mkdir /run/host-local
+    mount --rbind /usr/local /run/host-local
+    mount --make-rprivate /run/host-local
+    mount -t tmpfs -o mode=755 tmpfs /usr/local
+    for each in /run/host-local/*/ "$folder/nvidia"; do
+        [ -d "$each" ] || continue
+        mkdir -p "/usr/local/$(basename "$each")"
+        mount --rbind "$each" "/usr/local/$(basename "$each")"
+    done
+fi
+
 mkdir -p /run/cdi /var/lib/kubelet/device-plugins
 [ ! -e "$folder/hardware/nvidia.json" ] || cp "$folder/hardware/nvidia.json" /run/cdi/
 touch "$folder/booted"

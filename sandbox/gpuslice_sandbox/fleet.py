@@ -13,6 +13,12 @@ from gpuslice_crds.base import Model, Vendor
 from gpuslice_sandbox.errors import SandboxError
 
 _FAULT = re.compile(r"lost|hung|failing|no-numa|no-memory-info|mig|clear|(xid|unmanaged)=\d{1,9}", re.A)
+_GPU_OPERATORS_LABELS = {
+    "nvidia.com/gpu.present": "true",
+    "nvidia.com/gpu.deploy.container-toolkit": "true",
+    "nvidia.com/gpu.deploy.operator-validator": "true",
+    "nvidia.com/gpu.deploy.device-plugin": "false",
+}
 
 Wiring = Literal["none", "pairs", "switch"]
 """NVLink: bridges between cards 0 and 1, 2 and 3 and so on, or an NVSwitch."""
@@ -54,6 +60,8 @@ class FleetNode(_Strict):
     devices: tuple[FleetDevice, ...] = ()
     kubelet: bool = True
     replicas: int | None = Field(default=None, ge=1, le=5000)
+    stack: Literal["host", "gpu-operator"] = "host"
+    """Who installs NVIDIA's driver and toolkit."""
 
     @field_validator("labels", mode="before")
     @classmethod
@@ -63,8 +71,14 @@ class FleetNode(_Strict):
         return {key: str(value).lower() if isinstance(value, bool) else value for key, value in labels.items()}
 
     @property
+    def has_gpu_operator(self) -> bool:
+        """The operator leaves a node with no NVIDIA card alone."""
+        return self.stack == "gpu-operator" and any(device.vendor == "nvidia" for device in self.devices)
+
+    @property
     def all_labels(self) -> dict[str, str]:
-        return ({names.MANAGED: "true"} if self.devices else {}) | self.labels
+        ours = {names.MANAGED: "true"} if self.devices else {}
+        return ours | (_GPU_OPERATORS_LABELS if self.has_gpu_operator else {}) | self.labels
 
     @property
     def managed(self) -> bool:
@@ -94,6 +108,7 @@ DEFAULT = Fleet(
     nodes=(
         FleetNode(
             name="n1",
+            stack="gpu-operator",
             devices=(
                 FleetDevice(model="NVIDIA A100-SXM4-40GB", memory_mib=40960, reserved_mib=512),
                 FleetDevice(model="Tesla T4", memory_mib=15360, reserved_mib=450),

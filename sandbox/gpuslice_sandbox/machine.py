@@ -3,6 +3,7 @@
 import hashlib
 import os
 import shlex
+import sys
 from pathlib import Path
 
 from gpuslice_kube import kinds
@@ -11,6 +12,8 @@ from gpuslice_sandbox import cgroups, node_config, pod_network
 from gpuslice_sandbox.control_plane import ControlPlane
 from gpuslice_sandbox.errors import SandboxError
 from gpuslice_sandbox.fleet import FleetNode
+from gpuslice_sandbox.gpu_operator import toolkit
+from gpuslice_sandbox.gpu_operator.stack import SPEC, TOOLKIT_READY, Stack
 from gpuslice_sandbox.hardware import Hardware
 from gpuslice_sandbox.layout import Layout
 from gpuslice_sandbox.parts import Part
@@ -51,11 +54,17 @@ class Machine:
         )
         self.enter = self._folder / "enter"
         """A script that runs its arguments inside the node."""
+        self.stack = Stack(layout, name)
+        self.toolkit = Part(layout, f"toolkit/{name}")
+        """Defined only on a node of the GPU Operator's."""
 
     def define(self, node: FleetNode, cluster: ControlPlane, containerd: Path) -> None:
         for name in ("lib", "log"):
             (self._folder / name).mkdir(parents=True)
-        Hardware(self._folder).install_drivers(self._layout.drivers)
+        Hardware(self._folder).install_drivers(self._layout.drivers, nvidia=not node.has_gpu_operator)
+        if node.has_gpu_operator:
+            (self._folder / "nvidia").mkdir()
+            self.toolkit.define([sys.executable, "-m", toolkit.__name__, self._layout.root, self._name])
         root = _KUBELET_ROOTS.get(node.labels.get(DISTRIBUTION, "kubeadm"))
         if root is None:
             raise SandboxError(
@@ -93,6 +102,17 @@ class Machine:
         self._kubelet.start()
         if self._agent.defined:
             self._agent.start()
+        if self.toolkit.defined:
+            self.stack.load_driver()
+            self.toolkit.start()
+
+    async def toolkit_ready(self) -> None:
+        if self.toolkit.defined:
+            await until(f"NVIDIA's toolkit on {self._name}", lambda: self._has_file(str(TOOLKIT_READY)))
+
+    def stop_toolkit(self) -> None:
+        self.toolkit.kill()
+        self.stack.withdraw(SPEC, TOOLKIT_READY)
 
     def import_images(self, archive: Path) -> None:
         snapshotter = f"--snapshotter={node_config.snapshotter(self._folder)}"
@@ -101,7 +121,7 @@ class Machine:
     def power_off(self) -> None:
         # Kubelet first, so that it reacts to nothing. The end of PID 1 then takes containers and mounts with it,
         # but would wait for ever on a part that someone has paused.
-        for part in (self._kubelet, self._agent, self._containerd, self._init):
+        for part in (self._kubelet, self.toolkit, self._agent, self._containerd, self._init):
             if part.defined:
                 part.kill()
         (self._folder / "booted").unlink(missing_ok=True)

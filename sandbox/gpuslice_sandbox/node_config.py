@@ -1,6 +1,7 @@
 """The configuration that lets containerd and kubelet run beside others, leaving the host alone."""
 
 import json
+from collections.abc import Mapping
 from pathlib import Path
 
 import yaml
@@ -51,6 +52,17 @@ cni.bin_dir = {json.dumps(str(cni))}
 cni.conf_dir = {json.dumps(str(cni))}
 """)
     return path
+
+
+def add_handlers(folder: Path, programs: Mapping[str, Path]) -> None:
+    """Gives containerd a runtime handler for each program. runc stays the default."""
+    path = folder / "containerd.toml"
+    text = path.read_text()
+    for name, program in {"runc": Path("runc"), **programs}.items():
+        header = f'[plugins."io.containerd.grpc.v1.cri".containerd.runtimes.{name}]'
+        if header not in text:
+            text += f'{header}\nruntime_type = "io.containerd.runc.v2"\noptions.BinaryName = "{program}"\n'
+    path.write_text(text)
 
 
 def write_kubelet(folder: Path, authority: pki.Authority, serving: pki.KeyPair) -> Path:

@@ -3,6 +3,7 @@
 import os
 import signal
 import subprocess
+import threading
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -65,7 +66,8 @@ class Part:
 
     @property
     def crashed(self) -> bool:
-        return self._read().pid != 0 and self.pid is None
+        pid = self._read().pid
+        return pid != 0 and self.pid is None and self._read().pid == pid  # Or another process has restarted it.
 
     def define(self, argv: Sequence[str | Path], env: Mapping[str, str | Path] | None = None) -> "Part":
         inherited = {name: os.environ[name] for name in _INHERITED if name in os.environ}
@@ -96,18 +98,26 @@ class Part:
         self._write(record)
 
     def kill(self) -> None:
-        if leader := self.pid:
-            # Children first: unshare and nsenter then reap them, which a PID namespace needs in order to end.
-            pids = (int(entry.name) for entry in Path("/proc").iterdir() if entry.name.isdigit())
-            _kill([pid for pid in pids if pid != leader and (stat := _stat(pid)) and stat.group == leader])
-            _kill([leader])
+        _kill_group(self.pid)
+        self._forget()
+
+    def restart(self) -> None:
+        """It never looks crashed to another process that watches it meanwhile."""
+        leader = self.pid
+        self._forget()
+        _kill_group(leader)
+        self.start()
+
+    def _forget(self) -> None:
         self._write(self._read().model_copy(update={"pid": 0}))
 
     def _read(self) -> _Record:
         return _Record.model_validate_json(self._file.read_text())
 
     def _write(self, record: _Record) -> None:
-        self._file.write_text(record.model_dump_json())
+        draft = self._file.with_suffix(f".{os.getpid()}-{threading.get_ident()}")
+        draft.write_text(record.model_dump_json())
+        draft.replace(self._file)
 
 
 def wait_until_reaped(pids: list[int]) -> None:
@@ -118,6 +128,14 @@ def wait_until_reaped(pids: list[int]) -> None:
             os.waitpid(pid, os.WNOHANG)
         while Path(f"/proc/{pid}").exists() and time.monotonic() < deadline:
             time.sleep(0.05)
+
+
+def _kill_group(leader: int | None) -> None:
+    if leader:
+        # Children first: unshare and nsenter then reap them, which a PID namespace needs in order to end.
+        pids = (int(entry.name) for entry in Path("/proc").iterdir() if entry.name.isdigit())
+        _kill([pid for pid in pids if pid != leader and (stat := _stat(pid)) and stat.group == leader])
+        _kill([leader])
 
 
 def _kill(pids: list[int]) -> None:

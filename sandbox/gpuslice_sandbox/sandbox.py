@@ -1,4 +1,4 @@
-"""The sandbox's commands: up, down, kill, start and fault."""
+"""The sandbox's commands: up, down, kill, start, fault and upgrade-driver."""
 
 import asyncio
 import sys
@@ -11,6 +11,7 @@ from gpuslice_kube.client import ApiError, connect
 from gpuslice_sandbox import bare_nodes, control_plane, readiness, startup
 from gpuslice_sandbox.errors import SandboxError
 from gpuslice_sandbox.fleet import Fleet, check_fault
+from gpuslice_sandbox.gpu_operator import upgrade
 from gpuslice_sandbox.hardware import Hardware
 from gpuslice_sandbox.layout import Layout
 from gpuslice_sandbox.machine import Machine
@@ -60,8 +61,8 @@ class Sandbox:
     def down(self) -> None:
         parts = self._parts()
         pids = [pid for part in parts if (pid := part.pid)]
-        # The API server last, or every log would end in errors about its absence.
-        for part in sorted(parts, key=lambda part: part.name in ("apiserver", "etcd")):
+        # Toolkits first, which start containerd. The API server last, or every log would end in errors about it.
+        for part in sorted(parts, key=lambda p: (p.name in ("apiserver", "etcd"), not p.name.startswith("toolkit/"))):
             self.kill(part.name)
         wait_until_reaped(pids)
 
@@ -70,6 +71,8 @@ class Sandbox:
         kind, _, node = name.partition("/")
         if kind == "node":
             Machine(self.layout, node).power_off()
+        elif kind == "toolkit":
+            Machine(self.layout, node).stop_toolkit()
         else:
             part.kill()
 
@@ -85,6 +88,8 @@ class Sandbox:
                 await Machine(self.layout, node).boot()
                 return
             part.start()
+            if kind == "toolkit":
+                await Machine(self.layout, node).toolkit_ready()
             async with connect("gpuslice-sandbox", self.layout.kubeconfig) as client:
                 if kind == "apiserver":
                     await control_plane.api_server_ready(client)
@@ -112,6 +117,24 @@ class Sandbox:
 
         if not any(Part(self.layout, f"{part}/{node}").defined for part in ("agent", "kubelet")):
             asyncio.run(publish())
+
+    def upgrade_driver(self, node: str) -> str:
+        """Returns the new version, once the node is uncordoned."""
+        theirs = [part.name.removeprefix("toolkit/") for part in self._parts() if part.name.startswith("toolkit/")]
+        if node not in theirs:
+            choice = f"choose from {', '.join(theirs)}" if theirs else "give it stack: gpu-operator in the fleet file"
+            raise SandboxError(f"there is no node {node} with a kubelet and the GPU Operator; {choice}")
+        if not self.part(f"node/{node}").pid:
+            raise SandboxError(f"node {node} is off; start node/{node} first")
+
+        async def play() -> str:
+            async with connect("gpuslice-sandbox", self.layout.kubeconfig) as client:
+                return await upgrade.upgrade_driver(client, node, Machine(self.layout, node))
+
+        try:
+            return asyncio.run(play())
+        except ApiError as error:
+            raise SandboxError(str(error)) from error
 
     def load_image(self, archive: Path) -> None:
         """Gives every node that has a kubelet the images in a docker or OCI archive."""

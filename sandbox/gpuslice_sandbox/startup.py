@@ -8,6 +8,8 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+import yaml
+
 from gpuslice_crds.base import Json
 from gpuslice_kube.client import Client, connect
 from gpuslice_sandbox import (
@@ -24,6 +26,7 @@ from gpuslice_sandbox import (
 from gpuslice_sandbox.control_plane import ControlPlane
 from gpuslice_sandbox.errors import SandboxError
 from gpuslice_sandbox.fleet import Fleet, FleetNode
+from gpuslice_sandbox.gpu_operator.stack import RUNTIME_CLASSES
 from gpuslice_sandbox.hardware import Hardware
 from gpuslice_sandbox.layout import Layout
 from gpuslice_sandbox.machine import Machine
@@ -79,6 +82,8 @@ async def start(layout: Layout, fleet: Fleet, progress: Progress, options: Optio
         if ours:
             progress("Installing gpuslice; starting its operator, the schedulers and the controllers")
             ours.install()
+        if any(node.has_gpu_operator for node in nodes):
+            cluster.kubectl("apply", "--filename=-", stdin=yaml.safe_dump_all(RUNTIME_CLASSES))
         bare = sum(not (node.kubelet and containerd) for node in nodes)
         cluster.start_controllers(node_grace_seconds=2.5 * bare_nodes.renewal_seconds(bare))
         progress(f"Starting {len(nodes)} node{'s' * (len(nodes) > 1)}")
@@ -119,6 +124,7 @@ async def _start_nodes(
                 _define_agent(layout, node, ours, box)
             await box.boot()
             await until(f"kubelet on {node.name} to register", partial(box.join, client, node.all_labels))
+            await box.toolkit_ready()
             return
         async with at_once:
             await bare_nodes.create(client, node)
@@ -144,9 +150,7 @@ def _define_agent(layout: Layout, node: FleetNode, ours: Product, box: Machine |
         for option in ("device-plugin-dir", "state-dir", "cdi-dir"):
             (folder / option).mkdir()
             argv.append(f"--{option}={folder / option}")
-    env = {
-        "KUBECONFIG": ours.agent_login(node.name),
-        "LD_LIBRARY_PATH": layout.drivers,
-        "SIMULATED_DRIVER": cards.driver_state,
-    }
+    env = {"KUBECONFIG": ours.agent_login(node.name), "SIMULATED_DRIVER": cards.driver_state}
+    if not (box and node.has_gpu_operator):
+        env["LD_LIBRARY_PATH"] = layout.drivers
     return Part(layout, f"agent/{node.name}").define(argv, env)

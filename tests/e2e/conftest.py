@@ -1,4 +1,7 @@
-"""The tests of a file share a sandbox with real kubelets. The file's NODES say which of these it has."""
+"""The tests of a file share a sandbox with real kubelets. The file's NODES say which of these it has.
+
+They are nodes of the GPU Operator's, unless the file names another STACK.
+"""
 
 import pytest
 import yaml
@@ -36,7 +39,8 @@ CATALOGUE = """
 
 @pytest.fixture(scope="module")
 def sandbox(request, tmp_path_factory):
-    nodes = [node for node in yaml.safe_load(CATALOGUE) if node["name"] in request.module.NODES]
+    stack = {"stack": getattr(request.module, "STACK", "gpu-operator")}
+    nodes = [node | stack for node in yaml.safe_load(CATALOGUE) if node["name"] in request.module.NODES]
     with sandboxes.running(tmp_path_factory.mktemp("e2e"), {"nodes": nodes}, kubelets=True) as running:
         yield running
 

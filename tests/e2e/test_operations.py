@@ -21,6 +21,7 @@ from tests.support.commands import fetch, findings, flag, kubectl, render
 from tests.support.manifests import container, deployment, pod
 
 NODES = ["two-24g"]
+STACK = "host"  # These start from a node on which doctor finds nothing, and the GPU Operator's defaults are lax.
 WEBHOOKS = "mutatingwebhookconfiguration/gpuslice"
 
 

@@ -218,7 +218,8 @@ class Cluster:
             assert variables.get("ASCEND_VNPU_SPECS") == devices[0].get("template")
             assert nodes == {f"/dev/davinci{each['index']}" for each in devices if each["whole"]}
         else:
-            assert variables["NVIDIA_VISIBLE_DEVICES"] == variables["GPUSLICE_DEVICES"]
+            has_class = "runtimeClassName" in self.get("Pod", pod_name)["spec"]
+            assert variables["NVIDIA_VISIBLE_DEVICES"] == ("void" if has_class else variables["GPUSLICE_DEVICES"])
             assert nodes == {f"/dev/nvidia{each['index']}" for each in devices}
         return variables
 

@@ -5,6 +5,10 @@ import os
 from contextlib import contextmanager
 from pathlib import Path
 
+import yaml
+
+from gpuslice_sandbox.gpu_operator.stack import SPEC
+
 
 def on_node(cluster, node, path):
     return Path(f"/proc/{cluster.sandbox.part(f'node/{node}').pid}/root{path}")
@@ -12,10 +16,10 @@ def on_node(cluster, node, path):
 
 @contextmanager
 def vendors_spec(cluster, node):
-    path = on_node(cluster, node, "/run/cdi/nvidia.json")
+    path = next(filter(Path.exists, (on_node(cluster, node, each) for each in (SPEC, "/run/cdi/nvidia.json"))))
     text = path.read_text()
     try:
-        yield path, json.loads(text)
+        yield path, yaml.safe_load(text)
     finally:
         path.write_text(text)
 
@@ -25,6 +29,6 @@ def start_hook(cluster, node, script):
     """Each device container runs `script` between runc's mounts and its change of root, as NVIDIA's own hooks do."""
     hook = {"hookName": "createContainer", "path": "/bin/sh", "args": ["sh", "-c", script]}
     with vendors_spec(cluster, node) as (path, spec):
-        spec["containerEdits"]["hooks"] = [hook | {"env": [f"PATH={os.defpath}"]}]
+        spec["containerEdits"].setdefault("hooks", []).append(hook | {"env": [f"PATH={os.defpath}"]})
         path.write_text(json.dumps(spec))
         yield
