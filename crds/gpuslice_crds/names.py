@@ -8,6 +8,7 @@ API_VERSION = f"{GROUP}/{VERSION}"
 
 NAMESPACE = "gpuslice-system"
 SCHEDULER = "gpuslice-scheduler"
+HAMI_SCHEDULER = "hami-scheduler"
 FINALIZER = f"{GROUP}/in-use"
 
 MANAGED = f"{GROUP}/managed"

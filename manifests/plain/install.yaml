@@ -1652,6 +1652,314 @@ webhooks:
       || ((name in ["gpuslice.dev/slot","huawei.com/Ascend910A","huawei.com/Ascend910B2","huawei.com/Ascend910B3","huawei.com/Ascend910B4-1","huawei.com/Ascend910B4","huawei.com/Ascend310P","huawei.com/Ascend910C","nvidia.com/gpu","volcano.sh/vgpu-number"]
       || name.startsWith(''nvidia.com/mig-'') || name.startsWith(''volcano.sh/gpu-memory'') || name.startsWith(''volcano.sh/gpu-number'')
       || name.startsWith(''aliyun.com/gpu-core'')) && r[name] != ''0''))))'
+- name: opted-in-other-pods.gpuslice.dev
+  admissionReviewVersions:
+  - v1
+  sideEffects: None
+  timeoutSeconds: 15
+  failurePolicy: Ignore
+  clientConfig:
+    service:
+      namespace: gpuslice-system
+      name: gpuslice-webhook
+      port: 443
+      path: /other-pods
+  rules:
+  - apiGroups:
+    - ''
+    apiVersions:
+    - v1
+    resources:
+    - pods
+    operations:
+    - CREATE
+    - UPDATE
+    scope: Namespaced
+  - apiGroups:
+    - ''
+    apiVersions:
+    - v1
+    resources:
+    - pods/ephemeralcontainers
+    operations:
+    - CREATE
+    - UPDATE
+    scope: Namespaced
+  reinvocationPolicy: Never
+  objectSelector:
+    matchExpressions:
+    - key: gpuslice.dev/managed
+      operator: In
+      values:
+      - 'true'
+  matchConditions:
+  - name: may-need-a-change-or-warning
+    expression: 'request.operation == ''UPDATE'' ? object.spec != oldObject.spec && (object.spec.?schedulerName.orValue('''')
+      == ''hami-scheduler'' || ''gpuslice.dev/allocation'' in object.?metadata.?annotations.orValue({}) || (object.?spec.?containers.orValue([])
+      + object.?spec.?initContainers.orValue([])).exists(c, [c.?resources.?limits.orValue({}), c.?resources.?requests.orValue({})].exists(r,
+      r.exists(name, name in ["huawei.com/Ascend910A-memory","huawei.com/Ascend910A-core","huawei.com/Ascend910B2-memory","huawei.com/Ascend910B2-core","huawei.com/Ascend910B3-memory","huawei.com/Ascend910B3-core","huawei.com/Ascend910B4-1-memory","huawei.com/Ascend910B4-1-core","huawei.com/Ascend910B4-memory","huawei.com/Ascend910B4-core","huawei.com/Ascend310P-memory","huawei.com/Ascend310P-core","huawei.com/Ascend910C-memory","huawei.com/Ascend910C-core","huawei.com/Ascend910B","huawei.com/Ascend910B-memory","huawei.com/Ascend910B-core","nvidia.com/gpumem","nvidia.com/gpumem-percentage","nvidia.com/gpucores","volcano.sh/vgpu-memory","volcano.sh/vgpu-memory-percentage","volcano.sh/vgpu-cores","aliyun.com/gpu-mem","aliyun.com/gpu-count"]
+      || ((name in ["gpuslice.dev/slot","huawei.com/Ascend910A","huawei.com/Ascend910B2","huawei.com/Ascend910B3","huawei.com/Ascend910B4-1","huawei.com/Ascend910B4","huawei.com/Ascend310P","huawei.com/Ascend910C","nvidia.com/gpu","volcano.sh/vgpu-number"]
+      || name.startsWith(''nvidia.com/mig-'') || name.startsWith(''volcano.sh/gpu-memory'') || name.startsWith(''volcano.sh/gpu-number'')
+      || name.startsWith(''aliyun.com/gpu-core'')) && r[name] != ''0''))))) : (object.spec.?schedulerName.orValue('''')
+      == ''hami-scheduler'' || (object.?spec.?containers.orValue([]) + object.?spec.?initContainers.orValue([])).exists(c,
+      [c.?resources.?limits.orValue({}), c.?resources.?requests.orValue({})].exists(r, r.exists(name, name.contains(''/'')
+      && r[name] != ''0'' && (name.startsWith(''gpuslice.dev/'') || name.matches(''(?i)^huawei[.]com/ascend'') ||
+      name.matches(''(?i)^(nvidia[^/]*|volcano[.]sh|aliyun[.]com|hami[.]io)/.*gpu|^nvidia[.]com/priority$'')))))
+      || object.?metadata.?annotations.orValue({}).exists(key, key.startsWith(''gpuslice.dev/'') || key in ["gpuslice.dev/slot","huawei.com/Ascend910A","huawei.com/Ascend910B2","huawei.com/Ascend910B3","huawei.com/Ascend910B4-1","huawei.com/Ascend910B4","huawei.com/Ascend310P","huawei.com/Ascend910C","nvidia.com/gpu","volcano.sh/vgpu-number","huawei.com/Ascend910A-memory","huawei.com/Ascend910B2-memory","huawei.com/Ascend910B3-memory","huawei.com/Ascend910B4-1-memory","huawei.com/Ascend910B4-memory","huawei.com/Ascend310P-memory","huawei.com/Ascend910C-memory","huawei.com/Ascend910B-memory","huawei.com/Ascend910B","nvidia.com/gpumem","nvidia.com/gpumem-percentage","nvidia.com/gpucores","volcano.sh/vgpu-memory","volcano.sh/vgpu-memory-percentage","volcano.sh/vgpu-cores","aliyun.com/gpu-mem","aliyun.com/gpu-count"])
+      || [object.?metadata.?labels.orValue({}), object.?spec.?nodeSelector.orValue({})].exists(keys, keys.exists(key,
+      key in ["gpuslice.dev/allocation","gpuslice.dev/colocate","gpuslice.dev/containers","gpuslice.dev/policy","nvidia.com/use-gputype","nvidia.com/nouse-gputype","hami.io/node-scheduler-policy","hami.io/gpu-scheduler-policy","nvidia.com/use-gpuuuid","nvidia.com/nouse-gpuuuid","nvidia.com/numa-bind","nvidia.com/vgpu-mode","volcano.sh/vgpu-use-gpuuuid","volcano.sh/vgpu-nouse-gpuuuid","volcano.sh/vgpu-mode","huawei.com/Ascend910A-memory","huawei.com/Ascend910B2-memory","huawei.com/Ascend910B3-memory","huawei.com/Ascend910B4-1-memory","huawei.com/Ascend910B4-memory","huawei.com/Ascend310P-memory","huawei.com/Ascend910C-memory","huawei.com/Ascend910B-memory","huawei.com/Ascend910B","nvidia.com/gpumem","nvidia.com/gpumem-percentage","nvidia.com/gpucores","volcano.sh/vgpu-memory","volcano.sh/vgpu-memory-percentage","volcano.sh/vgpu-cores","aliyun.com/gpu-mem","aliyun.com/gpu-count"])))
+      && !( ''gpuslice.dev/allocation'' in object.?metadata.?annotations.orValue({}) || (object.?spec.?containers.orValue([])
+      + object.?spec.?initContainers.orValue([])).exists(c, [c.?resources.?limits.orValue({}), c.?resources.?requests.orValue({})].exists(r,
+      r.exists(name, name in ["huawei.com/Ascend910A-memory","huawei.com/Ascend910A-core","huawei.com/Ascend910B2-memory","huawei.com/Ascend910B2-core","huawei.com/Ascend910B3-memory","huawei.com/Ascend910B3-core","huawei.com/Ascend910B4-1-memory","huawei.com/Ascend910B4-1-core","huawei.com/Ascend910B4-memory","huawei.com/Ascend910B4-core","huawei.com/Ascend310P-memory","huawei.com/Ascend310P-core","huawei.com/Ascend910C-memory","huawei.com/Ascend910C-core","huawei.com/Ascend910B","huawei.com/Ascend910B-memory","huawei.com/Ascend910B-core","nvidia.com/gpumem","nvidia.com/gpumem-percentage","nvidia.com/gpucores","volcano.sh/vgpu-memory","volcano.sh/vgpu-memory-percentage","volcano.sh/vgpu-cores","aliyun.com/gpu-mem","aliyun.com/gpu-count"]
+      || ((name in ["gpuslice.dev/slot","huawei.com/Ascend910A","huawei.com/Ascend910B2","huawei.com/Ascend910B3","huawei.com/Ascend910B4-1","huawei.com/Ascend910B4","huawei.com/Ascend310P","huawei.com/Ascend910C","nvidia.com/gpu","volcano.sh/vgpu-number"]
+      || name.startsWith(''nvidia.com/mig-'') || name.startsWith(''volcano.sh/gpu-memory'') || name.startsWith(''volcano.sh/gpu-number'')
+      || name.startsWith(''aliyun.com/gpu-core'')) && r[name] != ''0'')))))'
+- name: opted-in-namespace-other-pods.gpuslice.dev
+  admissionReviewVersions:
+  - v1
+  sideEffects: None
+  timeoutSeconds: 15
+  failurePolicy: Ignore
+  clientConfig:
+    service:
+      namespace: gpuslice-system
+      name: gpuslice-webhook
+      port: 443
+      path: /other-pods
+  rules:
+  - apiGroups:
+    - ''
+    apiVersions:
+    - v1
+    resources:
+    - pods
+    operations:
+    - CREATE
+    - UPDATE
+    scope: Namespaced
+  - apiGroups:
+    - ''
+    apiVersions:
+    - v1
+    resources:
+    - pods/ephemeralcontainers
+    operations:
+    - CREATE
+    - UPDATE
+    scope: Namespaced
+  reinvocationPolicy: Never
+  objectSelector:
+    matchExpressions:
+    - key: gpuslice.dev/managed
+      operator: NotIn
+      values:
+      - 'true'
+      - 'false'
+    - key: hami.io/webhook
+      operator: NotIn
+      values:
+      - ignore
+  matchConditions:
+  - name: may-need-a-change-or-warning
+    expression: 'request.operation == ''UPDATE'' ? object.spec != oldObject.spec && (object.spec.?schedulerName.orValue('''')
+      == ''hami-scheduler'' || ''gpuslice.dev/allocation'' in object.?metadata.?annotations.orValue({}) || (object.?spec.?containers.orValue([])
+      + object.?spec.?initContainers.orValue([])).exists(c, [c.?resources.?limits.orValue({}), c.?resources.?requests.orValue({})].exists(r,
+      r.exists(name, name in ["huawei.com/Ascend910A-memory","huawei.com/Ascend910A-core","huawei.com/Ascend910B2-memory","huawei.com/Ascend910B2-core","huawei.com/Ascend910B3-memory","huawei.com/Ascend910B3-core","huawei.com/Ascend910B4-1-memory","huawei.com/Ascend910B4-1-core","huawei.com/Ascend910B4-memory","huawei.com/Ascend910B4-core","huawei.com/Ascend310P-memory","huawei.com/Ascend310P-core","huawei.com/Ascend910C-memory","huawei.com/Ascend910C-core","huawei.com/Ascend910B","huawei.com/Ascend910B-memory","huawei.com/Ascend910B-core","nvidia.com/gpumem","nvidia.com/gpumem-percentage","nvidia.com/gpucores","volcano.sh/vgpu-memory","volcano.sh/vgpu-memory-percentage","volcano.sh/vgpu-cores","aliyun.com/gpu-mem","aliyun.com/gpu-count"]
+      || ((name in ["gpuslice.dev/slot","huawei.com/Ascend910A","huawei.com/Ascend910B2","huawei.com/Ascend910B3","huawei.com/Ascend910B4-1","huawei.com/Ascend910B4","huawei.com/Ascend310P","huawei.com/Ascend910C","nvidia.com/gpu","volcano.sh/vgpu-number"]
+      || name.startsWith(''nvidia.com/mig-'') || name.startsWith(''volcano.sh/gpu-memory'') || name.startsWith(''volcano.sh/gpu-number'')
+      || name.startsWith(''aliyun.com/gpu-core'')) && r[name] != ''0''))))) : (object.spec.?schedulerName.orValue('''')
+      == ''hami-scheduler'' || (object.?spec.?containers.orValue([]) + object.?spec.?initContainers.orValue([])).exists(c,
+      [c.?resources.?limits.orValue({}), c.?resources.?requests.orValue({})].exists(r, r.exists(name, name.contains(''/'')
+      && r[name] != ''0'' && (name.startsWith(''gpuslice.dev/'') || name.matches(''(?i)^huawei[.]com/ascend'') ||
+      name.matches(''(?i)^(nvidia[^/]*|volcano[.]sh|aliyun[.]com|hami[.]io)/.*gpu|^nvidia[.]com/priority$'')))))
+      || object.?metadata.?annotations.orValue({}).exists(key, key.startsWith(''gpuslice.dev/'') || key in ["gpuslice.dev/slot","huawei.com/Ascend910A","huawei.com/Ascend910B2","huawei.com/Ascend910B3","huawei.com/Ascend910B4-1","huawei.com/Ascend910B4","huawei.com/Ascend310P","huawei.com/Ascend910C","nvidia.com/gpu","volcano.sh/vgpu-number","huawei.com/Ascend910A-memory","huawei.com/Ascend910B2-memory","huawei.com/Ascend910B3-memory","huawei.com/Ascend910B4-1-memory","huawei.com/Ascend910B4-memory","huawei.com/Ascend310P-memory","huawei.com/Ascend910C-memory","huawei.com/Ascend910B-memory","huawei.com/Ascend910B","nvidia.com/gpumem","nvidia.com/gpumem-percentage","nvidia.com/gpucores","volcano.sh/vgpu-memory","volcano.sh/vgpu-memory-percentage","volcano.sh/vgpu-cores","aliyun.com/gpu-mem","aliyun.com/gpu-count"])
+      || [object.?metadata.?labels.orValue({}), object.?spec.?nodeSelector.orValue({})].exists(keys, keys.exists(key,
+      key in ["gpuslice.dev/allocation","gpuslice.dev/colocate","gpuslice.dev/containers","gpuslice.dev/policy","nvidia.com/use-gputype","nvidia.com/nouse-gputype","hami.io/node-scheduler-policy","hami.io/gpu-scheduler-policy","nvidia.com/use-gpuuuid","nvidia.com/nouse-gpuuuid","nvidia.com/numa-bind","nvidia.com/vgpu-mode","volcano.sh/vgpu-use-gpuuuid","volcano.sh/vgpu-nouse-gpuuuid","volcano.sh/vgpu-mode","huawei.com/Ascend910A-memory","huawei.com/Ascend910B2-memory","huawei.com/Ascend910B3-memory","huawei.com/Ascend910B4-1-memory","huawei.com/Ascend910B4-memory","huawei.com/Ascend310P-memory","huawei.com/Ascend910C-memory","huawei.com/Ascend910B-memory","huawei.com/Ascend910B","nvidia.com/gpumem","nvidia.com/gpumem-percentage","nvidia.com/gpucores","volcano.sh/vgpu-memory","volcano.sh/vgpu-memory-percentage","volcano.sh/vgpu-cores","aliyun.com/gpu-mem","aliyun.com/gpu-count"])))
+      && !( ''gpuslice.dev/allocation'' in object.?metadata.?annotations.orValue({}) || (object.?spec.?containers.orValue([])
+      + object.?spec.?initContainers.orValue([])).exists(c, [c.?resources.?limits.orValue({}), c.?resources.?requests.orValue({})].exists(r,
+      r.exists(name, name in ["huawei.com/Ascend910A-memory","huawei.com/Ascend910A-core","huawei.com/Ascend910B2-memory","huawei.com/Ascend910B2-core","huawei.com/Ascend910B3-memory","huawei.com/Ascend910B3-core","huawei.com/Ascend910B4-1-memory","huawei.com/Ascend910B4-1-core","huawei.com/Ascend910B4-memory","huawei.com/Ascend910B4-core","huawei.com/Ascend310P-memory","huawei.com/Ascend310P-core","huawei.com/Ascend910C-memory","huawei.com/Ascend910C-core","huawei.com/Ascend910B","huawei.com/Ascend910B-memory","huawei.com/Ascend910B-core","nvidia.com/gpumem","nvidia.com/gpumem-percentage","nvidia.com/gpucores","volcano.sh/vgpu-memory","volcano.sh/vgpu-memory-percentage","volcano.sh/vgpu-cores","aliyun.com/gpu-mem","aliyun.com/gpu-count"]
+      || ((name in ["gpuslice.dev/slot","huawei.com/Ascend910A","huawei.com/Ascend910B2","huawei.com/Ascend910B3","huawei.com/Ascend910B4-1","huawei.com/Ascend910B4","huawei.com/Ascend310P","huawei.com/Ascend910C","nvidia.com/gpu","volcano.sh/vgpu-number"]
+      || name.startsWith(''nvidia.com/mig-'') || name.startsWith(''volcano.sh/gpu-memory'') || name.startsWith(''volcano.sh/gpu-number'')
+      || name.startsWith(''aliyun.com/gpu-core'')) && r[name] != ''0'')))))'
+- name: unlabelled-other-pods.gpuslice.dev
+  admissionReviewVersions:
+  - v1
+  sideEffects: None
+  timeoutSeconds: 15
+  failurePolicy: Ignore
+  clientConfig:
+    service:
+      namespace: gpuslice-system
+      name: gpuslice-webhook
+      port: 443
+      path: /other-pods
+  rules:
+  - apiGroups:
+    - ''
+    apiVersions:
+    - v1
+    resources:
+    - pods
+    operations:
+    - CREATE
+    - UPDATE
+    scope: Namespaced
+  - apiGroups:
+    - ''
+    apiVersions:
+    - v1
+    resources:
+    - pods/ephemeralcontainers
+    operations:
+    - CREATE
+    - UPDATE
+    scope: Namespaced
+  reinvocationPolicy: Never
+  objectSelector:
+    matchExpressions:
+    - key: gpuslice.dev/managed
+      operator: NotIn
+      values:
+      - 'true'
+      - 'false'
+    - key: hami.io/webhook
+      operator: NotIn
+      values:
+      - ignore
+  matchConditions:
+  - name: may-need-a-change-or-warning
+    expression: 'request.operation == ''UPDATE'' ? object.spec != oldObject.spec && (object.spec.?schedulerName.orValue('''')
+      == ''hami-scheduler'' || ''gpuslice.dev/allocation'' in object.?metadata.?annotations.orValue({}) || (object.?spec.?containers.orValue([])
+      + object.?spec.?initContainers.orValue([])).exists(c, [c.?resources.?limits.orValue({}), c.?resources.?requests.orValue({})].exists(r,
+      r.exists(name, name in ["huawei.com/Ascend910A-memory","huawei.com/Ascend910A-core","huawei.com/Ascend910B2-memory","huawei.com/Ascend910B2-core","huawei.com/Ascend910B3-memory","huawei.com/Ascend910B3-core","huawei.com/Ascend910B4-1-memory","huawei.com/Ascend910B4-1-core","huawei.com/Ascend910B4-memory","huawei.com/Ascend910B4-core","huawei.com/Ascend310P-memory","huawei.com/Ascend310P-core","huawei.com/Ascend910C-memory","huawei.com/Ascend910C-core","huawei.com/Ascend910B","huawei.com/Ascend910B-memory","huawei.com/Ascend910B-core","nvidia.com/gpumem","nvidia.com/gpumem-percentage","nvidia.com/gpucores","volcano.sh/vgpu-memory","volcano.sh/vgpu-memory-percentage","volcano.sh/vgpu-cores","aliyun.com/gpu-mem","aliyun.com/gpu-count"]
+      || ((name in ["gpuslice.dev/slot","huawei.com/Ascend910A","huawei.com/Ascend910B2","huawei.com/Ascend910B3","huawei.com/Ascend910B4-1","huawei.com/Ascend910B4","huawei.com/Ascend310P","huawei.com/Ascend910C","nvidia.com/gpu","volcano.sh/vgpu-number"]
+      || name.startsWith(''nvidia.com/mig-'') || name.startsWith(''volcano.sh/gpu-memory'') || name.startsWith(''volcano.sh/gpu-number'')
+      || name.startsWith(''aliyun.com/gpu-core'')) && r[name] != ''0''))))) : (object.spec.?schedulerName.orValue('''')
+      == ''hami-scheduler'' || (object.?spec.?containers.orValue([]) + object.?spec.?initContainers.orValue([])).exists(c,
+      [c.?resources.?limits.orValue({}), c.?resources.?requests.orValue({})].exists(r, r.exists(name, name.contains(''/'')
+      && r[name] != ''0'' && (name.startsWith(''gpuslice.dev/'') || name.matches(''(?i)^huawei[.]com/ascend'') ||
+      name.matches(''(?i)^(nvidia[^/]*|volcano[.]sh|aliyun[.]com|hami[.]io)/.*gpu|^nvidia[.]com/priority$'')))))
+      || object.?metadata.?annotations.orValue({}).exists(key, key.startsWith(''gpuslice.dev/'') || key in ["gpuslice.dev/slot","huawei.com/Ascend910A","huawei.com/Ascend910B2","huawei.com/Ascend910B3","huawei.com/Ascend910B4-1","huawei.com/Ascend910B4","huawei.com/Ascend310P","huawei.com/Ascend910C","nvidia.com/gpu","volcano.sh/vgpu-number","huawei.com/Ascend910A-memory","huawei.com/Ascend910B2-memory","huawei.com/Ascend910B3-memory","huawei.com/Ascend910B4-1-memory","huawei.com/Ascend910B4-memory","huawei.com/Ascend310P-memory","huawei.com/Ascend910C-memory","huawei.com/Ascend910B-memory","huawei.com/Ascend910B","nvidia.com/gpumem","nvidia.com/gpumem-percentage","nvidia.com/gpucores","volcano.sh/vgpu-memory","volcano.sh/vgpu-memory-percentage","volcano.sh/vgpu-cores","aliyun.com/gpu-mem","aliyun.com/gpu-count"])
+      || [object.?metadata.?labels.orValue({}), object.?spec.?nodeSelector.orValue({})].exists(keys, keys.exists(key,
+      key in ["gpuslice.dev/allocation","gpuslice.dev/colocate","gpuslice.dev/containers","gpuslice.dev/policy","nvidia.com/use-gputype","nvidia.com/nouse-gputype","hami.io/node-scheduler-policy","hami.io/gpu-scheduler-policy","nvidia.com/use-gpuuuid","nvidia.com/nouse-gpuuuid","nvidia.com/numa-bind","nvidia.com/vgpu-mode","volcano.sh/vgpu-use-gpuuuid","volcano.sh/vgpu-nouse-gpuuuid","volcano.sh/vgpu-mode","huawei.com/Ascend910A-memory","huawei.com/Ascend910B2-memory","huawei.com/Ascend910B3-memory","huawei.com/Ascend910B4-1-memory","huawei.com/Ascend910B4-memory","huawei.com/Ascend310P-memory","huawei.com/Ascend910C-memory","huawei.com/Ascend910B-memory","huawei.com/Ascend910B","nvidia.com/gpumem","nvidia.com/gpumem-percentage","nvidia.com/gpucores","volcano.sh/vgpu-memory","volcano.sh/vgpu-memory-percentage","volcano.sh/vgpu-cores","aliyun.com/gpu-mem","aliyun.com/gpu-count"])))
+      && !( ''gpuslice.dev/allocation'' in object.?metadata.?annotations.orValue({}) || (object.?spec.?containers.orValue([])
+      + object.?spec.?initContainers.orValue([])).exists(c, [c.?resources.?limits.orValue({}), c.?resources.?requests.orValue({})].exists(r,
+      r.exists(name, name in ["huawei.com/Ascend910A-memory","huawei.com/Ascend910A-core","huawei.com/Ascend910B2-memory","huawei.com/Ascend910B2-core","huawei.com/Ascend910B3-memory","huawei.com/Ascend910B3-core","huawei.com/Ascend910B4-1-memory","huawei.com/Ascend910B4-1-core","huawei.com/Ascend910B4-memory","huawei.com/Ascend910B4-core","huawei.com/Ascend310P-memory","huawei.com/Ascend310P-core","huawei.com/Ascend910C-memory","huawei.com/Ascend910C-core","huawei.com/Ascend910B","huawei.com/Ascend910B-memory","huawei.com/Ascend910B-core","nvidia.com/gpumem","nvidia.com/gpumem-percentage","nvidia.com/gpucores","volcano.sh/vgpu-memory","volcano.sh/vgpu-memory-percentage","volcano.sh/vgpu-cores","aliyun.com/gpu-mem","aliyun.com/gpu-count"]
+      || ((name in ["gpuslice.dev/slot","huawei.com/Ascend910A","huawei.com/Ascend910B2","huawei.com/Ascend910B3","huawei.com/Ascend910B4-1","huawei.com/Ascend910B4","huawei.com/Ascend310P","huawei.com/Ascend910C","nvidia.com/gpu","volcano.sh/vgpu-number"]
+      || name.startsWith(''nvidia.com/mig-'') || name.startsWith(''volcano.sh/gpu-memory'') || name.startsWith(''volcano.sh/gpu-number'')
+      || name.startsWith(''aliyun.com/gpu-core'')) && r[name] != ''0'')))))'
+- name: opted-in-limitranges.gpuslice.dev
+  admissionReviewVersions:
+  - v1
+  sideEffects: None
+  timeoutSeconds: 15
+  failurePolicy: Ignore
+  clientConfig:
+    service:
+      namespace: gpuslice-system
+      name: gpuslice-webhook
+      port: 443
+      path: /limitranges
+  rules:
+  - apiGroups:
+    - ''
+    apiVersions:
+    - v1
+    resources:
+    - limitranges
+    operations:
+    - CREATE
+    - UPDATE
+    scope: Namespaced
+  reinvocationPolicy: Never
+  objectSelector:
+    matchExpressions:
+    - key: gpuslice.dev/managed
+      operator: In
+      values:
+      - 'true'
+  matchConditions:
+  - name: bounds-an-amount
+    expression: object.?spec.?limits.orValue([]).exists(limit, [limit.?max.orValue({}), limit.?min.orValue({})].exists(bounds,
+      bounds.exists(name, name in ["huawei.com/Ascend910A-memory","huawei.com/Ascend910B2-memory","huawei.com/Ascend910B3-memory","huawei.com/Ascend910B4-1-memory","huawei.com/Ascend910B4-memory","huawei.com/Ascend310P-memory","huawei.com/Ascend910C-memory","huawei.com/Ascend910B-memory","huawei.com/Ascend910B","nvidia.com/gpumem","nvidia.com/gpumem-percentage","nvidia.com/gpucores","volcano.sh/vgpu-memory","volcano.sh/vgpu-memory-percentage","volcano.sh/vgpu-cores","aliyun.com/gpu-mem","aliyun.com/gpu-count"])))
+- name: opted-in-namespace-limitranges.gpuslice.dev
+  admissionReviewVersions:
+  - v1
+  sideEffects: None
+  timeoutSeconds: 15
+  failurePolicy: Ignore
+  clientConfig:
+    service:
+      namespace: gpuslice-system
+      name: gpuslice-webhook
+      port: 443
+      path: /limitranges
+  rules:
+  - apiGroups:
+    - ''
+    apiVersions:
+    - v1
+    resources:
+    - limitranges
+    operations:
+    - CREATE
+    - UPDATE
+    scope: Namespaced
+  reinvocationPolicy: Never
+  objectSelector:
+    matchExpressions:
+    - key: gpuslice.dev/managed
+      operator: NotIn
+      values:
+      - 'true'
+      - 'false'
+    - key: hami.io/webhook
+      operator: NotIn
+      values:
+      - ignore
+  matchConditions:
+  - name: bounds-an-amount
+    expression: object.?spec.?limits.orValue([]).exists(limit, [limit.?max.orValue({}), limit.?min.orValue({})].exists(bounds,
+      bounds.exists(name, name in ["huawei.com/Ascend910A-memory","huawei.com/Ascend910B2-memory","huawei.com/Ascend910B3-memory","huawei.com/Ascend910B4-1-memory","huawei.com/Ascend910B4-memory","huawei.com/Ascend310P-memory","huawei.com/Ascend910C-memory","huawei.com/Ascend910B-memory","huawei.com/Ascend910B","nvidia.com/gpumem","nvidia.com/gpumem-percentage","nvidia.com/gpucores","volcano.sh/vgpu-memory","volcano.sh/vgpu-memory-percentage","volcano.sh/vgpu-cores","aliyun.com/gpu-mem","aliyun.com/gpu-count"])))
+- name: unlabelled-limitranges.gpuslice.dev
+  admissionReviewVersions:
+  - v1
+  sideEffects: None
+  timeoutSeconds: 15
+  failurePolicy: Ignore
+  clientConfig:
+    service:
+      namespace: gpuslice-system
+      name: gpuslice-webhook
+      port: 443
+      path: /limitranges
+  rules:
+  - apiGroups:
+    - ''
+    apiVersions:
+    - v1
+    resources:
+    - limitranges
+    operations:
+    - CREATE
+    - UPDATE
+    scope: Namespaced
+  reinvocationPolicy: Never
+  objectSelector:
+    matchExpressions:
+    - key: gpuslice.dev/managed
+      operator: NotIn
+      values:
+      - 'true'
+      - 'false'
+    - key: hami.io/webhook
+      operator: NotIn
+      values:
+      - ignore
+  matchConditions:
+  - name: bounds-an-amount
+    expression: object.?spec.?limits.orValue([]).exists(limit, [limit.?max.orValue({}), limit.?min.orValue({})].exists(bounds,
+      bounds.exists(name, name in ["huawei.com/Ascend910A-memory","huawei.com/Ascend910B2-memory","huawei.com/Ascend910B3-memory","huawei.com/Ascend910B4-1-memory","huawei.com/Ascend910B4-memory","huawei.com/Ascend310P-memory","huawei.com/Ascend910C-memory","huawei.com/Ascend910B-memory","huawei.com/Ascend910B","nvidia.com/gpumem","nvidia.com/gpumem-percentage","nvidia.com/gpucores","volcano.sh/vgpu-memory","volcano.sh/vgpu-memory-percentage","volcano.sh/vgpu-cores","aliyun.com/gpu-mem","aliyun.com/gpu-count"])))
 - name: opted-in-workloads.gpuslice.dev
   admissionReviewVersions:
   - v1
@@ -1719,13 +2027,21 @@ webhooks:
   matchConditions:
   - name: in-scope
     expression: object.spec.template.?metadata.?labels[?'gpuslice.dev/managed'].orValue('') == 'true'
-  - name: asks-for-a-device
+  - name: mentions-a-device
     expression: '''gpuslice.dev/allocation'' in object.spec.template.?metadata.?annotations.orValue({}) || (object.spec.template.?spec.?containers.orValue([])
       + object.spec.template.?spec.?initContainers.orValue([])).exists(c, [c.?resources.?limits.orValue({}), c.?resources.?requests.orValue({})].exists(r,
       r.exists(name, name in ["huawei.com/Ascend910A-memory","huawei.com/Ascend910A-core","huawei.com/Ascend910B2-memory","huawei.com/Ascend910B2-core","huawei.com/Ascend910B3-memory","huawei.com/Ascend910B3-core","huawei.com/Ascend910B4-1-memory","huawei.com/Ascend910B4-1-core","huawei.com/Ascend910B4-memory","huawei.com/Ascend910B4-core","huawei.com/Ascend310P-memory","huawei.com/Ascend310P-core","huawei.com/Ascend910C-memory","huawei.com/Ascend910C-core","huawei.com/Ascend910B","huawei.com/Ascend910B-memory","huawei.com/Ascend910B-core","nvidia.com/gpumem","nvidia.com/gpumem-percentage","nvidia.com/gpucores","volcano.sh/vgpu-memory","volcano.sh/vgpu-memory-percentage","volcano.sh/vgpu-cores","aliyun.com/gpu-mem","aliyun.com/gpu-count"]
       || ((name in ["gpuslice.dev/slot","huawei.com/Ascend910A","huawei.com/Ascend910B2","huawei.com/Ascend910B3","huawei.com/Ascend910B4-1","huawei.com/Ascend910B4","huawei.com/Ascend310P","huawei.com/Ascend910C","nvidia.com/gpu","volcano.sh/vgpu-number"]
       || name.startsWith(''nvidia.com/mig-'') || name.startsWith(''volcano.sh/gpu-memory'') || name.startsWith(''volcano.sh/gpu-number'')
-      || name.startsWith(''aliyun.com/gpu-core'')) && r[name] != ''0''))))'
+      || name.startsWith(''aliyun.com/gpu-core'')) && r[name] != ''0'')))) || (object.spec.template.?spec.?containers.orValue([])
+      + object.spec.template.?spec.?initContainers.orValue([])).exists(c, [c.?resources.?limits.orValue({}), c.?resources.?requests.orValue({})].exists(r,
+      r.exists(name, name.contains(''/'') && r[name] != ''0'' && (name.startsWith(''gpuslice.dev/'') || name.matches(''(?i)^huawei[.]com/ascend'')
+      || name.matches(''(?i)^(nvidia[^/]*|volcano[.]sh|aliyun[.]com|hami[.]io)/.*gpu|^nvidia[.]com/priority$'')))))
+      || object.spec.template.?metadata.?annotations.orValue({}).exists(key, key.startsWith(''gpuslice.dev/'') ||
+      key in ["gpuslice.dev/slot","huawei.com/Ascend910A","huawei.com/Ascend910B2","huawei.com/Ascend910B3","huawei.com/Ascend910B4-1","huawei.com/Ascend910B4","huawei.com/Ascend310P","huawei.com/Ascend910C","nvidia.com/gpu","volcano.sh/vgpu-number","huawei.com/Ascend910A-memory","huawei.com/Ascend910B2-memory","huawei.com/Ascend910B3-memory","huawei.com/Ascend910B4-1-memory","huawei.com/Ascend910B4-memory","huawei.com/Ascend310P-memory","huawei.com/Ascend910C-memory","huawei.com/Ascend910B-memory","huawei.com/Ascend910B","nvidia.com/gpumem","nvidia.com/gpumem-percentage","nvidia.com/gpucores","volcano.sh/vgpu-memory","volcano.sh/vgpu-memory-percentage","volcano.sh/vgpu-cores","aliyun.com/gpu-mem","aliyun.com/gpu-count"])
+      || [object.spec.template.?metadata.?labels.orValue({}), object.spec.template.?spec.?nodeSelector.orValue({}),
+      object.?metadata.?annotations.orValue({}), object.?metadata.?labels.orValue({})].exists(keys, keys.exists(key,
+      key in ["gpuslice.dev/allocation","gpuslice.dev/colocate","gpuslice.dev/containers","gpuslice.dev/policy","nvidia.com/use-gputype","nvidia.com/nouse-gputype","hami.io/node-scheduler-policy","hami.io/gpu-scheduler-policy","nvidia.com/use-gpuuuid","nvidia.com/nouse-gpuuuid","nvidia.com/numa-bind","nvidia.com/vgpu-mode","volcano.sh/vgpu-use-gpuuuid","volcano.sh/vgpu-nouse-gpuuuid","volcano.sh/vgpu-mode","huawei.com/Ascend910A-memory","huawei.com/Ascend910B2-memory","huawei.com/Ascend910B3-memory","huawei.com/Ascend910B4-1-memory","huawei.com/Ascend910B4-memory","huawei.com/Ascend310P-memory","huawei.com/Ascend910C-memory","huawei.com/Ascend910B-memory","huawei.com/Ascend910B","nvidia.com/gpumem","nvidia.com/gpumem-percentage","nvidia.com/gpucores","volcano.sh/vgpu-memory","volcano.sh/vgpu-memory-percentage","volcano.sh/vgpu-cores","aliyun.com/gpu-mem","aliyun.com/gpu-count"]))'
 - name: opted-in-namespace-workloads.gpuslice.dev
   admissionReviewVersions:
   - v1
@@ -1794,13 +2110,21 @@ webhooks:
   - name: in-scope
     expression: '!(object.spec.template.?metadata.?labels[?''gpuslice.dev/managed''].orValue('''') in [''true'',
       ''false'']) && object.spec.template.?metadata.?labels[?''hami.io/webhook''].orValue('''') != ''ignore'''
-  - name: asks-for-a-device
+  - name: mentions-a-device
     expression: '''gpuslice.dev/allocation'' in object.spec.template.?metadata.?annotations.orValue({}) || (object.spec.template.?spec.?containers.orValue([])
       + object.spec.template.?spec.?initContainers.orValue([])).exists(c, [c.?resources.?limits.orValue({}), c.?resources.?requests.orValue({})].exists(r,
       r.exists(name, name in ["huawei.com/Ascend910A-memory","huawei.com/Ascend910A-core","huawei.com/Ascend910B2-memory","huawei.com/Ascend910B2-core","huawei.com/Ascend910B3-memory","huawei.com/Ascend910B3-core","huawei.com/Ascend910B4-1-memory","huawei.com/Ascend910B4-1-core","huawei.com/Ascend910B4-memory","huawei.com/Ascend910B4-core","huawei.com/Ascend310P-memory","huawei.com/Ascend310P-core","huawei.com/Ascend910C-memory","huawei.com/Ascend910C-core","huawei.com/Ascend910B","huawei.com/Ascend910B-memory","huawei.com/Ascend910B-core","nvidia.com/gpumem","nvidia.com/gpumem-percentage","nvidia.com/gpucores","volcano.sh/vgpu-memory","volcano.sh/vgpu-memory-percentage","volcano.sh/vgpu-cores","aliyun.com/gpu-mem","aliyun.com/gpu-count"]
       || ((name in ["gpuslice.dev/slot","huawei.com/Ascend910A","huawei.com/Ascend910B2","huawei.com/Ascend910B3","huawei.com/Ascend910B4-1","huawei.com/Ascend910B4","huawei.com/Ascend310P","huawei.com/Ascend910C","nvidia.com/gpu","volcano.sh/vgpu-number"]
       || name.startsWith(''nvidia.com/mig-'') || name.startsWith(''volcano.sh/gpu-memory'') || name.startsWith(''volcano.sh/gpu-number'')
-      || name.startsWith(''aliyun.com/gpu-core'')) && r[name] != ''0''))))'
+      || name.startsWith(''aliyun.com/gpu-core'')) && r[name] != ''0'')))) || (object.spec.template.?spec.?containers.orValue([])
+      + object.spec.template.?spec.?initContainers.orValue([])).exists(c, [c.?resources.?limits.orValue({}), c.?resources.?requests.orValue({})].exists(r,
+      r.exists(name, name.contains(''/'') && r[name] != ''0'' && (name.startsWith(''gpuslice.dev/'') || name.matches(''(?i)^huawei[.]com/ascend'')
+      || name.matches(''(?i)^(nvidia[^/]*|volcano[.]sh|aliyun[.]com|hami[.]io)/.*gpu|^nvidia[.]com/priority$'')))))
+      || object.spec.template.?metadata.?annotations.orValue({}).exists(key, key.startsWith(''gpuslice.dev/'') ||
+      key in ["gpuslice.dev/slot","huawei.com/Ascend910A","huawei.com/Ascend910B2","huawei.com/Ascend910B3","huawei.com/Ascend910B4-1","huawei.com/Ascend910B4","huawei.com/Ascend310P","huawei.com/Ascend910C","nvidia.com/gpu","volcano.sh/vgpu-number","huawei.com/Ascend910A-memory","huawei.com/Ascend910B2-memory","huawei.com/Ascend910B3-memory","huawei.com/Ascend910B4-1-memory","huawei.com/Ascend910B4-memory","huawei.com/Ascend310P-memory","huawei.com/Ascend910C-memory","huawei.com/Ascend910B-memory","huawei.com/Ascend910B","nvidia.com/gpumem","nvidia.com/gpumem-percentage","nvidia.com/gpucores","volcano.sh/vgpu-memory","volcano.sh/vgpu-memory-percentage","volcano.sh/vgpu-cores","aliyun.com/gpu-mem","aliyun.com/gpu-count"])
+      || [object.spec.template.?metadata.?labels.orValue({}), object.spec.template.?spec.?nodeSelector.orValue({}),
+      object.?metadata.?annotations.orValue({}), object.?metadata.?labels.orValue({})].exists(keys, keys.exists(key,
+      key in ["gpuslice.dev/allocation","gpuslice.dev/colocate","gpuslice.dev/containers","gpuslice.dev/policy","nvidia.com/use-gputype","nvidia.com/nouse-gputype","hami.io/node-scheduler-policy","hami.io/gpu-scheduler-policy","nvidia.com/use-gpuuuid","nvidia.com/nouse-gpuuuid","nvidia.com/numa-bind","nvidia.com/vgpu-mode","volcano.sh/vgpu-use-gpuuuid","volcano.sh/vgpu-nouse-gpuuuid","volcano.sh/vgpu-mode","huawei.com/Ascend910A-memory","huawei.com/Ascend910B2-memory","huawei.com/Ascend910B3-memory","huawei.com/Ascend910B4-1-memory","huawei.com/Ascend910B4-memory","huawei.com/Ascend310P-memory","huawei.com/Ascend910C-memory","huawei.com/Ascend910B-memory","huawei.com/Ascend910B","nvidia.com/gpumem","nvidia.com/gpumem-percentage","nvidia.com/gpucores","volcano.sh/vgpu-memory","volcano.sh/vgpu-memory-percentage","volcano.sh/vgpu-cores","aliyun.com/gpu-mem","aliyun.com/gpu-count"]))'
 - name: unlabelled-workloads.gpuslice.dev
   admissionReviewVersions:
   - v1
@@ -1869,13 +2193,21 @@ webhooks:
   - name: in-scope
     expression: '!(object.spec.template.?metadata.?labels[?''gpuslice.dev/managed''].orValue('''') in [''true'',
       ''false'']) && object.spec.template.?metadata.?labels[?''hami.io/webhook''].orValue('''') != ''ignore'''
-  - name: asks-for-a-device
+  - name: mentions-a-device
     expression: '''gpuslice.dev/allocation'' in object.spec.template.?metadata.?annotations.orValue({}) || (object.spec.template.?spec.?containers.orValue([])
       + object.spec.template.?spec.?initContainers.orValue([])).exists(c, [c.?resources.?limits.orValue({}), c.?resources.?requests.orValue({})].exists(r,
       r.exists(name, name in ["huawei.com/Ascend910A-memory","huawei.com/Ascend910A-core","huawei.com/Ascend910B2-memory","huawei.com/Ascend910B2-core","huawei.com/Ascend910B3-memory","huawei.com/Ascend910B3-core","huawei.com/Ascend910B4-1-memory","huawei.com/Ascend910B4-1-core","huawei.com/Ascend910B4-memory","huawei.com/Ascend910B4-core","huawei.com/Ascend310P-memory","huawei.com/Ascend310P-core","huawei.com/Ascend910C-memory","huawei.com/Ascend910C-core","huawei.com/Ascend910B","huawei.com/Ascend910B-memory","huawei.com/Ascend910B-core","nvidia.com/gpumem","nvidia.com/gpumem-percentage","nvidia.com/gpucores","volcano.sh/vgpu-memory","volcano.sh/vgpu-memory-percentage","volcano.sh/vgpu-cores","aliyun.com/gpu-mem","aliyun.com/gpu-count"]
       || ((name in ["gpuslice.dev/slot","huawei.com/Ascend910A","huawei.com/Ascend910B2","huawei.com/Ascend910B3","huawei.com/Ascend910B4-1","huawei.com/Ascend910B4","huawei.com/Ascend310P","huawei.com/Ascend910C","nvidia.com/gpu","volcano.sh/vgpu-number"]
       || name.startsWith(''nvidia.com/mig-'') || name.startsWith(''volcano.sh/gpu-memory'') || name.startsWith(''volcano.sh/gpu-number'')
-      || name.startsWith(''aliyun.com/gpu-core'')) && r[name] != ''0''))))'
+      || name.startsWith(''aliyun.com/gpu-core'')) && r[name] != ''0'')))) || (object.spec.template.?spec.?containers.orValue([])
+      + object.spec.template.?spec.?initContainers.orValue([])).exists(c, [c.?resources.?limits.orValue({}), c.?resources.?requests.orValue({})].exists(r,
+      r.exists(name, name.contains(''/'') && r[name] != ''0'' && (name.startsWith(''gpuslice.dev/'') || name.matches(''(?i)^huawei[.]com/ascend'')
+      || name.matches(''(?i)^(nvidia[^/]*|volcano[.]sh|aliyun[.]com|hami[.]io)/.*gpu|^nvidia[.]com/priority$'')))))
+      || object.spec.template.?metadata.?annotations.orValue({}).exists(key, key.startsWith(''gpuslice.dev/'') ||
+      key in ["gpuslice.dev/slot","huawei.com/Ascend910A","huawei.com/Ascend910B2","huawei.com/Ascend910B3","huawei.com/Ascend910B4-1","huawei.com/Ascend910B4","huawei.com/Ascend310P","huawei.com/Ascend910C","nvidia.com/gpu","volcano.sh/vgpu-number","huawei.com/Ascend910A-memory","huawei.com/Ascend910B2-memory","huawei.com/Ascend910B3-memory","huawei.com/Ascend910B4-1-memory","huawei.com/Ascend910B4-memory","huawei.com/Ascend310P-memory","huawei.com/Ascend910C-memory","huawei.com/Ascend910B-memory","huawei.com/Ascend910B","nvidia.com/gpumem","nvidia.com/gpumem-percentage","nvidia.com/gpucores","volcano.sh/vgpu-memory","volcano.sh/vgpu-memory-percentage","volcano.sh/vgpu-cores","aliyun.com/gpu-mem","aliyun.com/gpu-count"])
+      || [object.spec.template.?metadata.?labels.orValue({}), object.spec.template.?spec.?nodeSelector.orValue({}),
+      object.?metadata.?annotations.orValue({}), object.?metadata.?labels.orValue({})].exists(keys, keys.exists(key,
+      key in ["gpuslice.dev/allocation","gpuslice.dev/colocate","gpuslice.dev/containers","gpuslice.dev/policy","nvidia.com/use-gputype","nvidia.com/nouse-gputype","hami.io/node-scheduler-policy","hami.io/gpu-scheduler-policy","nvidia.com/use-gpuuuid","nvidia.com/nouse-gpuuuid","nvidia.com/numa-bind","nvidia.com/vgpu-mode","volcano.sh/vgpu-use-gpuuuid","volcano.sh/vgpu-nouse-gpuuuid","volcano.sh/vgpu-mode","huawei.com/Ascend910A-memory","huawei.com/Ascend910B2-memory","huawei.com/Ascend910B3-memory","huawei.com/Ascend910B4-1-memory","huawei.com/Ascend910B4-memory","huawei.com/Ascend310P-memory","huawei.com/Ascend910C-memory","huawei.com/Ascend910B-memory","huawei.com/Ascend910B","nvidia.com/gpumem","nvidia.com/gpumem-percentage","nvidia.com/gpucores","volcano.sh/vgpu-memory","volcano.sh/vgpu-memory-percentage","volcano.sh/vgpu-cores","aliyun.com/gpu-mem","aliyun.com/gpu-count"]))'
 - name: opted-in-cronjobs.gpuslice.dev
   admissionReviewVersions:
   - v1
@@ -1904,13 +2236,21 @@ webhooks:
   - name: in-scope
     expression: object.spec.jobTemplate.spec.template.?metadata.?labels[?'gpuslice.dev/managed'].orValue('') ==
       'true'
-  - name: asks-for-a-device
+  - name: mentions-a-device
     expression: '''gpuslice.dev/allocation'' in object.spec.jobTemplate.spec.template.?metadata.?annotations.orValue({})
       || (object.spec.jobTemplate.spec.template.?spec.?containers.orValue([]) + object.spec.jobTemplate.spec.template.?spec.?initContainers.orValue([])).exists(c,
       [c.?resources.?limits.orValue({}), c.?resources.?requests.orValue({})].exists(r, r.exists(name, name in ["huawei.com/Ascend910A-memory","huawei.com/Ascend910A-core","huawei.com/Ascend910B2-memory","huawei.com/Ascend910B2-core","huawei.com/Ascend910B3-memory","huawei.com/Ascend910B3-core","huawei.com/Ascend910B4-1-memory","huawei.com/Ascend910B4-1-core","huawei.com/Ascend910B4-memory","huawei.com/Ascend910B4-core","huawei.com/Ascend310P-memory","huawei.com/Ascend310P-core","huawei.com/Ascend910C-memory","huawei.com/Ascend910C-core","huawei.com/Ascend910B","huawei.com/Ascend910B-memory","huawei.com/Ascend910B-core","nvidia.com/gpumem","nvidia.com/gpumem-percentage","nvidia.com/gpucores","volcano.sh/vgpu-memory","volcano.sh/vgpu-memory-percentage","volcano.sh/vgpu-cores","aliyun.com/gpu-mem","aliyun.com/gpu-count"]
       || ((name in ["gpuslice.dev/slot","huawei.com/Ascend910A","huawei.com/Ascend910B2","huawei.com/Ascend910B3","huawei.com/Ascend910B4-1","huawei.com/Ascend910B4","huawei.com/Ascend310P","huawei.com/Ascend910C","nvidia.com/gpu","volcano.sh/vgpu-number"]
       || name.startsWith(''nvidia.com/mig-'') || name.startsWith(''volcano.sh/gpu-memory'') || name.startsWith(''volcano.sh/gpu-number'')
-      || name.startsWith(''aliyun.com/gpu-core'')) && r[name] != ''0''))))'
+      || name.startsWith(''aliyun.com/gpu-core'')) && r[name] != ''0'')))) || (object.spec.jobTemplate.spec.template.?spec.?containers.orValue([])
+      + object.spec.jobTemplate.spec.template.?spec.?initContainers.orValue([])).exists(c, [c.?resources.?limits.orValue({}),
+      c.?resources.?requests.orValue({})].exists(r, r.exists(name, name.contains(''/'') && r[name] != ''0'' && (name.startsWith(''gpuslice.dev/'')
+      || name.matches(''(?i)^huawei[.]com/ascend'') || name.matches(''(?i)^(nvidia[^/]*|volcano[.]sh|aliyun[.]com|hami[.]io)/.*gpu|^nvidia[.]com/priority$'')))))
+      || object.spec.jobTemplate.spec.template.?metadata.?annotations.orValue({}).exists(key, key.startsWith(''gpuslice.dev/'')
+      || key in ["gpuslice.dev/slot","huawei.com/Ascend910A","huawei.com/Ascend910B2","huawei.com/Ascend910B3","huawei.com/Ascend910B4-1","huawei.com/Ascend910B4","huawei.com/Ascend310P","huawei.com/Ascend910C","nvidia.com/gpu","volcano.sh/vgpu-number","huawei.com/Ascend910A-memory","huawei.com/Ascend910B2-memory","huawei.com/Ascend910B3-memory","huawei.com/Ascend910B4-1-memory","huawei.com/Ascend910B4-memory","huawei.com/Ascend310P-memory","huawei.com/Ascend910C-memory","huawei.com/Ascend910B-memory","huawei.com/Ascend910B","nvidia.com/gpumem","nvidia.com/gpumem-percentage","nvidia.com/gpucores","volcano.sh/vgpu-memory","volcano.sh/vgpu-memory-percentage","volcano.sh/vgpu-cores","aliyun.com/gpu-mem","aliyun.com/gpu-count"])
+      || [object.spec.jobTemplate.spec.template.?metadata.?labels.orValue({}), object.spec.jobTemplate.spec.template.?spec.?nodeSelector.orValue({}),
+      object.?metadata.?annotations.orValue({}), object.?metadata.?labels.orValue({}), object.spec.jobTemplate.?metadata.?annotations.orValue({}),
+      object.spec.jobTemplate.?metadata.?labels.orValue({})].exists(keys, keys.exists(key, key in ["gpuslice.dev/allocation","gpuslice.dev/colocate","gpuslice.dev/containers","gpuslice.dev/policy","nvidia.com/use-gputype","nvidia.com/nouse-gputype","hami.io/node-scheduler-policy","hami.io/gpu-scheduler-policy","nvidia.com/use-gpuuuid","nvidia.com/nouse-gpuuuid","nvidia.com/numa-bind","nvidia.com/vgpu-mode","volcano.sh/vgpu-use-gpuuuid","volcano.sh/vgpu-nouse-gpuuuid","volcano.sh/vgpu-mode","huawei.com/Ascend910A-memory","huawei.com/Ascend910B2-memory","huawei.com/Ascend910B3-memory","huawei.com/Ascend910B4-1-memory","huawei.com/Ascend910B4-memory","huawei.com/Ascend310P-memory","huawei.com/Ascend910C-memory","huawei.com/Ascend910B-memory","huawei.com/Ascend910B","nvidia.com/gpumem","nvidia.com/gpumem-percentage","nvidia.com/gpucores","volcano.sh/vgpu-memory","volcano.sh/vgpu-memory-percentage","volcano.sh/vgpu-cores","aliyun.com/gpu-mem","aliyun.com/gpu-count"]))'
 - name: opted-in-namespace-cronjobs.gpuslice.dev
   admissionReviewVersions:
   - v1
@@ -1940,13 +2280,21 @@ webhooks:
     expression: '!(object.spec.jobTemplate.spec.template.?metadata.?labels[?''gpuslice.dev/managed''].orValue('''')
       in [''true'', ''false'']) && object.spec.jobTemplate.spec.template.?metadata.?labels[?''hami.io/webhook''].orValue('''')
       != ''ignore'''
-  - name: asks-for-a-device
+  - name: mentions-a-device
     expression: '''gpuslice.dev/allocation'' in object.spec.jobTemplate.spec.template.?metadata.?annotations.orValue({})
       || (object.spec.jobTemplate.spec.template.?spec.?containers.orValue([]) + object.spec.jobTemplate.spec.template.?spec.?initContainers.orValue([])).exists(c,
       [c.?resources.?limits.orValue({}), c.?resources.?requests.orValue({})].exists(r, r.exists(name, name in ["huawei.com/Ascend910A-memory","huawei.com/Ascend910A-core","huawei.com/Ascend910B2-memory","huawei.com/Ascend910B2-core","huawei.com/Ascend910B3-memory","huawei.com/Ascend910B3-core","huawei.com/Ascend910B4-1-memory","huawei.com/Ascend910B4-1-core","huawei.com/Ascend910B4-memory","huawei.com/Ascend910B4-core","huawei.com/Ascend310P-memory","huawei.com/Ascend310P-core","huawei.com/Ascend910C-memory","huawei.com/Ascend910C-core","huawei.com/Ascend910B","huawei.com/Ascend910B-memory","huawei.com/Ascend910B-core","nvidia.com/gpumem","nvidia.com/gpumem-percentage","nvidia.com/gpucores","volcano.sh/vgpu-memory","volcano.sh/vgpu-memory-percentage","volcano.sh/vgpu-cores","aliyun.com/gpu-mem","aliyun.com/gpu-count"]
       || ((name in ["gpuslice.dev/slot","huawei.com/Ascend910A","huawei.com/Ascend910B2","huawei.com/Ascend910B3","huawei.com/Ascend910B4-1","huawei.com/Ascend910B4","huawei.com/Ascend310P","huawei.com/Ascend910C","nvidia.com/gpu","volcano.sh/vgpu-number"]
       || name.startsWith(''nvidia.com/mig-'') || name.startsWith(''volcano.sh/gpu-memory'') || name.startsWith(''volcano.sh/gpu-number'')
-      || name.startsWith(''aliyun.com/gpu-core'')) && r[name] != ''0''))))'
+      || name.startsWith(''aliyun.com/gpu-core'')) && r[name] != ''0'')))) || (object.spec.jobTemplate.spec.template.?spec.?containers.orValue([])
+      + object.spec.jobTemplate.spec.template.?spec.?initContainers.orValue([])).exists(c, [c.?resources.?limits.orValue({}),
+      c.?resources.?requests.orValue({})].exists(r, r.exists(name, name.contains(''/'') && r[name] != ''0'' && (name.startsWith(''gpuslice.dev/'')
+      || name.matches(''(?i)^huawei[.]com/ascend'') || name.matches(''(?i)^(nvidia[^/]*|volcano[.]sh|aliyun[.]com|hami[.]io)/.*gpu|^nvidia[.]com/priority$'')))))
+      || object.spec.jobTemplate.spec.template.?metadata.?annotations.orValue({}).exists(key, key.startsWith(''gpuslice.dev/'')
+      || key in ["gpuslice.dev/slot","huawei.com/Ascend910A","huawei.com/Ascend910B2","huawei.com/Ascend910B3","huawei.com/Ascend910B4-1","huawei.com/Ascend910B4","huawei.com/Ascend310P","huawei.com/Ascend910C","nvidia.com/gpu","volcano.sh/vgpu-number","huawei.com/Ascend910A-memory","huawei.com/Ascend910B2-memory","huawei.com/Ascend910B3-memory","huawei.com/Ascend910B4-1-memory","huawei.com/Ascend910B4-memory","huawei.com/Ascend310P-memory","huawei.com/Ascend910C-memory","huawei.com/Ascend910B-memory","huawei.com/Ascend910B","nvidia.com/gpumem","nvidia.com/gpumem-percentage","nvidia.com/gpucores","volcano.sh/vgpu-memory","volcano.sh/vgpu-memory-percentage","volcano.sh/vgpu-cores","aliyun.com/gpu-mem","aliyun.com/gpu-count"])
+      || [object.spec.jobTemplate.spec.template.?metadata.?labels.orValue({}), object.spec.jobTemplate.spec.template.?spec.?nodeSelector.orValue({}),
+      object.?metadata.?annotations.orValue({}), object.?metadata.?labels.orValue({}), object.spec.jobTemplate.?metadata.?annotations.orValue({}),
+      object.spec.jobTemplate.?metadata.?labels.orValue({})].exists(keys, keys.exists(key, key in ["gpuslice.dev/allocation","gpuslice.dev/colocate","gpuslice.dev/containers","gpuslice.dev/policy","nvidia.com/use-gputype","nvidia.com/nouse-gputype","hami.io/node-scheduler-policy","hami.io/gpu-scheduler-policy","nvidia.com/use-gpuuuid","nvidia.com/nouse-gpuuuid","nvidia.com/numa-bind","nvidia.com/vgpu-mode","volcano.sh/vgpu-use-gpuuuid","volcano.sh/vgpu-nouse-gpuuuid","volcano.sh/vgpu-mode","huawei.com/Ascend910A-memory","huawei.com/Ascend910B2-memory","huawei.com/Ascend910B3-memory","huawei.com/Ascend910B4-1-memory","huawei.com/Ascend910B4-memory","huawei.com/Ascend310P-memory","huawei.com/Ascend910C-memory","huawei.com/Ascend910B-memory","huawei.com/Ascend910B","nvidia.com/gpumem","nvidia.com/gpumem-percentage","nvidia.com/gpucores","volcano.sh/vgpu-memory","volcano.sh/vgpu-memory-percentage","volcano.sh/vgpu-cores","aliyun.com/gpu-mem","aliyun.com/gpu-count"]))'
 - name: unlabelled-cronjobs.gpuslice.dev
   admissionReviewVersions:
   - v1
@@ -1976,13 +2324,21 @@ webhooks:
     expression: '!(object.spec.jobTemplate.spec.template.?metadata.?labels[?''gpuslice.dev/managed''].orValue('''')
       in [''true'', ''false'']) && object.spec.jobTemplate.spec.template.?metadata.?labels[?''hami.io/webhook''].orValue('''')
       != ''ignore'''
-  - name: asks-for-a-device
+  - name: mentions-a-device
     expression: '''gpuslice.dev/allocation'' in object.spec.jobTemplate.spec.template.?metadata.?annotations.orValue({})
       || (object.spec.jobTemplate.spec.template.?spec.?containers.orValue([]) + object.spec.jobTemplate.spec.template.?spec.?initContainers.orValue([])).exists(c,
       [c.?resources.?limits.orValue({}), c.?resources.?requests.orValue({})].exists(r, r.exists(name, name in ["huawei.com/Ascend910A-memory","huawei.com/Ascend910A-core","huawei.com/Ascend910B2-memory","huawei.com/Ascend910B2-core","huawei.com/Ascend910B3-memory","huawei.com/Ascend910B3-core","huawei.com/Ascend910B4-1-memory","huawei.com/Ascend910B4-1-core","huawei.com/Ascend910B4-memory","huawei.com/Ascend910B4-core","huawei.com/Ascend310P-memory","huawei.com/Ascend310P-core","huawei.com/Ascend910C-memory","huawei.com/Ascend910C-core","huawei.com/Ascend910B","huawei.com/Ascend910B-memory","huawei.com/Ascend910B-core","nvidia.com/gpumem","nvidia.com/gpumem-percentage","nvidia.com/gpucores","volcano.sh/vgpu-memory","volcano.sh/vgpu-memory-percentage","volcano.sh/vgpu-cores","aliyun.com/gpu-mem","aliyun.com/gpu-count"]
       || ((name in ["gpuslice.dev/slot","huawei.com/Ascend910A","huawei.com/Ascend910B2","huawei.com/Ascend910B3","huawei.com/Ascend910B4-1","huawei.com/Ascend910B4","huawei.com/Ascend310P","huawei.com/Ascend910C","nvidia.com/gpu","volcano.sh/vgpu-number"]
       || name.startsWith(''nvidia.com/mig-'') || name.startsWith(''volcano.sh/gpu-memory'') || name.startsWith(''volcano.sh/gpu-number'')
-      || name.startsWith(''aliyun.com/gpu-core'')) && r[name] != ''0''))))'
+      || name.startsWith(''aliyun.com/gpu-core'')) && r[name] != ''0'')))) || (object.spec.jobTemplate.spec.template.?spec.?containers.orValue([])
+      + object.spec.jobTemplate.spec.template.?spec.?initContainers.orValue([])).exists(c, [c.?resources.?limits.orValue({}),
+      c.?resources.?requests.orValue({})].exists(r, r.exists(name, name.contains(''/'') && r[name] != ''0'' && (name.startsWith(''gpuslice.dev/'')
+      || name.matches(''(?i)^huawei[.]com/ascend'') || name.matches(''(?i)^(nvidia[^/]*|volcano[.]sh|aliyun[.]com|hami[.]io)/.*gpu|^nvidia[.]com/priority$'')))))
+      || object.spec.jobTemplate.spec.template.?metadata.?annotations.orValue({}).exists(key, key.startsWith(''gpuslice.dev/'')
+      || key in ["gpuslice.dev/slot","huawei.com/Ascend910A","huawei.com/Ascend910B2","huawei.com/Ascend910B3","huawei.com/Ascend910B4-1","huawei.com/Ascend910B4","huawei.com/Ascend310P","huawei.com/Ascend910C","nvidia.com/gpu","volcano.sh/vgpu-number","huawei.com/Ascend910A-memory","huawei.com/Ascend910B2-memory","huawei.com/Ascend910B3-memory","huawei.com/Ascend910B4-1-memory","huawei.com/Ascend910B4-memory","huawei.com/Ascend310P-memory","huawei.com/Ascend910C-memory","huawei.com/Ascend910B-memory","huawei.com/Ascend910B","nvidia.com/gpumem","nvidia.com/gpumem-percentage","nvidia.com/gpucores","volcano.sh/vgpu-memory","volcano.sh/vgpu-memory-percentage","volcano.sh/vgpu-cores","aliyun.com/gpu-mem","aliyun.com/gpu-count"])
+      || [object.spec.jobTemplate.spec.template.?metadata.?labels.orValue({}), object.spec.jobTemplate.spec.template.?spec.?nodeSelector.orValue({}),
+      object.?metadata.?annotations.orValue({}), object.?metadata.?labels.orValue({}), object.spec.jobTemplate.?metadata.?annotations.orValue({}),
+      object.spec.jobTemplate.?metadata.?labels.orValue({})].exists(keys, keys.exists(key, key in ["gpuslice.dev/allocation","gpuslice.dev/colocate","gpuslice.dev/containers","gpuslice.dev/policy","nvidia.com/use-gputype","nvidia.com/nouse-gputype","hami.io/node-scheduler-policy","hami.io/gpu-scheduler-policy","nvidia.com/use-gpuuuid","nvidia.com/nouse-gpuuuid","nvidia.com/numa-bind","nvidia.com/vgpu-mode","volcano.sh/vgpu-use-gpuuuid","volcano.sh/vgpu-nouse-gpuuuid","volcano.sh/vgpu-mode","huawei.com/Ascend910A-memory","huawei.com/Ascend910B2-memory","huawei.com/Ascend910B3-memory","huawei.com/Ascend910B4-1-memory","huawei.com/Ascend910B4-memory","huawei.com/Ascend310P-memory","huawei.com/Ascend910C-memory","huawei.com/Ascend910B-memory","huawei.com/Ascend910B","nvidia.com/gpumem","nvidia.com/gpumem-percentage","nvidia.com/gpucores","volcano.sh/vgpu-memory","volcano.sh/vgpu-memory-percentage","volcano.sh/vgpu-cores","aliyun.com/gpu-mem","aliyun.com/gpu-count"]))'
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration

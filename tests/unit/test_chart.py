@@ -50,7 +50,7 @@ def test_there_is_no_hook_job_or_secret():
 
 
 def test_the_chart_leaves_bundle_and_namespace_selector_to_the_operator():
-    assert len(webhooks()) == 10
+    assert len(webhooks()) == 16
     assert [
         hook["name"] for hook in webhooks() if "namespaceSelector" in hook or "caBundle" in hook["clientConfig"]
     ] == []

@@ -10,6 +10,7 @@ from gpuslice_cli.output import progress
 from gpuslice_crds import names
 from gpuslice_crds.base import VENDORS, Json
 from gpuslice_crds.definitions import definitions, dump
+from gpuslice_operator.dialects.astray import LOOKALIKES, POD_ANNOTATIONS
 from gpuslice_operator.dialects.pod import amounts_read
 from gpuslice_operator.dialects.unsupported import RESOURCE_PREFIXES
 from gpuslice_operator.service.webhooks import WORKLOADS
@@ -42,6 +43,8 @@ def _vocabulary() -> Json:
     return {
         "handles": [names.SLOT],
         "hamiOptOut": dict(zip(("label", "value"), names.HAMI_OPT_OUT, strict=True)),
+        "hamiScheduler": names.HAMI_SCHEDULER,
+        "podAnnotations": list(POD_ANNOTATIONS),
         "totals": list(names.TOTALS),
         "vendors": {
             vendor: {
@@ -49,6 +52,7 @@ def _vocabulary() -> Json:
                 "amounts": list(names.VENDOR_AMOUNTS[vendor]),
                 "read": amounts_read([vendor]),
                 "refusedPrefixes": list(RESOURCE_PREFIXES) if vendor == "nvidia" else [],
+                "lookalikes": [LOOKALIKES[vendor]],
             }
             for vendor in VENDORS
         },
@@ -56,6 +60,7 @@ def _vocabulary() -> Json:
             {
                 "name": name,
                 "pod": ".".join(["object", *path]),
+                "owners": [".".join(["object", *path[:at]]) for at in range(0, len(path), 2)],
                 "kinds": [asdict(kind) for kind in WORKLOADS if WORKLOADS[kind] == path],
             }
             for name, path in paths.items()

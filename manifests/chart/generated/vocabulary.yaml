@@ -4,6 +4,23 @@ handles:
 hamiOptOut:
   label: hami.io/webhook
   value: ignore
+hamiScheduler: hami-scheduler
+podAnnotations:
+- gpuslice.dev/allocation
+- gpuslice.dev/colocate
+- gpuslice.dev/containers
+- gpuslice.dev/policy
+- nvidia.com/use-gputype
+- nvidia.com/nouse-gputype
+- hami.io/node-scheduler-policy
+- hami.io/gpu-scheduler-policy
+- nvidia.com/use-gpuuuid
+- nvidia.com/nouse-gpuuuid
+- nvidia.com/numa-bind
+- nvidia.com/vgpu-mode
+- volcano.sh/vgpu-use-gpuuuid
+- volcano.sh/vgpu-nouse-gpuuuid
+- volcano.sh/vgpu-mode
 totals:
 - gpuslice.dev/memory
 - gpuslice.dev/share
@@ -35,6 +52,8 @@ vendors:
     - volcano.sh/gpu-memory
     - volcano.sh/gpu-number
     - aliyun.com/gpu-core
+    lookalikes:
+    - (?i)^(nvidia[^/]*|volcano[.]sh|aliyun[.]com|hami[.]io)/.*gpu|^nvidia[.]com/priority$
   ascend:
     handles:
     - huawei.com/Ascend910A
@@ -73,9 +92,13 @@ vendors:
     - huawei.com/Ascend910B-memory
     - huawei.com/Ascend910B-core
     refusedPrefixes: []
+    lookalikes:
+    - (?i)^huawei[.]com/ascend
 workloads:
 - name: workloads
   pod: object.spec.template
+  owners:
+  - object
   kinds:
   - group: apps
     version: v1
@@ -94,6 +117,9 @@ workloads:
     plural: jobs
 - name: cronjobs
   pod: object.spec.jobTemplate.spec.template
+  owners:
+  - object
+  - object.spec.jobTemplate
   kinds:
   - group: batch
     version: v1

@@ -31,7 +31,6 @@ which costs the API server far less than a condition; no selector reaches those 
 */}}
 {{- define "gpuslice.scopedWebhooks" -}}
 {{- $vocabulary := .root.Files.Get "generated/vocabulary.yaml" | fromYaml }}
-{{- $resources := include "gpuslice.resources" .root | fromYaml }}
 {{- $ours := printf "%s.?metadata.?labels[?'gpuslice.dev/managed'].orValue('')" .pod }}
 {{- $hami := printf "%s.?metadata.?labels[?'%s'].orValue('')" .pod $vocabulary.hamiOptOut.label }}
 {{- $unlabelled := printf "!(%s in ['true', 'false']) && %s != '%s'" $ours $hami $vocabulary.hamiOptOut.value }}
@@ -55,15 +54,53 @@ which costs the API server far less than a condition; no selector reaches those 
     - name: in-scope
       expression: {{ quote $inScope }}
     {{- end }}
-    - name: asks-for-a-device
-      expression: >-
-        'gpuslice.dev/allocation' in {{ $.pod }}.?metadata.?annotations.orValue({}) ||
-        ({{ $.pod }}.?spec.?containers.orValue([]) + {{ $.pod }}.?spec.?initContainers.orValue([])).exists(c,
-        [c.?resources.?limits.orValue({}), c.?resources.?requests.orValue({})].exists(r, r.exists(name,
-        name in {{ toJson $resources.read }} ||
-        ((name in {{ toJson $resources.handles }}
-        {{- range $resources.refusedPrefixes }} || name.startsWith('{{ . }}'){{ end }}) && r[name] != '0'))))
+    - name: {{ $.condition }}
+      expression: {{ regexReplaceAll "\\s+" (include (print "gpuslice." $.condition) $ | trim) " " | quote }}
 {{- end }}
+{{- end }}
+
+{{- define "gpuslice.asks-for-a-device" -}}
+{{- $resources := include "gpuslice.resources" .root | fromYaml }}
+'gpuslice.dev/allocation' in {{ .pod }}.?metadata.?annotations.orValue({}) ||
+({{ .pod }}.?spec.?containers.orValue([]) + {{ .pod }}.?spec.?initContainers.orValue([])).exists(c,
+[c.?resources.?limits.orValue({}), c.?resources.?requests.orValue({})].exists(r, r.exists(name,
+name in {{ toJson $resources.read }} ||
+((name in {{ toJson $resources.handles }}
+{{- range $resources.refusedPrefixes }} || name.startsWith('{{ . }}'){{ end }}) && r[name] != '0'))))
+{{- end }}
+
+{{- /* A wish under another name, or in the wrong place. It may pass too much, since the operator has the last word. */}}
+{{- define "gpuslice.astray" -}}
+{{- $vocabulary := .root.Files.Get "generated/vocabulary.yaml" | fromYaml }}
+{{- $resources := include "gpuslice.resources" .root | fromYaml }}
+({{ .pod }}.?spec.?containers.orValue([]) + {{ .pod }}.?spec.?initContainers.orValue([])).exists(c,
+[c.?resources.?limits.orValue({}), c.?resources.?requests.orValue({})].exists(r, r.exists(name,
+name.contains('/') && r[name] != '0' && (name.startsWith('gpuslice.dev/')
+{{- range $resources.lookalikes }} || name.matches('{{ . }}'){{ end }})))) ||
+{{ .pod }}.?metadata.?annotations.orValue({}).exists(key,
+key.startsWith('gpuslice.dev/') || key in {{ toJson (concat $resources.handles $resources.amounts) }}) ||
+[{{ .pod }}.?metadata.?labels.orValue({}), {{ .pod }}.?spec.?nodeSelector.orValue({})
+{{- range .owners }}, {{ . }}.?metadata.?annotations.orValue({}), {{ . }}.?metadata.?labels.orValue({}){{ end -}}
+].exists(keys, keys.exists(key, key in {{ toJson (concat $vocabulary.podAnnotations $resources.amounts) }}))
+{{- end }}
+
+{{- define "gpuslice.mentions-a-device" -}}
+{{ include "gpuslice.asks-for-a-device" . }} || {{ include "gpuslice.astray" . }}
+{{- end }}
+
+{{- /* A new pod that the webhook which fails closed has passed over, or a change to the spec of a pod of ours. */}}
+{{- define "gpuslice.may-need-a-change-or-warning" -}}
+{{- $hami := (.root.Files.Get "generated/vocabulary.yaml" | fromYaml).hamiScheduler }}
+{{- $named := printf "object.spec.?schedulerName.orValue('') == '%s'" $hami }}
+{{- $asks := include "gpuslice.asks-for-a-device" . }}
+request.operation == 'UPDATE'
+? object.spec != oldObject.spec && ({{ $named }} || {{ $asks }})
+: ({{ $named }} || {{ include "gpuslice.astray" . }}) && !({{ $asks }})
+{{- end }}
+
+{{- define "gpuslice.bounds-an-amount" -}}
+object.?spec.?limits.orValue([]).exists(limit, [limit.?max.orValue({}), limit.?min.orValue({})].exists(bounds,
+bounds.exists(name, name in {{ toJson (include "gpuslice.resources" .root | fromYaml).amounts }})))
 {{- end }}
 
 {{- if .Values.webhook.enabled }}
@@ -78,14 +115,23 @@ webhooks:
   {{- $pods := dict "root" . "name" "pods" "path" "pods" "pod" "object" "operations" (list "CREATE") }}
   {{- $_ := set $pods "kinds" (list (dict "group" "" "version" "v1" "plural" "pods")) }}
   {{- $closed := dict "failurePolicy" .Values.webhook.failurePolicy "reinvocation" "IfNeeded" }}
+  {{- $_ := set $pods "condition" "asks-for-a-device" }}
   {{- include "gpuslice.scopedWebhooks" (merge $pods $closed) | trim | nindent 2 }}
+  {{- /* The others fail open: a pod that needs no device, or already has one, must not depend on the operator. */}}
+  {{- $open := dict "root" . "operations" $writes "failurePolicy" "Ignore" "reinvocation" "Never" }}
+  {{- $others := dict "name" "other-pods" "path" "other-pods" "pod" "object" "condition" "may-need-a-change-or-warning" }}
+  {{- $_ := set $others "kinds" (append $pods.kinds (dict "group" "" "version" "v1" "plural" "pods/ephemeralcontainers")) }}
+  {{- include "gpuslice.scopedWebhooks" (merge $others $open) | trim | nindent 2 }}
+  {{- $ranges := dict "name" "limitranges" "path" "limitranges" "pod" "object" "condition" "bounds-an-amount" }}
+  {{- $_ := set $ranges "kinds" (list (dict "group" "" "version" "v1" "plural" "limitranges")) }}
+  {{- include "gpuslice.scopedWebhooks" (merge $ranges $open) | trim | nindent 2 }}
   {{- /*
   These change nothing. They run in the mutating phase because the API server's own validation comes before the
   validating one, and refuses `500m` or `-1` without naming a spelling that works.
   */}}
   {{- range (.Files.Get "generated/vocabulary.yaml" | fromYaml).workloads }}
-  {{- $open := dict "root" $ "path" "workloads" "operations" $writes "failurePolicy" "Ignore" "reinvocation" "Never" }}
-  {{- include "gpuslice.scopedWebhooks" (merge $open .) | trim | nindent 2 }}
+  {{- $workloads := dict "path" "workloads" "condition" "mentions-a-device" }}
+  {{- include "gpuslice.scopedWebhooks" (merge $workloads $open .) | trim | nindent 2 }}
   {{- end }}
 ---
 apiVersion: admissionregistration.k8s.io/v1

@@ -10,9 +10,10 @@ from gpuslice_operator.claims.reservations import is_template
 from gpuslice_operator.dialects.request import PodReading, PodRequest
 from gpuslice_operator.placement.demand import Ask
 
-_TOLERATION = {"key": names.MANAGED, "operator": "Exists"}
+TOLERATION = {"key": names.MANAGED, "operator": "Exists"}
+_DEFAULT_SCHEDULER = "default-scheduler"
 _GATE = {"name": names.GATE}
-_VISIBLE_DEVICES = {"nvidia": names.VISIBLE_DEVICES, "ascend": names.ASCEND_VISIBLE_DEVICES}
+VISIBLE_DEVICES = {"nvidia": names.VISIBLE_DEVICES, "ascend": names.ASCEND_VISIBLE_DEVICES}
 
 
 def mutate(
@@ -28,14 +29,13 @@ def mutate(
     exists yet. `runtime_classes` are by vendor.
     """
     for container in pods.containers(pod):
-        _set_resources(container.body, reading.resources.get(container.name, {}))
-    request = reading.request
+        set_resources(container.body, reading.resources.get(container.name, {}))
+    request, spec = reading.request, pod["spec"]
+    if not spec.get("nodeName") and (scheduler := scheduler_for(spec, taken_over, request is not None)):
+        spec["schedulerName"] = scheduler
     if request is None:
         return
 
-    spec = pod["spec"]
-    if not spec.get("nodeName") and spec.get("schedulerName", "default-scheduler") in taken_over:
-        spec["schedulerName"] = names.SCHEDULER
     foreign = not spec.get("nodeName") and spec.get("schedulerName") != names.SCHEDULER
     template = named if named and is_template(named) and foreign else None
     asks = template_asks(request, template) if template else request.asks
@@ -43,17 +43,32 @@ def mutate(
     counted = {} if spec.get("nodeName") else {ask.container: ask for ask in asks}
     vendors = {ask.spec.vendor for ask in asks} or ({named.spec.vendor} if named else _vendors_of_handles(pod))
     for container in pods.containers(pod):
-        _set_resources(container.body, _totals(counted.get(container.name)))
+        set_resources(container.body, _totals(counted.get(container.name)))
         for vendor in sorted(vendors):
-            _hide_devices(container.body, _VISIBLE_DEVICES[vendor])
+            hide_devices(container.body, VISIBLE_DEVICES[vendor])
     if "nvidia" in vendors:
         _mark_for_eviction(pod)
     if len(vendors) == 1 and (runtime_class := (runtime_classes or {}).get(min(vendors))):
         spec["runtimeClassName"] = spec.get("runtimeClassName") or runtime_class
     if foreign and request.allocation:
         _guide(spec, template)
-    _add(spec, "tolerations", _TOLERATION)
+    tolerate(spec)
     _record_receivers(pod, request)
+
+
+def scheduler_for(spec: Json, taken_over: Collection[str], asks_for_devices: bool) -> str:
+    """The scheduler that the pod moves to, or "" if it keeps its own."""
+    named = spec.get("schedulerName", _DEFAULT_SCHEDULER)
+    if named not in taken_over:
+        return ""
+    if asks_for_devices:
+        return names.SCHEDULER
+    # HAMi's scheduler leaves with HAMi. Any other may still be there for the pods that are not ours.
+    return _DEFAULT_SCHEDULER if named == names.HAMI_SCHEDULER else ""
+
+
+def tolerate(spec: Json) -> None:
+    _add(spec, "tolerations", TOLERATION)
 
 
 def _guide(spec: Json, template: GPUAllocation | None) -> None:
@@ -68,7 +83,7 @@ def _mark_for_eviction(pod: Json) -> None:
     """Before a driver upgrade, NVIDIA's operator evicts only pods with such a name on an ordinary container."""
     apps = [container for container in pods.containers(pod) if container.stage.role is pods.Role.APP]
     if apps and not any(name.startswith(names.NVIDIA_GPU) for app in apps for name in app.resources):
-        _set_resources(apps[0].body, {names.EVICTION_MARKER: 0})
+        set_resources(apps[0].body, {names.EVICTION_MARKER: 0})
 
 
 def _vendors_of_handles(pod: Json) -> set[str]:
@@ -85,7 +100,7 @@ def _totals(ask: Ask | None) -> Mapping[str, int | None]:
     return totals
 
 
-def _set_resources(container: Json, resources: Mapping[str, int | None]) -> None:
+def set_resources(container: Json, resources: Mapping[str, int | None]) -> None:
     for section in ("limits", "requests"):
         for name, amount in resources.items():
             if amount is None:
@@ -94,7 +109,7 @@ def _set_resources(container: Json, resources: Mapping[str, int | None]) -> None
                 container.setdefault("resources", {}).setdefault(section, {})[name] = str(amount)
 
 
-def _hide_devices(container: Json, variable: str) -> None:
+def hide_devices(container: Json, variable: str) -> None:
     """Vendors' images ask for all devices by this variable. A ticket's CDI spec overrides it; nothing else does."""
     hidden = {"name": variable, "value": "void"}
     container["env"] = [hidden if each["name"] == variable else each for each in container.get("env") or []]

@@ -9,7 +9,17 @@ from gpuslice_crds import names, pods
 from gpuslice_crds.base import Json
 from gpuslice_crds.pods import Container
 from gpuslice_crds.quantity import MAX_DEVICE_CONTAINERS
-from gpuslice_operator.dialects import ascend, declared, gpushare, hami, preferences, unsupported, volcano
+from gpuslice_operator.dialects import (
+    ascend,
+    astray,
+    declared,
+    defaulted,
+    gpushare,
+    hami,
+    preferences,
+    unsupported,
+    volcano,
+)
 from gpuslice_operator.dialects.amounts import Amounts
 from gpuslice_operator.dialects.annotations import Annotations
 from gpuslice_operator.dialects.request import (
@@ -35,6 +45,7 @@ _DIALECTS = (
     Dialect("nvidia", gpushare.RESOURCES, gpushare.read),
     *(Dialect("ascend", ascend.resources_of(word), partial(ascend.read, word)) for word in ascend.WORDS),
 )
+_KNOWN = frozenset({names.SLOT, *names.TOTALS, *(name for dialect in _DIALECTS for name in dialect.resources)})
 
 
 def amounts_read(vendors: Iterable[str]) -> list[str]:
@@ -53,7 +64,9 @@ def read(pod: Json, root: str = "", options: Options = DEFAULT_OPTIONS) -> PodRe
     if annotations.has(names.ALLOCATION):
         reading = declared.read(pod, root)
     else:
-        reading = _read_own(containers, annotations, root, options)
+        reading = _read_own(pod, annotations, root, options)
+    misnamed = [note for each in containers for note in astray.resources(each, root, options.vendors, _KNOWN)]
+    reading = replace(reading, warnings=(*reading.warnings, *misnamed, *astray.keys(pod, root)))
     if reading.request is None:
         return reading
 
@@ -64,13 +77,17 @@ def read(pod: Json, root: str = "", options: Options = DEFAULT_OPTIONS) -> PodRe
     if (slices := sum(ask.spec.count for ask in reading.request.asks)) > names.SLOTS_PER_HANDLE:
         problem = f"they ask for {slices} slices in all, and a node has {names.SLOTS_PER_HANDLE} slots; split the pod"
         raise BadRequest(f"{root}spec.containers", problem)
-    notes = [note for each in containers if each.name in served for note in unsupported.check_variables(each, root)]
+    checks = unsupported.check_variables, astray.expansions
+    notes = [note for each in containers if each.name in served for check in checks for note in check(each, root)]
     warnings = (*reading.warnings, *notes, *unsupported.unread_annotations(annotations))
     return replace(reading, warnings=tuple(dict.fromkeys(warnings)))
 
 
-def _read_own(containers: list[Container], annotations: Annotations, root: str, options: Options) -> PodReading:
-    readings = [(each, _read_container(Amounts(each, root), annotations, options)) for each in containers]
+def _read_own(pod: Json, annotations: Annotations, root: str, options: Options) -> PodReading:
+    readings = [
+        (each, _read_unasked(pod, each, root) or _read_container(Amounts(each, root), annotations, options))
+        for each in pods.containers(pod)
+    ]
     resources = {container.name: reading.resources for container, reading in readings if reading.resources}
     warnings = [warning for _, reading in readings for warning in reading.warnings]
     if not any(reading.spec for _, reading in readings):
@@ -84,6 +101,17 @@ def _read_own(containers: list[Container], annotations: Annotations, root: str, 
         if reading.spec
     )
     return PodReading(PodRequest(asks=asks, colocate=annotations.flag(names.COLOCATE)), resources, (*warnings, *notes))
+
+
+def _read_unasked(pod: Json, container: Container, root: str) -> ContainerReading | None:
+    """A LimitRange refuses a container that lacks its resources, so they become 0.
+
+    So does the count, which keeps the container readable should the LimitRange's annotation be removed.
+    """
+    if not (amounts := defaulted.unasked(pod, container, root)):
+        return None
+    counts = (each.resources[0] for each in _DIALECTS if not set(amounts).isdisjoint(each.resources))
+    return ContainerReading(None, dict.fromkeys([*amounts, *(name for name in counts if name in names.HANDLES)], 0))
 
 
 def _read_container(amounts: Amounts, annotations: Annotations, options: Options) -> ContainerReading:

@@ -10,8 +10,8 @@ from gpuslice_operator.dialects.request import BadRequest
 ALLOWED_TYPES = "nvidia.com/use-gputype"
 DENIED_TYPES = "nvidia.com/nouse-gputype"
 
-_NODE_POLICY = "hami.io/node-scheduler-policy"
-_CARD_POLICY = "hami.io/gpu-scheduler-policy"
+NODE_POLICY = "hami.io/node-scheduler-policy"
+CARD_POLICY = "hami.io/gpu-scheduler-policy"
 _POLICIES: tuple[PolicyName, ...] = get_args(PolicyName)
 _LINKS_FIRST = "several GPUs always come from linked ones, then from one NUMA node, where that is possible"
 _CARD_WORDS_NOT_HONOURED = {
@@ -47,4 +47,4 @@ def policies(annotations: Annotations) -> tuple[PolicyName | None, PolicyName | 
         return next((policy for word in words for policy in _POLICIES if policy == word), None)
 
     ours = first_in(names.POLICY, {})
-    return first_in(_NODE_POLICY, {}) or ours, first_in(_CARD_POLICY, _CARD_WORDS_NOT_HONOURED) or ours, warnings
+    return first_in(NODE_POLICY, {}) or ours, first_in(CARD_POLICY, _CARD_WORDS_NOT_HONOURED) or ours, warnings

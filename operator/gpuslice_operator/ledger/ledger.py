@@ -155,7 +155,7 @@ class Ledger(Store):
             own.update(allowance.counted(devices, self.holdings_on(node).get(holder, {})))
             recorded.update(allowance.counted(devices, _charge(self.held_by[holder], node)))
         return tuple(
-            Allowance(quota.name, key, limit, used[key] - own[key], recorded[key])
+            Allowance(quota.name, key, limit, used[key] - own[key], recorded[key], quota.spelt.get(key, key))
             for quota in self.quotas_in[holder.namespace]
             for key, limit in quota.limits.items()
         )

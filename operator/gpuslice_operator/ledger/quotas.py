@@ -1,9 +1,9 @@
-"""What the operator keeps of a ResourceQuota: the keys that Kubernetes itself accepts and ignores."""
+"""What the operator keeps of a ResourceQuota: the keys that Kubernetes accepts and does not enforce."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from gpuslice_crds import ascend, quantity
+from gpuslice_crds import ascend, names, quantity
 from gpuslice_crds.base import Json
 from gpuslice_operator.dialects.request import Options
 from gpuslice_operator.ledger.keys import QuotaKey
@@ -20,7 +20,9 @@ class QuotaRecord:
     limits: Mapping[str, int]
     """In MiB or percent; empty if the quota is ignored."""
     problem: str | None
-    """Why it is."""
+    """Which of its keys cap nothing, and why."""
+    spelt: Mapping[str, str] = field(default_factory=dict)
+    """The keys of `limits` as the quota writes them."""
 
     @property
     def name(self) -> str:
@@ -30,18 +32,46 @@ class QuotaRecord:
 def quota_record(quota: Json, options: Options) -> QuotaRecord | None:
     metadata, spec = quota["metadata"], quota.get("spec") or {}
     limits: dict[str, int] = {}
+    spelt: dict[str, str] = {}
+    problems = []
     for written, text in (spec.get("hard") or {}).items():
-        if (key := _current_name(written)) in allowance.KEYS:
+        if key := _enforced_as(written, str(text)):
             limit = _limit(key, str(text), options)
-            limits[key] = min(limit, limits.get(key, limit))
-    if not limits:
+            if limit <= limits.get(key, limit):
+                limits[key], spelt[key] = limit, written
+        elif instead := _instead_of(written, str(text)):
+            problems.append(f"{written}: {text} caps nothing; write {instead}")
+    if limits and (spec.get("scopes") or spec.get("scopeSelector")):
+        ignored = ", ".join(sorted(spelt.values()))
+        problems.insert(0, f"gpuslice ignores {ignored} in a quota that has scopes; move them to one with none")
+        limits = {}
+    if not limits and not problems:
         return None
-    problem = None
-    if spec.get("scopes") or spec.get("scopeSelector"):
-        problem = f"gpuslice ignores {', '.join(sorted(limits))} in a quota that has scopes; move them to one with none"
-    return QuotaRecord(
-        QuotaKey(metadata["namespace"], metadata["name"]), metadata["uid"], {} if problem else limits, problem
-    )
+    identity = QuotaKey(metadata["namespace"], metadata["name"])
+    return QuotaRecord(identity, metadata["uid"], limits, ". ".join(problems) or None, spelt)
+
+
+def _enforced_as(written: str, text: str) -> str | None:
+    """Kubernetes enforces `requests.` itself, but would compare a size in bytes with the pods' plain MiB."""
+    key = _current_name(written)
+    as_limit = key.replace("requests.", "limits.", 1)
+    if as_limit in allowance.MEMORY_KEYS and _is_size(text):
+        return as_limit
+    return key if key in allowance.KEYS else None
+
+
+def _instead_of(written: str, text: str) -> str | None:
+    """For a key about devices that neither Kubernetes nor gpuslice enforces."""
+    resource = written.removeprefix("limits.").removeprefix("requests.")
+    if resource not in (*names.HANDLES, *names.AMOUNTS) or (written.startswith("requests.") and not _is_size(text)):
+        return None
+    if (key := _current_name(f"limits.{resource}")) in allowance.KEYS:
+        return key
+    return f"{allowance.GPU_MEMORY}, which counts every format" if _is_size(text) else f"requests.{resource}"
+
+
+def _is_size(text: str) -> bool:
+    return text.endswith("i") or quantity.parse(text) >= _SURELY_BYTES
 
 
 def _current_name(key: str) -> str:
@@ -52,6 +82,6 @@ def _current_name(key: str) -> str:
 
 def _limit(key: str, text: str, options: Options) -> int:
     value = quantity.parse(text)
-    if key in allowance.MEMORY_KEYS and (text.endswith("i") or value >= _SURELY_BYTES):
+    if key in allowance.MEMORY_KEYS and _is_size(text):
         return int(value / quantity.MIB)
     return int(value * (options.hami_memory_factor if key == allowance.GPU_MEMORY else 1))

@@ -25,6 +25,8 @@ class Allowance(NamedTuple):
     """By the namespace's other holders."""
     held: int = 0
     """What the asker already has. It may keep that much whatever the limit, since a lower quota takes nothing away."""
+    spelt: str = ""
+    """The key as the quota writes it."""
 
     @property
     def left(self) -> int:
@@ -33,7 +35,7 @@ class Allowance(NamedTuple):
     def refusal(self, asked: int) -> Why:
         unit = " MiB" if self.key in MEMORY_KEYS else "%"
         amounts = f"{self.used}{unit} used, {asked}{unit} asked, limit {self.limit}{unit}"
-        return Why("QuotaExceeded", f"would exceed {self.key} of ResourceQuota {self.quota}: {amounts}")
+        return Why("QuotaExceeded", f"would exceed {self.spelt or self.key} of ResourceQuota {self.quota}: {amounts}")
 
 
 def counted(devices: Iterable[DeviceView], loads: Loads) -> Counter[str]:

@@ -20,6 +20,8 @@ log = logging.getLogger(__name__)
 
 Reviewer = Callable[[Json], Awaitable[Json]]
 
+_KOPFS_PATHS = ("workloads", "allocations", "limitranges")
+
 
 class WebhookServer:
     def __init__(self, address: str, port: int, review_pod: Reviewer) -> None:
@@ -46,8 +48,10 @@ class WebhookServer:
 
     async def __call__(self, fn: kopf.WebhookFn) -> AsyncIterator[kopf.WebhookClientConfig]:
         await self._has_certificate.wait()
-        reviewers: dict[str, Reviewer] = {path: partial(_ask_kopf, fn, path) for path in ("workloads", "allocations")}
-        runner = web.AppRunner(application(reviewers | {"pods": self._review_pod}), access_log=None, shutdown_timeout=2)
+        reviewers: dict[str, Reviewer] = {path: partial(_ask_kopf, fn, path) for path in _KOPFS_PATHS}
+        # Updates have their own path, so that during an upgrade an older replica cannot take one for a new pod.
+        reviewers |= dict.fromkeys(("pods", "other-pods"), self._review_pod)
+        runner = web.AppRunner(application(reviewers), access_log=None, shutdown_timeout=2)
         await runner.setup()
         try:
             # Replicas on one machine share the port, which is how the sandbox does without a Service.

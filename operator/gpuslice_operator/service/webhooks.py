@@ -12,8 +12,10 @@ from gpuslice_crds.allocation import AllocationSpec
 from gpuslice_crds.base import Json
 from gpuslice_kube import kinds
 from gpuslice_kube.kinds import Kind
-from gpuslice_operator.admission import warnings
+from gpuslice_operator.admission import limit_ranges, warnings
 from gpuslice_operator.admission.mutation import mutate
+from gpuslice_operator.admission.updates import keep_mutation
+from gpuslice_operator.dialects import astray
 from gpuslice_operator.dialects import pod as dialects
 from gpuslice_operator.dialects.request import BadRequest, PodReading
 from gpuslice_operator.ledger.keys import AllocationKey
@@ -31,6 +33,8 @@ WORKLOADS = {
 }
 """Where each keeps its pod template."""
 
+_LIMIT_RANGES = Kind("", "v1", "limitranges")
+
 _Check = Callable[..., Coroutine[Any, Any, None]]
 
 
@@ -46,6 +50,8 @@ class Webhooks:
         """A handler's ID is its URL path."""
         check_allocation, check_workload = _failing_open(self._check_allocation), _failing_open(self._check_workload)
         kopf.on.validate(*_selector(kinds.ALLOCATIONS), id="allocations", registry=registry)(check_allocation)
+        check_limit_range = _failing_open(self._check_limit_range)
+        kopf.on.validate(*_selector(_LIMIT_RANGES), id="limitranges", registry=registry)(check_limit_range)
         for kind, path in WORKLOADS.items():
             kopf.on.validate(*_selector(kind), id="workloads", param=path, registry=registry)(check_workload)
 
@@ -53,7 +59,10 @@ class Webhooks:
         """Answers the AdmissionReview itself: it is on every pod's path, and kopf would double its cost."""
         request = review["request"]
         try:
-            warnings, patch = self._admit_pod(request["object"], request["namespace"])
+            if request.get("operation") == "UPDATE":
+                warnings, patch = list[str](), self._admit_update(request["object"], request["oldObject"])
+            else:
+                warnings, patch = self._admit_pod(request["object"], request["namespace"])
         except BadRequest as error:
             response: Json = {"allowed": False, "status": {"code": 400, "message": str(error)}}
         else:
@@ -73,17 +82,14 @@ class Webhooks:
         reading = dialects.read(pod, "", ledger.rules.dialects)
         name = reading.request.allocation if reading.request else None
         named = ledger.allocations.get(AllocationKey(namespace, name or ""))
-        mutated = json.loads(
-            json.dumps({"metadata": {"annotations": pod["metadata"].get("annotations")}, "spec": pod["spec"]})
-        )
+        mutated = _draft(pod)
         mutate(mutated, reading, self._taken_over, named, self._runtime_classes)
-        patch = [
-            {"op": "add", "path": f"/{part}/{field}", "value": value}
-            for part, fields in mutated.items()
-            for field, value in fields.items()
-            if value != pod[part].get(field)
-        ]
-        return list(warnings.about_pod(ledger, namespace, pod, reading)), patch
+        return list(warnings.about_pod(ledger, namespace, pod, reading)), _patch(pod, mutated)
+
+    def _admit_update(self, pod: Json, old: Json) -> list[Json]:
+        mutated = _draft(pod)
+        keep_mutation(mutated, old, self._taken_over, self._ledger.rules.dialects)
+        return _patch(pod, mutated)
 
     async def _check_workload(self, **call: Any) -> None:
         path, workload = call["param"], dict(call["body"])
@@ -91,12 +97,15 @@ class Webhooks:
         # A template that was let in before must not block scaling it down or deleting it.
         is_new = not call["old"] or _dig(dict(call["old"]), path) != template
         try:
-            reading = self._read(template, f"{'.'.join(path)}.")
+            reading = self._read(template, _root(path))
         except kopf.AdmissionError:
             if is_new:
                 raise
             return
         call["warnings"].extend(warnings.about_pod(self._ledger, call["namespace"], template, reading))
+        for owner in (path[:at] for at in range(0, len(path), len(_TEMPLATE))):  # A CronJob's Job has metadata too.
+            notes = astray.beside_template(_dig(workload, owner), _root(owner), template, _root(path))
+            call["warnings"].extend(notes)
         if workload["kind"] == "Deployment":
             notes = warnings.about_deployment(self._ledger, call["namespace"], workload["spec"], reading.request)
             call["warnings"].extend(notes)
@@ -106,11 +115,34 @@ class Webhooks:
         spec = AllocationSpec.model_validate(dict(call["spec"]))
         call["warnings"].extend(warnings.about_allocation(self._ledger, spec))
 
+    async def _check_limit_range(self, **call: Any) -> None:
+        call["warnings"].extend(limit_ranges.warnings(dict(call["body"]), self._ledger.rules.dialects))
+
     def _read(self, pod: Json, root: str) -> PodReading:
         try:
             return dialects.read(pod, root, self._ledger.rules.dialects)
         except BadRequest as error:
             raise kopf.AdmissionError(str(error), code=400) from error
+
+
+def _draft(pod: Json) -> Json:
+    """A copy of the parts that may be changed."""
+    parts = {"metadata": {"annotations": pod["metadata"].get("annotations")}, "spec": pod["spec"]}
+    draft: Json = json.loads(json.dumps(parts))
+    return draft
+
+
+def _patch(pod: Json, draft: Json) -> list[Json]:
+    return [
+        {"op": "add", "path": f"/{part}/{field}", "value": value}
+        for part, fields in draft.items()
+        for field, value in fields.items()
+        if value != pod[part].get(field)
+    ]
+
+
+def _root(path: tuple[str, ...]) -> str:
+    return "".join(f"{field}." for field in path)
 
 
 def _failing_open(check: _Check) -> _Check:
