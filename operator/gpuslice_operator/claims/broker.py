@@ -16,7 +16,7 @@ from gpuslice_operator.claims.outcomes import Claim, Need, Offer
 from gpuslice_operator.claims.waiting_list import Waiter
 from gpuslice_operator.ledger.keys import AllocationKey, Holder, Key, NodeKey, PodKey, key_of
 from gpuslice_operator.ledger.ledger import Ledger
-from gpuslice_operator.ledger.promises import Earmark
+from gpuslice_operator.ledger.promises import Earmark, Hold
 from gpuslice_operator.ledger.store import Changes
 from gpuslice_operator.placement.demand import Ask, Demand
 from gpuslice_operator.placement.fleet import NodeView, Why
@@ -24,6 +24,8 @@ from gpuslice_operator.placement.place import Placer
 
 HOLD_SECONDS = 15.0
 """How long room is kept for a pod that the scheduler has yet to bind."""
+_CLAIM_SECONDS = 600.0
+"""How much longer, if the pod has claims. It is how long kube-scheduler waits for a volume to be made."""
 _FRESH_SECONDS = 10.0
 """Nobody is evicted on the strength of an older word from the scheduler that a pod could use the node."""
 _MAX_ROUNDS = 20
@@ -37,6 +39,9 @@ class _Call:
     candidates: frozenset[str]
     at: float = 0
     told: Why | None = None
+    awaits_claims: bool = False
+    """Whether the scheduler has our answer, and has neither come to bind the pod nor said that it failed."""
+    earlier_error: str | None = None
 
 
 class Broker:
@@ -70,6 +75,7 @@ class Broker:
         claim = self._claim(key)
         if offer := self._offer(claim, ignoring=holds.earmarked_beside(self.ledger, self.ledger.holds.get(key))):
             self._grant(offer, now)
+            call.awaits_claims, call.earlier_error = pod.has_claims, pod.scheduler_error
             if isinstance(claim, Need) and not claim.on_behalf_of and self.ledger.scores_differ_for(key):
                 return tuple(dict.fromkeys([*offer.nodes, *claim.nodes_with_room(self.ledger)]))
             return offer.nodes
@@ -86,9 +92,11 @@ class Broker:
         hold, pod = self.ledger.holds.get(key), self.ledger.pods.get(key)
         if hold and hold.node == node and pod and not (pod.node or pod.names) and holds.is_usable(self.ledger, hold):
             self.ledger.holds.put(key, replace(hold, expires=now + HOLD_SECONDS))  # No sum depends on the time.
+            self._end_wait_for_claims(key)
             return None
         earlier = self._calls.get(key)
         answer = self.consider(key, [node], now)
+        self._end_wait_for_claims(key)
         if earlier and key in self._calls:
             self._calls[key].candidates = earlier.candidates
             self._review(key)
@@ -138,7 +146,7 @@ class Broker:
         """Call it every second or so."""
         ledger = self.ledger
         for hold in list(ledger.holds.values()):
-            if isinstance(hold.holder, PodKey) and hold.expires is not None and hold.expires <= now:
+            if isinstance(hold.holder, PodKey) and self._has_lapsed(hold, now):
                 ledger.set_hold(hold.holder, None)
                 self._send_back(hold.holder, now)
         self.settle(now)
@@ -211,6 +219,8 @@ class Broker:
         if pod is None or pod.node or not pod.wants_devices:
             self._calls.pop(key, None)
             self.wake_ups.pop(key, None)
+        elif key in self._calls and pod.scheduler_error != self._calls[key].earlier_error:
+            self._end_wait_for_claims(key)
         if pod is None or not pod.wants_devices:
             self._learned.discard(key)
         elif key not in self._learned:
@@ -325,6 +335,14 @@ class Broker:
             self.ledger.set_earmark(hold.holder, None)
             self._waiting.pop(hold.holder, None)
             self._to_reconcile.add(hold.holder)
+
+    def _has_lapsed(self, hold: Hold, now: float) -> bool:
+        call = self._calls.get(hold.holder)
+        return hold.expires is not None and hold.expires + _CLAIM_SECONDS * bool(call and call.awaits_claims) <= now
+
+    def _end_wait_for_claims(self, key: PodKey) -> None:
+        if call := self._calls.get(key):
+            call.awaits_claims = False
 
     def _wake(self, key: PodKey, now: float) -> None:
         self.wake_ups[key] = f"{now:.6f}"

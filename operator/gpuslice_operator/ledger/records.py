@@ -56,6 +56,10 @@ class PodRecord:
     """Known only of a pod that names an allocation."""
     delivered: bool = False
     """Whether the runtime has made one of its device containers, which takes the slices of them all."""
+    has_claims: bool = False
+    """Whether the scheduler may have to wait for volumes or other claims before it binds the pod."""
+    scheduler_error: str | None = None
+    """How the scheduler's last try failed, if not for lack of a node."""
 
     @property
     def wants_devices(self) -> bool:
@@ -110,7 +114,19 @@ def pod_record(pod: Json, options: Options = DEFAULT_OPTIONS) -> PodRecord:
         controlled=any(owner.get("controller") for owner in metadata.get("ownerReferences") or ()),
         started=names.ALLOCATION in annotations and (pod.get("status") or {}).get("phase") == "Running",
         delivered=request is not None and _has_a_device_container(pod, request),
+        has_claims=request is not None and _has_claims(spec),
+        scheduler_error=_scheduler_error(pod) if request else None,
     )
+
+
+def _has_claims(spec: Json) -> bool:
+    volumes = spec.get("volumes") or ()
+    return bool(spec.get("resourceClaims")) or any("persistentVolumeClaim" in v or "ephemeral" in v for v in volumes)
+
+
+def _scheduler_error(pod: Json) -> str | None:
+    conditions = (pod.get("status") or {}).get("conditions") or ()
+    return next((each.get("message", "") for each in conditions if each.get("reason") == "SchedulerError"), None)
 
 
 class _Asked(NamedTuple):
