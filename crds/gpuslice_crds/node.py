@@ -17,6 +17,7 @@ RIVAL_PLUGIN = "RivalPlugin"
 """The reason of AgentReady while another device plugin has one of our resource names."""
 
 DEFAULT_MAX_SLICES = 10
+MAX_OVERCOMMIT = 10.0
 
 
 class DeviceSettings(Model):
@@ -41,8 +42,9 @@ class NodeSpec(Model):
     )
     memory_overcommit: float | None = Field(
         default=None,
-        description="Slices may add up to this multiple of a device's allocatable memory. Unset means 1.",
-        json_schema_extra=between(1.0, 10.0, "memoryOvercommit: 1.5 to book half as much again"),
+        description="Slices may add up to this multiple of a device's allocatable memory. "
+        "Unset means the operator's default: 1 unless changed.",
+        json_schema_extra=between(1.0, MAX_OVERCOMMIT, "memoryOvercommit: 1.5 to book half as much again"),
     )
     devices: tuple[DeviceSettings, ...] = Field(
         default=(),
@@ -50,6 +52,10 @@ class NodeSpec(Model):
         description="Settings of single devices.",
         json_schema_extra=keyed_by("uuid"),
     )
+
+    def with_default_overcommit(self, default: float | None) -> "NodeSpec":
+        """The node's own setting wins, even one of 1."""
+        return self if self.memory_overcommit or default in (None, 1) else self.changed(memory_overcommit=default)
 
     def settings_of(self, uuid: str) -> DeviceSettings:
         return next((each for each in self.devices if each.uuid == uuid), None) or DeviceSettings(uuid=uuid)
@@ -162,6 +168,9 @@ class NodeStatus(Model):
         default=None, description="Memory that new slices can have, in MiB, on healthy, uncordoned devices."
     )
     slices: int | None = Field(default=None, description="How many slices the devices carry.")
+    default_memory_overcommit: float | None = Field(
+        default=None, description="The operator's default for spec.memoryOvercommit; absent if it is 1."
+    )
     conditions: tuple[Condition, ...] = Field(
         default=(),
         description="Ready says whether the node takes new slices. The others are the agent's: AgentReady, "
@@ -177,3 +186,8 @@ class GPUNode(Model):
     metadata: Metadata
     spec: NodeSpec = Field(default=NodeSpec(), description="The administrator's settings, all optional.")
     status: NodeStatus = Field(default=NodeStatus(), description="The inventory and its use.")
+
+    @property
+    def settings(self) -> NodeSpec:
+        """The spec, with the default that the operator has published."""
+        return self.spec.with_default_overcommit(self.status.default_memory_overcommit)

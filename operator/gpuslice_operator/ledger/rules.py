@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from gpuslice_crds.node import DEFAULT_MAX_SLICES
+from gpuslice_crds.node import DEFAULT_MAX_SLICES, MAX_OVERCOMMIT
 from gpuslice_operator.dialects.request import DEFAULT_OPTIONS, Options
 
 
@@ -12,6 +12,12 @@ class Rules:
     max_slices: int = DEFAULT_MAX_SLICES
     """For a GPUNode that sets none."""
     preemption: bool = True
+    memory_overcommit: float = 1
+    """For a GPUNode that sets none."""
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.memory_overcommit <= MAX_OVERCOMMIT:
+            raise ValueError(f"the memory overcommit must be from 1 to {MAX_OVERCOMMIT:g}, such as 1.5")
 
 
 DEFAULT_RULES = Rules()
