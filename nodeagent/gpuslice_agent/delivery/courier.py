@@ -240,7 +240,7 @@ class Courier:
         return NodeState(
             allocations=self._bound(),
             devices={each.uuid: configured(each, gpu_node.spec) for each in self._monitor.inventory.devices},
-            settings=gpu_node.spec,
+            settings=gpu_node.settings,
             deliveries=self.store.deliveries.values(),
             refused=self.refused,
         )

@@ -17,7 +17,8 @@ def empty_view(name: str, node: NodeRecord | None, gpu_node: GPUNode | None, rul
     devices: tuple[DeviceView, ...] = ()
     if gpu_node:
         cordoned = _drained(gpu_node) | (node.cordoned_devices if node else frozenset())
-        devices = tuple(_device(each, gpu_node.spec, cordoned, rules) for each in gpu_node.status.devices)
+        spec = gpu_node.spec.with_default_overcommit(rules.memory_overcommit)
+        devices = tuple(_device(each, spec, cordoned, rules) for each in gpu_node.status.devices)
     if node is None:
         return NodeView(name, devices, withdrawn=Why("NodeGone", "is not in the cluster"))
     return NodeView(
