@@ -47,6 +47,9 @@ def operator(
     preemption: Annotated[bool, typer.Option(help="Evict pods of lower priority for one that cannot fit.")] = True,
     max_slices_per_device: Annotated[int, typer.Option(min=1, max=256, help="For a GPUNode that sets none.")] = 10,
     verbose: Verbose = False,
+    memory_overcommit: Annotated[
+        float, typer.Option(help="The multiple of a GPU's memory, 1 to 10, to book on a GPUNode that sets none.")
+    ] = 1,
     make_extender_keys: Annotated[
         Path | None,
         typer.Option(dir_okay=False, help="Write one file that serves as the extender's cert, key and CA, and exit."),
@@ -68,6 +71,12 @@ def operator(
     start_logging(verbose)
     taken_over = tuple(name.strip() for name in take_over.split(","))
     dialects = Options(vendors_in(vendors), gpushare_unit, hami_memory_factor, volcano_memory_factor)
+    try:
+        rules = Rules(dialects, max_slices_per_device, preemption, memory_overcommit)
+    except ValueError as error:
+        raise typer.BadParameter(
+            f"write a number from 1 to 10, not {memory_overcommit:g}", param_hint="--memory-overcommit"
+        ) from error
     webhook_tls = _key_pair(tls_cert, tls_key, "--tls")
     extender_pair = _key_pair(extender_cert, extender_key, "--extender") or webhook_tls
     if extender_client_ca and not extender_pair:
@@ -83,7 +92,7 @@ def operator(
         leader_election=leader_election,
         metrics_address=metrics_address,
         metrics_port=metrics_port,
-        rules=Rules(dialects, max_slices_per_device, preemption),
+        rules=rules,
         policy=policy,
         runtime_classes=_runtime_classes(runtime_class or []),
     )

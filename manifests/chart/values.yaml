@@ -33,6 +33,7 @@ placement:
   policy: least-waste # Or binpack or spread.
   preemption: true # Evict pods of lower priority for one that cannot fit.
   maxSlicesPerDevice: 10 # For nodes whose GPUNode does not say.
+  memoryOvercommit: 1 # For those too: slices may add up to this multiple of a GPU's memory, at most 10.
 
 # What other projects' manifests do not say, because those projects had it as a setting.
 formats:

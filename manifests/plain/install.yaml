@@ -602,7 +602,8 @@ spec:
                   rule: self >= 1 && self <= 256
               memoryOvercommit:
                 type: number
-                description: Slices may add up to this multiple of a device's allocatable memory. Unset means 1.
+                description: 'Slices may add up to this multiple of a device''s allocatable memory. Unset means
+                  the operator''s default: 1 unless changed.'
                 x-kubernetes-validations:
                 - message: 'must be from 1.0 to 10.0; write memoryOvercommit: 1.5 to book half as much again'
                   rule: self >= 1.0 && self <= 10.0
@@ -887,6 +888,9 @@ spec:
               slices:
                 type: integer
                 description: How many slices the devices carry.
+              defaultMemoryOvercommit:
+                type: number
+                description: The operator's default for spec.memoryOvercommit; absent if it is 1.
               conditions:
                 description: 'Ready says whether the node takes new slices. The others are the agent''s: AgentReady,
                   DevicesHealthy, and the warnings RuntimeHardened, RuntimeHasCDI and DriverInjected.'
@@ -1447,6 +1451,7 @@ spec:
         - --policy=least-waste
         - --preemption
         - --max-slices-per-device=10
+        - --memory-overcommit=1
         - --gpushare-unit=GiB
         - --hami-memory-factor=1
         - --volcano-memory-factor=1

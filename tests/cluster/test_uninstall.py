@@ -102,5 +102,8 @@ def test_before_an_install_doctor_lists_what_would_be_refused_or_not_fit(cluster
     assert "would be refused: spec.template.spec.containers[0].resources.limits[nvidia.com/gpumem]" in told["tiny"][1]
     assert "the largest has 15360 MiB" in told["huge"][1]
     assert "GPU 0 has 3360 MiB free" in told["squeezed"][1]
+    (tmp_path / "values.yaml").write_text("placement: {memoryOvercommit: 2}")
+    _, found = findings(cluster, "--before-install", f"--values={tmp_path}/values.yaml")
+    assert {each["message"].split()[1].partition("/")[2] for each in found} == {"tiny", "huge", "tight"}
     (tmp_path / "values.yaml").write_text("scope: {default: out}")
     assert findings(cluster, "--before-install", f"--values={tmp_path}/values.yaml") == (0, [])

@@ -107,7 +107,7 @@ def test_an_upgrade_that_reuses_older_values_gets_the_defaults(tmp_path):
     """Helm's --reuse-values puts the old release's values in place of the chart's."""
     older = shutil.copytree(chart.CHART, tmp_path / "chart")
     values = yaml.safe_load((older / "values.yaml").read_text())
-    del values["platform"], values["webhook"]["port"]
+    del values["platform"], values["webhook"]["port"], values["placement"]["memoryOvercommit"]
     for name in ("hostNetwork", "metricsPort", "extenderPort"):
         del values["operator"][name]
     (older / "values.yaml").write_text(yaml.safe_dump(values))

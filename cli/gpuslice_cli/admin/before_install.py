@@ -93,6 +93,7 @@ def _planned(values_file: Path | None) -> tuple[Rules, bool]:
             "--hami-memory-factor": formats.get("hamiMemoryFactor"),
             "--volcano-memory-factor": formats.get("volcanoMemoryFactor"),
             "--max-slices-per-device": placement.get("maxSlicesPerDevice"),
+            "--memory-overcommit": placement.get("memoryOvercommit"),
         }
         rules = installed.rules_from({flag: str(value) for flag, value in flags.items() if value is not None})
         return rules, (values.get("scope") or {}).get("default") != "out"

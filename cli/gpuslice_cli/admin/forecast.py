@@ -87,7 +87,7 @@ class Forecast:
                 continue  # It is told of with its template.
             if demand and not pods.has_ended(workload.pod):
                 on_node[workload.pod["spec"].get("nodeName", "")].append((workload.name, demand))
-        remedy = "ask for less, add cards, or raise memoryOvercommit or maxSlicesPerDevice in the node's GPUNode"
+        remedy = "ask for less, add cards, or raise memoryOvercommit or maxSlicesPerDevice in the chart or the GPUNode"
         for node in (node for node in self.nodes if node.devices):
             left_over = dict(_left_over(node, on_node[node.name]))
             for name, why in left_over.items():
@@ -119,6 +119,9 @@ def _less_reserve(node: NodeView) -> NodeView:
         max(1, device.allocatable_mib - _LIKELY_RESERVE_MIB * (device.vendor == "nvidia")) for device in node.devices
     ]
     devices = (
-        replace(each, allocatable_mib=mib, capacity_mib=mib) for each, mib in zip(node.devices, sizes, strict=True)
+        replace(
+            each, allocatable_mib=mib, capacity_mib=max(mib, mib * each.capacity_mib // max(1, each.allocatable_mib))
+        )
+        for each, mib in zip(node.devices, sizes, strict=True)
     )
     return replace(node, devices=tuple(devices))

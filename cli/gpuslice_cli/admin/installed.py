@@ -60,7 +60,8 @@ def rules_from(flags: Mapping[str, str]) -> Rules:
         volcano_memory_factor=int(flags.get("--volcano-memory-factor") or 1),
     )
     max_slices = int(flags.get("--max-slices-per-device") or DEFAULT_RULES.max_slices)
-    return replace(DEFAULT_RULES, dialects=dialects, max_slices=max_slices)
+    overcommit = float(flags.get("--memory-overcommit") or DEFAULT_RULES.memory_overcommit)
+    return replace(DEFAULT_RULES, dialects=dialects, max_slices=max_slices, memory_overcommit=overcommit)
 
 
 async def rules(client: Client) -> Rules:

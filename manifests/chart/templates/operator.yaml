@@ -107,6 +107,7 @@ spec:
             - --policy={{ .Values.placement.policy }}
             - {{ .Values.placement.preemption | ternary "--preemption" "--no-preemption" }}
             - --max-slices-per-device={{ .Values.placement.maxSlicesPerDevice }}
+            - --memory-overcommit={{ .Values.placement.memoryOvercommit | default 1 }}
             - --gpushare-unit={{ .Values.formats.gpushareUnit }}
             - --hami-memory-factor={{ .Values.formats.hamiMemoryFactor }}
             - --volcano-memory-factor={{ .Values.formats.volcanoMemoryFactor }}

@@ -17,7 +17,7 @@ def next_step(ledger: Ledger, name: str, now: float) -> Step | None:
     if gpu_node is None:
         return None
     view = ledger.recorded_view(name)
-    return _advertise(ledger, view) or _publish(gpu_node, view, now)
+    return _advertise(ledger, view) or _publish(gpu_node, view, ledger.rules.memory_overcommit, now)
 
 
 def _advertise(ledger: Ledger, view: NodeView) -> Step | None:
@@ -42,7 +42,7 @@ def _advertise(ledger: Ledger, view: NodeView) -> Step | None:
     return Advertise(view.name, wanted)
 
 
-def _publish(gpu_node: GPUNode, view: NodeView, now: float) -> Step | None:
+def _publish(gpu_node: GPUNode, view: NodeView, overcommit: float, now: float) -> Step | None:
     usage = [
         DeviceUsage(
             uuid=device.uuid,
@@ -65,10 +65,13 @@ def _publish(gpu_node: GPUNode, view: NodeView, now: float) -> Step | None:
         "slices": sum(each.slices for each in usage),
         "observedGeneration": gpu_node.metadata.generation,
     }
+    if overcommit != 1:  # The agent checks each slice against it. Left out otherwise, so that older CRDs still do.
+        sums["defaultMemoryOvercommit"] = overcommit
     status = gpu_node.status
+    is_current = status.to_json().items() >= sums.items() and (status.default_memory_overcommit or 1) == overcommit
     holds, why = _readiness(view)
     ready = next_condition(status.conditions, READY, holds, *why, now)
-    if ready == find_condition(status.conditions, READY) and status.to_json().items() >= sums.items():
+    if ready == find_condition(status.conditions, READY) and is_current:
         return None
     return SetNodeStatus(view.name, sums | {"conditions": [ready.to_json()]})
 
