@@ -13,14 +13,15 @@ import pytest
 import requests
 import yaml
 
+from gpuslice_cli.admin.node_checks import version_of
 from gpuslice_crds import names
-from gpuslice_sandbox import chart
+from gpuslice_sandbox import binaries, chart
 from gpuslice_sandbox.parts import Part
 from gpuslice_sandbox.product import GPUSLICE
 from gpuslice_sandbox.shell import run
 from tests.support import sandboxes
 from tests.support.cluster import Cluster, eventually
-from tests.support.commands import fetch, findings, flag, kubectl, render
+from tests.support.commands import fetch, findings, flag, kubectl, render, user_with
 from tests.support.manifests import pod
 
 HOME = f"--namespace={names.NAMESPACE}"
@@ -126,6 +127,59 @@ def test_on_the_hosts_network_only_the_pods_own_scheduler_reaches_the_extender(c
         assert status_of(url, verify=own["caFile"]) is None
         assert status_of(url.replace("https:", "http:")) is None
     assert kubectl(cluster, "delete", "lease", names.SCHEDULER, HOME).returncode == 0
+
+
+def test_doctor_reports_dra_that_competes_for_pods_or_cards(cluster, tmp_path):
+    if version_of(binaries.kubernetes_version()) < (1, 34):
+        pytest.skip("a DeviceClass can name a resource only from Kubernetes 1.34")
+
+    def dra(kind, name, **spec):
+        return {"apiVersion": "resource.k8s.io/v1", "kind": kind, "metadata": {"name": name}, "spec": spec}
+
+    def offer(node, driver):
+        pool = {"name": node, "generation": 1, "resourceSliceCount": 1}
+        return dra(
+            "ResourceSlice", f"{node}-{driver}", nodeName=node, driver=driver, pool=pool, devices=[{"name": "a"}]
+        )
+
+    def told(*arguments, **login):
+        found = findings(cluster, *arguments, **login)[1]
+        return [f"{each['level']} {each['message']}; {each['remedy']}" for each in found if each["check"] == "dra"]
+
+    def planned(values):
+        (tmp_path / "values.yaml").write_text(values)
+        return told("--before-install", f"--values={tmp_path}/values.yaml")
+
+    with restarted(cluster.sandbox, "apiserver", lambda argv: [*argv, "--feature-gates=DRAExtendedResource=true"]):
+        try:
+            cluster.create({"kind": "Node", "metadata": {"name": "theirs"}})
+            harmless = dra("DeviceClass", "nic", extendedResourceName="example.com/nic")
+            others = offer("t4", "compute-domain.nvidia.com"), offer("theirs", "gpu.nvidia.com")
+            assert cluster.apply(harmless, *others).returncode == 0
+            assert told() == []
+
+            mapping = dra("DeviceClass", "gpu.nvidia.com", extendedResourceName="nvidia.com/gpu")
+            assert cluster.apply(mapping, offer("t4", "gpu.nvidia.com")).returncode == 0
+            pods, cards = told()
+            assert pods.startswith("warning the DeviceClass gpu.nvidia.com serves nvidia.com/gpu")
+            assert "scope.default=out" in pods
+            assert cards.startswith("fault t4: the DRA driver gpu.nvidia.com offers its GPUs too")
+
+            *same, later = planned("")
+            assert same == [pods, cards]
+            assert later.startswith("warning the DRA driver gpu.nvidia.com offers the GPUs of theirs;")
+            assert planned("scope: {default: out}") == [cards, later]
+            assert planned("vendors: {nvidia: {enabled: false}}") == []
+
+            groups = ["", "apps", "batch"]
+            rules = [{"apiGroups": groups, "resources": ["*"], "verbs": ["get", "list"]}]
+            cluster.create({"kind": "ClusterRole", "metadata": {"name": "no-dra"}, "rules": rules})
+            reader = user_with(cluster, "no-dra", everywhere=True, may="list nodes")
+            (unknown,) = told("--before-install", kubeconfig=reader)
+            assert unknown.startswith("warning it cannot be checked")
+        finally:
+            assert kubectl(cluster, "delete", "deviceclasses,resourceslices", "--all").returncode == 0
+            cluster.delete("Node", "theirs")
 
 
 def test_where_critical_pods_need_a_quota_the_chart_has_one_and_doctor_misses_it(cluster, tmp_path):

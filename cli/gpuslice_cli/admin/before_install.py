@@ -6,7 +6,7 @@ from pathlib import Path
 
 import yaml
 
-from gpuslice_cli.admin import doctor, forecast, installed, node_checks, peer_inventory
+from gpuslice_cli.admin import doctor, dra, forecast, installed, node_checks, peer_inventory
 from gpuslice_cli.admin.findings import Finding, or_ok, warning
 from gpuslice_cli.admin.forecast import Forecast, Workload
 from gpuslice_cli.admin.session import CommandError
@@ -27,7 +27,8 @@ async def examine(client: Client, namespace: str, values_file: Path | None) -> l
     _, found = await doctor.kubernetes(client)
     all_pods = await client.items(kinds.PODS)
     nodes, views = [], []
-    for node in await client.items(kinds.NODES):
+    all_nodes = await client.items(kinds.NODES)
+    for node in all_nodes:
         devices = peer_inventory.devices(node, rules.dialects.gpushare_unit)
         if devices or {*names.HANDLES, *names.AMOUNTS} & set(node["status"].get("capacity", {})):
             nodes.append(node)
@@ -38,6 +39,9 @@ async def examine(client: Client, namespace: str, values_file: Path | None) -> l
     )
     found += or_ok("cdi", node_checks.cdi(nodes, {}), "no runtime is known to lack it")
     found += or_ok("rivals", rivals, "no other GPU device plugin runs")
+    labelled = {node["metadata"]["name"]: node_checks.is_managed(node) for node in all_nodes}
+    managed = [name for name in labelled if labelled[name]]
+    found += await dra.examine(client, rules, in_by_default=in_by_default, ours=managed, candidates=labelled)
     found += or_ok("inventory", _unknown(views), plural(sum(len(view.devices) for view in views), "device"))
 
     labels = {each["metadata"]["name"]: each["metadata"]["labels"] for each in await client.items(kinds.NAMESPACES)}

@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator, Iterator
 from datetime import UTC, datetime, timedelta
 from http import HTTPStatus
 
-from gpuslice_cli.admin import installed, node_checks, refused_pods, session
+from gpuslice_cli.admin import dra, installed, node_checks, refused_pods, session
 from gpuslice_cli.admin.findings import Finding, fault, or_ok, warning
 from gpuslice_cli.admin.installed import Install
 from gpuslice_cli.admin.node_checks import version_of
@@ -42,6 +42,7 @@ async def examine(client: Client, namespace: str) -> list[Finding]:
     ours = [node["metadata"]["name"] for node in nodes]
     reports = map(GPUNode.model_validate, await session.items_if_served(client, kinds.GPU_NODES))
     gpu_nodes = {each.metadata.name: each for each in reports if each.metadata.name in ours}
+    found += await dra.examine(client, install.rules, in_by_default=await _takes_unlabelled_pods(client), ours=ours)
     if not nodes:
         return [*found, warning("agents", "no node is ours", f"kubectl label node NODE {names.MANAGED}=true")]
     agents = node_checks.agents(ours, gpu_nodes, install.namespace)
@@ -85,6 +86,12 @@ def _fields(schema: Json, prefix: str = "") -> Iterator[str]:
     for name, field in schema.get("properties", {}).items():
         yield prefix + name
         yield from _fields(field.get("items", field), f"{prefix}{name}.")
+
+
+async def _takes_unlabelled_pods(client: Client) -> bool:
+    """The chart's scope.default shows only in which webhooks there are."""
+    configuration = await client.get(kinds.MUTATING_WEBHOOKS.path(name="gpuslice")) or {}
+    return any(each["name"].startswith("unlabelled-") for each in configuration.get("webhooks", ()))
 
 
 async def _refused_pods(client: Client, install: Install) -> list[Finding]:
