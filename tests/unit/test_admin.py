@@ -114,6 +114,14 @@ def test_cards_are_learnt_from_what_other_plugins_left(annotations, labels, capa
     assert [device.memory_mib for device in peer_inventory.devices(node, "GiB")] == found
 
 
+def test_a_figure_that_is_no_count_of_cards_leaves_them_unknown():
+    ours = {"metadata": {}, "status": {"capacity": {"aliyun.com/gpu-count": "1T", "aliyun.com/gpu-mem": "1T"}}}
+    labels = {"nvidia.com/gpu.count": "1000000000000", "nvidia.com/gpu.memory": "16384"}
+
+    assert peer_inventory.devices(ours, "GiB") == []
+    assert peer_inventory.devices({"metadata": {"labels": labels}, "status": {}}, "GiB") == []
+
+
 def test_a_name_that_another_plugin_has_taken_over_is_left_to_it():
     capacity = {"cpu": "8", "gpuslice.dev/slot": "0", "nvidia.com/gpu": "4", "volcano.sh/vgpu-number": "0"}
     capacity |= {"nvidia.com/gpumem": "1T", "aliyun.com/gpu-mem": "22", "example.com/fpga": "0"}

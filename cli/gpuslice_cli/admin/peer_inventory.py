@@ -10,6 +10,8 @@ from gpuslice_crds.node import Device
 
 Card = tuple[Vendor, str, str, int]
 """Vendor, UUID, model and MiB."""
+_MOST_CARDS = 256
+"""More is no count. On a node that is already ours, gpushare's names hold a figure that never limits."""
 
 
 def devices(node: Json, gpushare_unit: str) -> list[Device]:
@@ -47,10 +49,12 @@ def _by_annotations(annotations: dict[str, str]) -> Iterator[Card]:
 def _by_feature_discovery(labels: dict[str, str]) -> list[Card]:
     count, mib = (int(labels.get(f"nvidia.com/gpu.{name}", 0)) for name in ("count", "memory"))
     model = labels.get("nvidia.com/gpu.product", "unknown")
-    return [("nvidia", f"GPU-{index}", model, mib) for index in range(count if mib else 0)]
+    return [("nvidia", f"GPU-{index}", model, mib) for index in range(count if mib and count <= _MOST_CARDS else 0)]
 
 
 def _by_gpushare(capacity: dict[str, str], unit: str) -> list[Card]:
     count, total = (quantity.parse_int(capacity.get(f"aliyun.com/gpu-{name}", 0)) for name in ("count", "mem"))
+    if not total or count > _MOST_CARDS:
+        return []
     scale = 1024 if unit == "GiB" else 1
-    return [("nvidia", f"GPU-{index}", "unknown", total * scale // count) for index in range(count if total else 0)]
+    return [("nvidia", f"GPU-{index}", "unknown", total * scale // count) for index in range(count)]
