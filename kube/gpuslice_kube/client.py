@@ -4,7 +4,6 @@ The `kubernetes` package supplies the credentials. Its typed API is left alone: 
 second of start-up, and reports a successful Binding as a failure.
 """
 
-import ssl
 from collections.abc import AsyncIterator, Collection, Mapping
 from contextlib import asynccontextmanager
 from http import HTTPStatus
@@ -14,6 +13,8 @@ import aiohttp
 from pydantic_core import from_json, to_json
 
 from gpuslice_crds.base import Json
+from gpuslice_kube import tls
+from gpuslice_kube.exec_plugin import Credential
 from gpuslice_kube.kinds import Kind
 from gpuslice_kube.login import CredentialsError, Login, log_in
 
@@ -58,6 +59,7 @@ class Client:
     def __init__(self, login: Login, session: aiohttp.ClientSession) -> None:
         self.namespace = login.namespace
         self._configuration = login.configuration
+        self._plugin = login.plugin
         self._session = session
 
     async def get(self, path: str) -> Json | None:
@@ -149,22 +151,36 @@ class Client:
         headers: Mapping[str, str],
         timeout: aiohttp.ClientTimeout,
     ) -> AsyncIterator[aiohttp.ClientResponse]:
-        # Asked each time, because a pod's token is rotated.
-        credentials = {each["key"]: each["value"] for each in (await self._configuration.auth_settings()).values()}
-        try:
-            async with self._session.request(
+
+        async def send(given: Credential | None) -> aiohttp.ClientResponse:
+            # Asked each time, because a pod's token is rotated.
+            credentials = {each["key"]: each["value"] for each in (await self._configuration.auth_settings()).values()}
+            if given and given.token:
+                credentials["authorization"] = f"Bearer {given.token}"
+            return await self._session.request(
                 method,
                 self._configuration.host + path,
                 params=query,
                 data=None if body is None else to_json(body),
                 headers={"Content-Type": "application/json", **credentials, **headers},
                 server_hostname=self._configuration.tls_server_name,
+                ssl=given.tls if given and given.tls else True,
                 timeout=timeout,
-            ) as response:
+            )
+
+        try:
+            given = await self._plugin.credential() if self._plugin else None
+            response = await send(given)
+            if self._plugin and response.status == HTTPStatus.UNAUTHORIZED:  # So nothing was done, even by a write.
+                response.release()
+                response = await send(await self._plugin.credential(refused=given))
+            async with response:
                 if not response.ok:
                     reply, retry_after = await response.text(errors="replace"), response.headers.get("Retry-After", "")
                     raise _refusal(response.status, f"{method} {path}", reply, retry_after)
                 yield response
+        except CredentialsError as error:  # As an ApiError, so that a watch reports it and tries again.
+            raise ApiError(HTTPStatus.UNAUTHORIZED, f"{method} {path}: {error}") from error
         except (aiohttp.ClientError, TimeoutError) as error:
             raise ApiError(None, f"{method} {path}: {str(error) or type(error).__name__}") from error
 
@@ -190,15 +206,20 @@ def _refusal(code: int | None, request: str, reply: str, retry_after: str = "") 
     return ApiError(code, f"{request}: {message}", retry_after=seconds, causes=causes)
 
 
+def _connector(login: Login) -> aiohttp.TCPConnector:
+    context = tls.context_for(login.configuration)
+    if login.proxy is None:
+        return aiohttp.TCPConnector(ssl=context)
+    from gpuslice_kube.tunnel import Tunnel  # No pod needs it.
+
+    return Tunnel(login.proxy, context, login.configuration.ssl_ca_cert)
+
+
 @asynccontextmanager
 async def connect(user_agent: str, kubeconfig: Path | None = None, context: str | None = None) -> AsyncIterator[Client]:
     login = await log_in(kubeconfig, context)
-    configuration = login.configuration
-    tls = ssl.create_default_context(cafile=configuration.ssl_ca_cert)
-    if configuration.cert_file:
-        tls.load_cert_chain(configuration.cert_file, configuration.key_file)
     async with aiohttp.ClientSession(
-        connector=aiohttp.TCPConnector(ssl=tls if configuration.verify_ssl else False),
+        connector=_connector(login),
         headers=[("User-Agent", user_agent), *login.impersonation],
         read_bufsize=2**21,  # A watch event is one line, as long as the largest object.
     ) as session:

@@ -8,15 +8,16 @@ from urllib.parse import quote
 import yaml
 from kubernetes.aio import config
 from kubernetes.aio.client import Configuration
-from kubernetes.aio.config.kube_config import KubeConfigMerger
+from kubernetes.aio.config.kube_config import KubeConfigLoader, KubeConfigMerger
 
 from gpuslice_crds.base import Json
+from gpuslice_kube.errors import CredentialsError
+from gpuslice_kube.exec_plugin import ExecPlugin
+from gpuslice_kube.proxies import Proxy, proxy_for
+
+__all__ = ["CredentialsError", "Login", "log_in"]
 
 _REMEDY = "set KUBECONFIG or --kubeconfig, or run in a pod"
-
-
-class CredentialsError(Exception):
-    pass
 
 
 class Login(NamedTuple):
@@ -25,6 +26,9 @@ class Login(NamedTuple):
     """The context's."""
     impersonation: tuple[tuple[str, str], ...] = ()
     """Headers for the kubeconfig's `as` fields. The library ignores them, which would widen a user's rights."""
+    proxy: Proxy | None = None
+    """Never in a pod, whose HTTPS_PROXY is meant for the world outside."""
+    plugin: ExecPlugin | None = None
 
 
 async def log_in(kubeconfig: Path | None, context: str | None) -> Login:
@@ -38,11 +42,24 @@ async def log_in(kubeconfig: Path | None, context: str | None) -> Login:
         paths = paths or "~/.kube/config"
         if not any(Path(path).expanduser().is_file() for path in paths.split(os.pathsep)):
             raise CredentialsError(f"no credentials for a cluster: there is no file {paths}; {_REMEDY}")
-        chosen, user = _context_and_user(KubeConfigMerger(paths).config.value, context, paths)
-        await config.load_kube_config(paths, context, client_configuration=configuration, persist_config=False)
-    except (config.ConfigException, yaml.YAMLError, OSError, TypeError, KeyError, AttributeError) as error:
+        return await _from_kubeconfig(paths, context, configuration)
+    except (config.ConfigException, yaml.YAMLError, OSError, ValueError, TypeError, KeyError, AttributeError) as error:
         raise CredentialsError(f"no credentials for a cluster in {paths or 'the pod'} ({error}); {_REMEDY}") from error
-    return Login(configuration, chosen.get("namespace") or "default", _impersonation(user))
+
+
+async def _from_kubeconfig(paths: str, context: str | None, configuration: Any) -> Login:
+    merged = KubeConfigMerger(paths).config
+    chosen, user = _context_and_user(merged.value, context, paths)
+    cluster = merged["clusters"].get_with_name(chosen["cluster"])["cluster"].value
+    settings = user.pop("exec", None)  # Or the library would run it.
+    await KubeConfigLoader(merged, context, config_base_path=None).load_and_set(configuration)
+    proxy = proxy_for(configuration.host, cluster.get("proxy-url"), os.environ)
+    plugin = None
+    if settings:
+        folder = Path(merged["users"].get_with_name(chosen["user"]).path).parent
+        plugin = ExecPlugin(settings, folder, cluster, configuration)
+        await plugin.credential()
+    return Login(configuration, chosen.get("namespace") or "default", _impersonation(user), proxy, plugin)
 
 
 def _context_and_user(merged: Json, name: str | None, paths: str) -> tuple[Json, Json]:

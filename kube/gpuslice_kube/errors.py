@@ -1,0 +1,5 @@
+"""The error of every step of logging in."""
+
+
+class CredentialsError(Exception):
+    pass
