@@ -5,6 +5,7 @@ import typer
 from gpuslice_cli import sandbox
 from gpuslice_cli.admin import commands
 from gpuslice_cli.agent import agent
+from gpuslice_cli.autoscaler.command import autoscaler
 from gpuslice_cli.drain import drain
 from gpuslice_cli.operator import operator
 from gpuslice_cli.output import explaining
@@ -31,7 +32,7 @@ def demo(kubelet: Kubelet = True) -> None:
         run(kubelets=kubelet)
 
 
-for command in (commands.top, commands.why, commands.doctor, drain, simulate, commands.uninstall):
+for command in (commands.top, commands.why, commands.doctor, drain, simulate, autoscaler, commands.uninstall):
     app.command()(command)
 app.command()(operator)
 app.command()(agent)

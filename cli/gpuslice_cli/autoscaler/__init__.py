@@ -1,0 +1,1 @@
+"""`gpuslice autoscaler`: what a node autoscaler must be told of nodes that do not exist yet."""
