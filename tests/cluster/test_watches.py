@@ -15,6 +15,7 @@ from gpuslice_kube.client import connect
 from gpuslice_kube.mirror import Mirror
 from gpuslice_operator.ledger.ledger import Ledger
 from gpuslice_operator.service.watches import Watches
+from gpuslice_sandbox.sandbox import Sandbox
 from tests.cluster import api_server
 from tests.cluster.api_server import until
 
@@ -150,3 +151,23 @@ def test_watches_that_end_at_once_are_not_repeated_at_once(outage):
 
     assert min(pauses(front)) >= 0.5
     assert front.lists == 0
+
+
+@pytest.mark.parametrize("follower", [mirror, operator])
+def test_changes_arrive_after_the_api_server_has_restarted(plane, follower):
+    sandbox, name = Sandbox(plane.layout.root), follower.__name__
+
+    async def scenario():
+        async with connect("test", plane.layout.kubeconfig) as client:
+            follow, knows = follower(client)
+            task = asyncio.create_task(follow)
+            body = {"apiVersion": names.API_VERSION, "kind": "GPUAllocation", "metadata": {"name": name}}
+            made = await client.create(KIND.path("default"), body | {"spec": {"memory": "1Gi"}})
+            await until(lambda: knows(name))
+            await asyncio.to_thread(sandbox.kill, "apiserver")
+            await asyncio.to_thread(sandbox.start, "apiserver")
+            await client.delete(KIND.path("default", name), uid=made["metadata"]["uid"])
+            await until(lambda: not knows(name))
+            task.cancel()
+
+    asyncio.run(scenario())
