@@ -5,10 +5,14 @@ from collections.abc import Collection, Mapping
 from gpuslice_crds import names, pods
 from gpuslice_crds.allocation import GPUAllocation
 from gpuslice_crds.base import VENDORS, Json
+from gpuslice_operator.claims import totals
 from gpuslice_operator.claims.pods import template_asks
 from gpuslice_operator.claims.reservations import is_template
 from gpuslice_operator.dialects.request import PodReading, PodRequest
-from gpuslice_operator.placement.demand import Ask
+from gpuslice_operator.placement import shortlist
+from gpuslice_operator.placement.demand import Ask, Demand
+from gpuslice_operator.placement.explain import never_fits
+from gpuslice_operator.placement.table import FleetTable
 
 TOLERATION = {"key": names.MANAGED, "operator": "Exists"}
 _DEFAULT_SCHEDULER = "default-scheduler"
@@ -22,11 +26,12 @@ def mutate(
     taken_over: Collection[str],
     named: GPUAllocation | None = None,
     runtime_classes: Mapping[str, str] | None = None,
+    fleet: FleetTable | None = None,
 ) -> None:
     """Changes `pod` in place.
 
     `taken_over` are the scheduler names whose pods move to ours. `named` is the allocation that the pod names, if it
-    exists yet. `runtime_classes` are by vendor.
+    exists yet. `runtime_classes` are by vendor. `fleet` has the sizes of card by which it is charged.
     """
     for container in pods.containers(pod):
         set_resources(container.body, reading.resources.get(container.name, {}))
@@ -37,13 +42,15 @@ def mutate(
         return
 
     foreign = not spec.get("nodeName") and spec.get("schedulerName") != names.SCHEDULER
-    template = named if named and is_template(named) and foreign else None
+    template = named if named and is_template(named) else None
     asks = template_asks(request, template) if template else request.asks
+    if template and not foreign and _is_too_large(Demand(asks, request.colocate), fleet):
+        asks = ()  # A charge is for good, and the pod should start once its template has been corrected.
     # Kubelet fails for good a pod that is pinned beyond the totals. Uncounted, it can wait instead.
     counted = {} if spec.get("nodeName") else {ask.container: ask for ask in asks}
     vendors = {ask.spec.vendor for ask in asks} or ({named.spec.vendor} if named else _vendors_of_handles(pod))
     for container in pods.containers(pod):
-        set_resources(container.body, _totals(counted.get(container.name)))
+        set_resources(container.body, _totals(counted.get(container.name), fleet))
         for vendor in sorted(vendors):
             hide_devices(container.body, VISIBLE_DEVICES[vendor])
     if "nvidia" in vendors:
@@ -91,13 +98,18 @@ def _vendors_of_handles(pod: Json) -> set[str]:
     return {vendor for vendor in VENDORS if asked & set(names.VENDOR_HANDLES[vendor])} or set(VENDORS)
 
 
-def _totals(ask: Ask | None) -> Mapping[str, int | None]:
-    totals: dict[str, int | None] = dict.fromkeys(names.TOTALS)
-    if ask and ask.fixed_mib:
-        totals[names.TOTAL_MEMORY] = ask.fixed_mib * ask.spec.count
-    elif ask:
-        totals[names.TOTAL_SHARE] = names.SHARES_PER_DEVICE * (ask.spec.memory_percent or 100) // 100 * ask.spec.count
-    return totals
+def _totals(ask: Ask | None, fleet: FleetTable | None) -> Mapping[str, int | None]:
+    charged = totals.charge(ask, fleet.kinds if fleet else ()) if ask else {}
+    return {total: charged.get(total) for total in names.TOTALS}
+
+
+def _is_too_large(demand: Demand, fleet: FleetTable | None) -> bool:
+    if fleet is None or not demand.asks:
+        return False
+    rows = fleet.rows_of([node.name for node in fleet.views if node.devices])
+    if not len(rows) or shortlist.could_ever_fit(demand, fleet, rows):
+        return False
+    return never_fits(demand, shortlist.of_each_build(demand, fleet, rows)) is not None
 
 
 def set_resources(container: Json, resources: Mapping[str, int | None]) -> None:

@@ -5,6 +5,7 @@ from collections import Counter
 from gpuslice_crds import names
 from gpuslice_crds.base import READY, Json, find_condition, next_condition
 from gpuslice_crds.node import RIVAL_PLUGIN, DeviceUsage, GPUNode
+from gpuslice_operator.claims import totals
 from gpuslice_operator.ledger.ledger import Ledger
 from gpuslice_operator.placement.fleet import NodeView, Why
 from gpuslice_operator.reconcilers.steps import Advertise, SetNodeStatus, Step
@@ -30,9 +31,11 @@ def _advertise(ledger: Ledger, view: NodeView) -> Step | None:
         names.TOTAL_MEMORY: sum(device.capacity_mib for device in view.devices),
         names.TOTAL_SHARE: len(view.devices) * names.SHARES_PER_DEVICE,
     }
+    excess = totals.overcharged(ledger, view)
     # At its next restart kubelet would kill the pods that a lowered total no longer covers.
     wanted = {
-        total: max(amount, min(requested[total], node.capacity.get(total, 0))) for total, amount in physical.items()
+        total: max(amount + excess[total], min(requested[total], node.capacity.get(total, 0)))
+        for total, amount in physical.items()
     }
     wanted |= {
         name: NEVER_LIMITS for vendor in {each.vendor for each in view.devices} for name in names.VENDOR_AMOUNTS[vendor]

@@ -83,7 +83,7 @@ class Webhooks:
         name = reading.request.allocation if reading.request else None
         named = ledger.allocations.get(AllocationKey(namespace, name or ""))
         mutated = _draft(pod)
-        mutate(mutated, reading, self._taken_over, named, self._runtime_classes)
+        mutate(mutated, reading, self._taken_over, named, self._runtime_classes, ledger.fleet())
         return list(warnings.about_pod(ledger, namespace, pod, reading)), _patch(pod, mutated)
 
     def _admit_update(self, pod: Json, old: Json) -> list[Json]:
