@@ -20,7 +20,7 @@ from gpuslice_sandbox.parts import Part
 from gpuslice_sandbox.product import GPUSLICE
 from gpuslice_sandbox.shell import run
 from tests.support import sandboxes
-from tests.support.cluster import Cluster, eventually
+from tests.support.cluster import Cluster, condition, eventually
 from tests.support.commands import fetch, findings, flag, kubectl, render, user_with
 from tests.support.manifests import pod
 
@@ -65,6 +65,10 @@ def restarted(sandbox, name, change):
         yield
     finally:
         restart(argv)
+
+
+def remove(cluster, kinds):
+    assert kubectl(cluster, "delete", kinds, "--all", "--force", HOME).returncode == 0
 
 
 def without_addresses(argv):
@@ -127,6 +131,22 @@ def test_on_the_hosts_network_only_the_pods_own_scheduler_reaches_the_extender(c
         assert status_of(url, verify=own["caFile"]) is None
         assert status_of(url.replace("https:", "http:")) is None
     assert kubectl(cluster, "delete", "lease", names.SCHEDULER, HOME).returncode == 0
+
+
+def test_on_the_hosts_network_two_replicas_never_share_a_node(cluster):
+    """They would share its host name, and both lead."""
+    objects = chart.objects(render(cluster, "operator.hostNetwork=true", "operator.replicas=2"))
+    deployment = yaml.safe_dump(chart.find(objects, "Deployment", "gpuslice-operator"))
+
+    def verdicts():
+        scheduled = (condition(each, "PodScheduled") for each in fetch(cluster, "pods", HOME)["items"])
+        return sorted((each["status"], "free ports" in each.get("message", "")) for each in scheduled)
+
+    try:
+        assert kubectl(cluster, "apply", "--filename=-", stdin=deployment).returncode == 0
+        eventually(lambda: verdicts() == [("False", True), ("True", False)])
+    finally:
+        remove(cluster, "deployments,replicasets,pods")
 
 
 def test_doctor_reports_dra_that_competes_for_pods_or_cards(cluster, tmp_path):
@@ -200,9 +220,6 @@ def test_where_critical_pods_need_a_quota_the_chart_has_one_and_doctor_misses_it
         objects = [each for each in chart.objects(render(cluster, *settings)) if each["kind"] in workloads]
         assert kubectl(cluster, "apply", "--filename=-", stdin=yaml.safe_dump_all(objects)).returncode == 0
 
-    def remove(kinds):
-        assert kubectl(cluster, "delete", kinds, "--all", "--force", HOME).returncode == 0
-
     def created():
         pods = fetch(cluster, "pods", HOME)["items"]
         return {each["metadata"]["labels"]["app.kubernetes.io/component"] for each in pods}
@@ -212,7 +229,7 @@ def test_where_critical_pods_need_a_quota_the_chart_has_one_and_doctor_misses_it
 
     with restarted(cluster.sandbox, "apiserver", lambda argv: [*argv, f"--admission-control-config-file={file}"]):
         try:
-            remove("resourcequotas")
+            remove(cluster, "resourcequotas")
             install("platform.priorityQuota=false")
             eventually(lambda: len(refusals()) == 2)
             assert created() == set()
@@ -225,4 +242,4 @@ def test_where_critical_pods_need_a_quota_the_chart_has_one_and_doctor_misses_it
             eventually(lambda: created() == {"operator", "agent"})
             eventually(lambda: refusals() == [])
         finally:
-            remove("deployments,daemonsets,replicasets,pods")
+            remove(cluster, "deployments,daemonsets,replicasets,pods")
