@@ -33,7 +33,8 @@ def write_containerd(folder: Path, cni_plugin: str | None) -> Path:
     for name in ("sandbox", "loopback"):
         (cni / name).write_text(cni_plugin or _CNI_PLUGIN)
         (cni / name).chmod(0o755)
-    network = {"cniVersion": "0.3.1", "name": "sandbox", "plugins": [{"type": "sandbox"}]}
+    # Not the plugin's name: containerd 2 takes what has the network's name for a folder of more plugins.
+    network = {"cniVersion": "0.3.1", "name": "pods", "plugins": [{"type": "sandbox"}]}
     (cni / "sandbox.conflist").write_text(json.dumps(network))
     path = folder / "containerd.toml"
     path.write_text(f"""
