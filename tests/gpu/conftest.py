@@ -34,6 +34,8 @@ def simulated(folder):
     (folder / "usr/lib").mkdir(parents=True)
     hardware.build_drivers(folder / "usr/lib")
     machine = rigs.simulated(folder, folder / "usr/lib")
+    if os.geteuid() == 0:  # Only root can make device nodes.
+        hardware.Hardware(folder).write_toolkit_spec(folder / "usr/lib")
     os.environ["SIMULATED_DRIVER"] = machine.env["SIMULATED_DRIVER"]
     return machine
 

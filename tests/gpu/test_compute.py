@@ -37,6 +37,12 @@ def test_two_processes_get_30_and_70_percent(rig, nvidia, step):
     assert shares == [pytest.approx(30, abs=5), pytest.approx(70, abs=10)]
 
 
+def test_a_busy_process_gets_30_percent_beside_a_light_one_too(rig, nvidia):
+    share = 100 * governed(rig, nvidia, (30, "kernels"), (70, "bursts"))[0] / alone(rig, "kernels")
+    print(f"Beside a process that wants a tenth of the time, it got {share:.1f} percent")
+    assert share == pytest.approx(30, abs=5)
+
+
 def test_alone_on_the_card_the_limiter_costs_under_one_percent(rig, nvidia):
     ratio = governed(rig, nvidia, (30, "kernels"))[0] / alone(rig, "kernels")
     print(f"Throughput with the limiter is {ratio:.4f} of that without")

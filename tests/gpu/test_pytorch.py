@@ -1,5 +1,6 @@
 """PyTorch, which reaches the driver through the CUDA runtime and so cannot run on the simulated one."""
 
+import importlib.util
 import os
 import statistics
 import sys
@@ -9,7 +10,10 @@ import pytest
 from tests.limiter import client
 from tests.limiter.rig import Python
 
-pytestmark = pytest.mark.skipif(os.environ.get("GPUSLICE_SIMULATE") == "1", reason="needs a real GPU")
+pytestmark = [
+    pytest.mark.skipif(os.environ.get("GPUSLICE_SIMULATE") == "1", reason="needs a real GPU"),
+    pytest.mark.skipif(not importlib.util.find_spec("torch"), reason="needs PyTorch: .venv/bin/pip install torch"),
+]
 
 
 def fill_twice():

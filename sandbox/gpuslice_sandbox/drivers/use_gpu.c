@@ -36,6 +36,7 @@ static const char USAGE[] =
     "  churn=SECONDS    allocate and free at random\n"
     "  kernels=SECONDS  keep the device busy, and print the kernels done each second\n"
     "  graphs=SECONDS   the same, through a graph\n"
+    "  bursts=SECONDS   as kernels, but idle for nine tenths of the time\n"
     "  sleep=SECONDS    do nothing for that long\n"
     "  hold             wait to be stopped\n";
 
@@ -74,7 +75,7 @@ static void launch_batch(CUfunction kernel, CUstream stream)
         must(cuLaunchKernel(kernel, 1, 1, 1, 32, 1, 1, 0, stream, (void *[]){&steps}, NULL), "a launch");
 }
 
-static void keep_busy(double seconds, int through_graph)
+static void keep_busy(double seconds, int through_graph, int rests)
 {
     CUmodule module;
     CUfunction kernel;
@@ -92,12 +93,15 @@ static void keep_busy(double seconds, int through_graph)
     }
     long done = 0;
     for (double start = now(), told = start; now() < start + seconds;) {
+        double began = now();
         if (ready)
             must(cuGraphLaunch(ready, stream), "a graph launch");
         else
             launch_batch(kernel, stream);
         must(cuStreamSynchronize(stream), "waiting for the device");
         done += KERNELS_PER_BATCH;
+        if (rests)
+            usleep(9e6 * (now() - began));
         if (now() >= told + 1)
             printf("%ld kernels after %.3f s\n", done, (told = now()) - start);
     }
@@ -159,7 +163,9 @@ static int perform(const char *step)
     } else if (sscanf(step, "churn=%zu", &amount) == 1) {
         churn(amount);
     } else if (sscanf(step, "kernels=%zu", &amount) == 1 || sscanf(step, "graphs=%zu", &amount) == 1) {
-        keep_busy(amount, step[0] == 'g');
+        keep_busy(amount, step[0] == 'g', 0);
+    } else if (sscanf(step, "bursts=%zu", &amount) == 1) {
+        keep_busy(amount, 0, 1);
     } else if (sscanf(step, "sleep=%zu", &amount) == 1) {
         sleep(amount);
     } else if (strcmp(step, "hold") == 0) {
