@@ -114,7 +114,10 @@ def fault(
     node: Annotated[str, typer.Argument(help="The node's name.")],
     index: Annotated[int, typer.Argument(help="The card's index.")],
     fault: Annotated[
-        str, typer.Argument(help="lost, hung, failing, xid=N, no-numa, no-memory-info, mig, unmanaged=MIB or clear.")
+        str,
+        typer.Argument(
+            help="lost, hung, failing, xid=N, no-numa, no-memory-info, mig, unmanaged=MIB, vnpu=TEMPLATE or clear."
+        ),
     ],
 ) -> None:
     """Make a simulated card misbehave, or recover."""

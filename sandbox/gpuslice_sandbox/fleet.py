@@ -12,7 +12,9 @@ from gpuslice_crds import names
 from gpuslice_crds.base import Model, Vendor
 from gpuslice_sandbox.errors import SandboxError
 
-_FAULT = re.compile(r"lost|hung|failing|no-numa|no-memory-info|mig|clear|(xid|unmanaged)=\d{1,9}", re.A)
+_FAULT = re.compile(
+    r"lost|hung|failing|no-numa|no-memory-info|mig|clear|(xid|unmanaged)=\d{1,9}|vnpu=vir\w{1,12}", re.A
+)
 _GPU_OPERATORS_LABELS = {
     "nvidia.com/gpu.present": "true",
     "nvidia.com/gpu.deploy.container-toolkit": "true",
@@ -26,7 +28,7 @@ Wiring = Literal["none", "pairs", "switch"]
 
 def check_fault(fault: str) -> str:
     if not _FAULT.fullmatch(fault):
-        known = "lost, hung, failing, xid=N, no-numa, no-memory-info, mig, unmanaged=MIB or clear"
+        known = "lost, hung, failing, xid=N, no-numa, no-memory-info, mig, unmanaged=MIB, vnpu=TEMPLATE or clear"
         raise ValueError(f"{fault!r} is no fault; use {known}")
     return fault
 

@@ -44,11 +44,14 @@ class Card(BaseModel):
     faults: set[str] = set()
     xid: int = 0
     xids_raised: int = 0
+    stray_vnpu: str = "-"
 
     def suffer(self, fault: str) -> None:
         name, _, number = fault.partition("=")
         if name == "clear":
-            self.faults, self.xid, self.unmanaged_mib = set(), 0, 0
+            self.faults, self.xid, self.unmanaged_mib, self.stray_vnpu = set(), 0, 0, "-"
+        elif name == "vnpu":
+            self.stray_vnpu = number
         elif name == "unmanaged":
             self.unmanaged_mib = int(number)
         elif name == "xid":
@@ -68,7 +71,7 @@ class Card(BaseModel):
         """In the form that drivers/dcmi.c reads. An NPU has no Xids, so a serious one stands for a critical alarm."""
         memory = 0 if "no-memory-info" in self.faults else self.memory_mib - self.reserved_mib
         state = [3 * ("needs-reset" in self.faults), memory, self.unmanaged_mib, int("lost" in self.faults)]
-        return " ".join(map(str, [self.uuid, self.index, self.index + 1, *state, self.model]))
+        return " ".join(map(str, [self.uuid, self.index, self.index + 1, *state, self.stray_vnpu, self.model]))
 
 
 _CARDS = TypeAdapter(list[Card])

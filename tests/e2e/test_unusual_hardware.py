@@ -93,3 +93,16 @@ def test_cards_in_mig_mode_are_left_out_with_a_reason(cluster):
     cluster.create(*(pod(f"p{n}", on="partly-mig", mem=30000) for n in range(2)))
     assert cluster.memory_of(*running(cluster, 1)) == 30000
     cluster.unschedulable(the_pending_one(cluster), "MIG mode")
+
+
+def test_the_room_of_a_leftover_vnpu_is_not_offered_until_it_is_destroyed(cluster, fault):
+    fault("one-npu", 0, "vnpu=vir10_3c_16g")
+    eventually(lambda: cluster.devices("one-npu")[0]["unmanagedMiB"] == 16384)
+    cluster.create(pod("first", on="one-npu", npu=1, npu_mem=16384))
+    cluster.received("first")
+    cluster.create(pod("second", on="one-npu", npu=1, npu_mem=16384))
+    cluster.unschedulable("second", "unmanaged")
+
+    cluster.sandbox.fault("one-npu", 0, "clear")
+
+    assert cluster.memory_of("second") == 16384

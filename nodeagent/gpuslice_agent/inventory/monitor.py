@@ -27,6 +27,7 @@ _READ_SECONDS = 2.0
 _SAMPLE_SECONDS = 0.2
 """How often activity is read, on devices that have processes."""
 _HUNG_SECONDS = 30.0
+_NO_PID = 0
 _FILE_NAME = "inventory.json"
 
 Trouble = tuple[str, str] | None
@@ -117,12 +118,12 @@ class Monitor:
         health.update(readings)
         readable = [each for each in readings if isinstance(each, Reading)]
         self._tickets = self._tickets_of(pid for each in readable for pid in each.processes)
-        return None, {
-            each.device.uuid: [
-                Process(pid, self._tickets[pid], mib) for pid, mib in each.processes.items() if pid in self._tickets
-            ]
-            for each in readable
-        }
+        return None, {each.device.uuid: self._users(each) for each in readable}
+
+    def _users(self, reading: Reading) -> list[Process]:
+        tickets = self._tickets
+        users = [Process(pid, tickets[pid], mib) for pid, mib in reading.processes.items() if pid in tickets]
+        return users + [Process(_NO_PID, None, reading.stranded_mib)] * bool(reading.stranded_mib)
 
     def _activity(self, uuid: str) -> Activity:
         sample = self._vendor.activity(uuid)

@@ -28,6 +28,8 @@ _DRIVER_FILES = (
 )
 _ALARMS = {1: "a minor alarm", 2: "a major alarm", 3: "a critical alarm"}
 _ABSENT = 0xFFFFFFFF
+_READINGS_TO_BE_STRAY = 3
+"""A vNPU is also idle for a moment while its container starts or ends."""
 
 
 class Ascend:
@@ -38,6 +40,8 @@ class Ascend:
         self._dcmi: Dcmi | None = None
         self._chips: dict[int, list[Address]] = {}
         """By card. A card that stops answering keeps its places, so that no other NPU's index shifts."""
+        self._idle_readings: dict[Address, dict[int, int]] = {}
+        """By chip and vNPU: in how many readings in a row no container has used it."""
 
     def read(self) -> list[Reading | Unreadable]:
         try:
@@ -106,7 +110,19 @@ class Ascend:
             processes = dcmi.processes(at)
         with suppress(DcmiError):
             device = device.changed(numa_node=pci.numa_node(self._sysfs, dcmi.bus_id(at)))
-        return Reading(device, processes)
+        return Reading(device, processes, stranded_mib=self._stranded_mib(dcmi, at, device))
+
+    def _stranded_mib(self, dcmi: Dcmi, at: Address, device: Device) -> int:
+        """In vNPUs that the runtime made and never destroyed, as after a crash. One of unknown size takes it all."""
+        idle: dict[int, str] = {}
+        with suppress(DcmiError):  # Not every chip has vNPUs.
+            idle = dcmi.idle_vnpus(at)
+        before = self._idle_readings.get(at, {})
+        readings = self._idle_readings[at] = {vnpu: before.get(vnpu, 0) + 1 for vnpu in idle}
+        chip = chip_of(device.model)
+        sizes = {each.name: each.memory_mib for each in chip.templates} if chip else {}
+        strays = [template for vnpu, template in idle.items() if readings[vnpu] >= _READINGS_TO_BE_STRAY]
+        return min(device.memory_mib, sum(sizes.get(template, device.memory_mib) for template in strays))
 
 
 def _linked(readings: list[Reading | Unreadable]) -> list[Reading | Unreadable]:

@@ -22,6 +22,7 @@ _ERRORS = {
 _MAX_CARDS = 64
 _MAX_PROCESSES = 1024  # The call takes no length, so this is far above the 32 that a chip is known to carry.
 _VDIE = 1
+_VNPUS, _ONE_VNPU, _LIST_VNPUS = 52, 0, 1
 
 
 class DcmiError(Exception):
@@ -68,6 +69,21 @@ class _PcieInfo(ctypes.Structure):
 
 class _Process(ctypes.Structure):
     _fields_ = (("pid", c_int), ("bytes", c_uint64))
+
+
+class _VnpuList(ctypes.Structure):
+    _fields_ = (("count", c_uint), ("ids", c_uint * 32), ("rest", c_char * 228))
+
+
+class _Vnpu(ctypes.Structure):
+    _fields_ = (
+        ("id", c_uint),
+        ("padding", c_uint),
+        ("template", c_char * 16),
+        ("status", c_uint),
+        ("is_container_used", c_uint),
+        ("rest", c_char * 232),
+    )
 
 
 class Dcmi:
@@ -134,6 +150,19 @@ class Dcmi:
         count, found = c_int(), (_Process * _MAX_PROCESSES)()
         self._call("get_device_resource_info", *at, found, byref(count))
         return {each.pid: each.bytes // MIB for each in found[: count.value]}
+
+    def idle_vnpus(self, at: Address) -> dict[int, str]:
+        """The templates of those that no container uses, by ID."""
+
+        def ask(question: int, answer: ctypes.Structure) -> None:
+            self._call("get_device_info", *at, _VNPUS, question, byref(answer), byref(c_uint(ctypes.sizeof(answer))))
+
+        listed = _VnpuList()
+        ask(_LIST_VNPUS, listed)
+        vnpus = [_Vnpu(id=each) for each in listed.ids[: listed.count]]
+        for vnpu in vnpus:
+            ask(_ONE_VNPU, vnpu)
+        return {each.id: each.template.decode(errors="replace") for each in vnpus if not each.is_container_used}
 
     def _call(self, name: str, *arguments: object) -> None:
         if not self._offers(name, *arguments):

@@ -22,6 +22,8 @@ class Reading:
     """MiB in use, by host PID."""
     needs_reset: bool | None = None
     """None if the driver cannot say."""
+    stranded_mib: int = 0
+    """Set aside in the device for something that no longer runs."""
 
 
 @dataclass(frozen=True)

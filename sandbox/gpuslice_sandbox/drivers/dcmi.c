@@ -8,12 +8,13 @@
 
 enum { SUCCESS = 0, BAD_ARGUMENT = -8001, BAD_ID = -8007, NO_DEVICE = -8008, NOT_SUPPORTED = -8255 };
 enum { MAX_NPUS = 64, FIRST_CARD = 10, VDIE = 1 };
+enum { VNPUS = 52, ONE_VNPU = 0, LIST_VNPUS = 1, FIRST_VNPU = 100 };
 
 struct npu {
     unsigned die[5], physical_id, bus, health;
     unsigned long long memory_mib, unmanaged_mib;
     int lost;
-    char name[32];
+    char stray_vnpu[16], name[32];
 };
 
 struct chip_info { char type[32], name[32], version[32]; unsigned ai_cores; char npu_name[32]; };
@@ -37,8 +38,9 @@ static int read_npus(struct npu npus[MAX_NPUS])
     int count = 0;
     struct npu n;
     while (count < MAX_NPUS &&
-           fscanf(file, "%x-%x-%x-%x-%x %u %u %u %llu %llu %d %31[^\n]", n.die, n.die + 1, n.die + 2, n.die + 3,
-                  n.die + 4, &n.physical_id, &n.bus, &n.health, &n.memory_mib, &n.unmanaged_mib, &n.lost, n.name) == 12)
+           fscanf(file, "%x-%x-%x-%x-%x %u %u %u %llu %llu %d %15s %31[^\n]", n.die, n.die + 1, n.die + 2, n.die + 3,
+                  n.die + 4, &n.physical_id, &n.bus, &n.health, &n.memory_mib, &n.unmanaged_mib, &n.lost,
+                  n.stray_vnpu, n.name) == 13)
         npus[count++] = n;
     fclose(file);
     return count;
@@ -137,6 +139,27 @@ int dcmi_get_device_pcie_info_v2(int card, int chip, struct pcie_info *info)
 {
     WITH_NPU(card, chip);
     *info = (struct pcie_info){.bus = npu.bus};
+    return SUCCESS;
+}
+
+struct vnpu_list { unsigned count, ids[32]; char rest[228]; };
+struct vnpu_query { unsigned id; struct { char name[16]; unsigned status, is_container_used; uint64_t rest[29]; } info; };
+
+/* The only vNPU there can be is one that its container has left behind. */
+int dcmi_get_device_info(int card, int chip, int topic, unsigned question, void *answer, unsigned *size)
+{
+    WITH_NPU(card, chip);
+    int has_one = strcmp(npu.stray_vnpu, "-") != 0;
+    unsigned id = FIRST_VNPU + 16 * npu.physical_id;
+    if (topic == VNPUS && question == LIST_VNPUS && *size == sizeof(struct vnpu_list)) {
+        *(struct vnpu_list *)answer = (struct vnpu_list){.count = has_one, .ids = {id}};
+        return SUCCESS;
+    }
+    struct vnpu_query *query = answer;
+    if (topic != VNPUS || question != ONE_VNPU || *size != sizeof *query || !has_one || query->id != id)
+        return BAD_ARGUMENT;
+    *query = (struct vnpu_query){.id = id};
+    memcpy(query->info.name, npu.stray_vnpu, sizeof query->info.name);
     return SUCCESS;
 }
 
