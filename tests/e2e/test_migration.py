@@ -7,6 +7,7 @@ from tests.support.cluster import condition, eventually, throughout
 from tests.support.manifests import FOREIGN, container, pod
 
 NODES = ["one-24g", "theirs"]
+STACK = "host"  # The plugin that is replaced names each card in a CDI spec.
 OPTED_OUT = {"gpuslice.dev/managed": "false"}
 
 

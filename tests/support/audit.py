@@ -5,7 +5,7 @@ from collections import defaultdict
 
 def assert_within_capacity(allocations, gpu_nodes):
     capacity = {
-        device["uuid"]: device["allocatableMiB"] * node.get("spec", {}).get("memoryOvercommit", 1)
+        device["uuid"]: device["allocatableMiB"] * _overcommit(node)
         for node in gpu_nodes
         for device in node["status"].get("devices", [])
     }
@@ -48,3 +48,7 @@ def _peak(slices, amount):
         peak = max(peak, staying + each[amount])
         staying += 0 if each["role"] == "init" else each[amount]
     return peak
+
+
+def _overcommit(node):
+    return node.get("spec", {}).get("memoryOvercommit") or node["status"].get("defaultMemoryOvercommit") or 1
