@@ -98,9 +98,13 @@ def _containerd_of(major: str, progress: Progress) -> Path:
     return prefix / "usr/bin"
 
 
+def version_of(program: Path) -> tuple[int, ...]:
+    found = re.search(r" v?(\d+)\.(\d+)\.(\d+)", run(program, "--version"))
+    return tuple(map(int, found.groups())) if found else ()
+
+
 def _does_cdi(program: Path) -> bool:
-    version = re.search(r" v?(\d+)\.(\d+)\.(\d+)", run(program, "--version"))
-    return version is not None and tuple(map(int, version.groups())) >= _FIRST_CONTAINERD_WITH_CDI
+    return version_of(program) >= _FIRST_CONTAINERD_WITH_CDI
 
 
 def unpack_debian_package(package: str, prefix: Path, suite: str | None = None) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from gpuslice_kube import kinds
 from gpuslice_kube.client import Client
-from gpuslice_sandbox import cgroups, node_config, pod_network
+from gpuslice_sandbox import binaries, cgroups, node_config, pod_network
 from gpuslice_sandbox.control_plane import ControlPlane
 from gpuslice_sandbox.errors import SandboxError
 from gpuslice_sandbox.fleet import FleetNode
@@ -74,6 +74,8 @@ class Machine:
 
         (self._folder / "ctr").symlink_to(containerd / "ctr")
         path = {"PATH": f"{containerd}:{cluster.programs}:/usr/sbin:/usr/bin:/sbin:/bin"}
+        if binaries.version_of(containerd / "containerd") >= (2,):
+            path["PATH"] = f"{node_config.write_runc(self._folder, cluster.programs / 'runc')}:{path['PATH']}"
         cni_plugin = pod_network.cni_plugin(self._layout.state / "pod-addresses") if cluster.has_pod_network else None
         configuration = node_config.write_containerd(self._folder, cni_plugin)
         self._containerd.define([self.enter, containerd / "containerd", f"--config={configuration}"], path)

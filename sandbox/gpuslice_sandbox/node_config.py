@@ -1,6 +1,7 @@
 """The configuration that lets containerd and kubelet run beside others, leaving the host alone."""
 
 import json
+import shlex
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -20,6 +21,24 @@ ADD) echo '{"cniVersion": "0.3.1", "interfaces": [{"name": "eth0", "sandbox": "'
 VERSION) echo '{"cniVersion": "0.3.1", "supportedVersions": ["0.3.1"]}' ;;
 esac
 """
+
+_RUNC_IN_OWN_CGROUP = """#!/bin/sh -e
+previous=
+for word; do
+    [ "$previous" != --bundle ] || sed -i 's/"cgroupsPath":"[^"]*"/"cgroupsPath":""/' "$word/config.json"
+    previous=$word
+done
+exec {runc} "$@"
+"""
+
+
+def write_runc(folder: Path, runc: Path) -> Path:
+    """Returns a folder for the PATH. containerd 2 has no disable_cgroup, and would put containers in the host's."""
+    script = folder / "bin/runc"
+    script.parent.mkdir()
+    script.write_text(_RUNC_IN_OWN_CGROUP.format(runc=shlex.quote(str(runc))))
+    script.chmod(0o755)
+    return script.parent
 
 
 def snapshotter(folder: Path) -> str:
