@@ -42,6 +42,10 @@ def mismatches(running, allocations, pods):
             yield f"{each} does not match its allocation, {expected}"
 
 
+def without_libraries(running):
+    return [f"{each} runs without the driver's libraries" for each in running if each.slices and not each.has_libcuda]
+
+
 def restarts(pods):
     """A container that a killed kubelet had created and never started is made anew, and has not run twice."""
     for pod in pods:
@@ -67,6 +71,12 @@ def failures(pods, disturbed_lately, known):
     return excused, complaints
 
 
+def failed_in_a_reboot(pods):
+    """By name. A power cut ends the pods that may not restart, and kubelet fails those it meets before the agent."""
+    failed = (pod for pod in pods if pod["status"]["phase"] == "Failed")
+    return {pod["metadata"]["name"]: f"{pod['status'].get('reason', 'Ended')} in a reboot" for pod in failed}
+
+
 def _start_was_cut_short(status):
     """By kubelet's death, which ends any pod that may not restart."""
     states = (
@@ -90,7 +100,8 @@ def waiting_in_vain(allocations, pods, gpu_nodes):
         room = free[spec["nodeName"]] if "nodeName" in spec else max(free.values())
         is_ours = "nodeName" in spec or spec["schedulerName"] == "gpuslice-scheduler"
         # Room that is kept for a larger pod ahead of it, or that waiting pods count in a node's total, is not free.
-        is_taken = any(words in str(pod) for words in ("ahead in the queue", "gpuslice.dev/memory left by"))
+        excuses = ("ahead in the queue", "gpuslice.dev/memory left by", "gpuslice.dev/share left by")
+        is_taken = any(words in str(pod) for words in excuses)
         if pod["metadata"]["uid"] in served:
             yield f"{name} has its slice, and has not started"
         elif 0 < asked <= room and is_ours and not is_taken:

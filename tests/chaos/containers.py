@@ -6,7 +6,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from gpuslice_sandbox import image
 from tests.support.node_files import on_node
+
+_LIBRARIES = image.library_folder()
 
 
 @dataclass(frozen=True)
@@ -19,6 +22,7 @@ class Seen:
     slices: tuple[tuple[str, int, int], ...]
     """UUID, MiB and compute."""
     device_nodes: frozenset[str]
+    has_libcuda: bool = True
 
 
 def running(sandbox, nodes):
@@ -38,13 +42,15 @@ def _seen(pid):
     if "POD_UID" not in variables:
         return None
     nodes = frozenset(each.name for each in Path(f"/proc/{pid}/root/dev").iterdir() if re.match(r"nvidia\d", each.name))
+    has_libcuda = any(Path(f"/proc/{pid}/root{_LIBRARIES}").glob("libcuda.so.1"))
     if Path(f"/proc/{pid}/environ").read_bytes() != environment:  # Read while it was starting a program or exiting.
         return None
     uuids, sizes = (
         filter(None, variables.get(f"GPUSLICE_{each}", "").split(",")) for each in ("DEVICES", "MEMORY_MIB")
     )
     slices = tuple((uuid, int(mib), int(variables["GPUSLICE_COMPUTE"])) for uuid, mib in zip(uuids, sizes, strict=True))
-    return Seen(variables["POD_UID"], variables["CONTAINER"], variables.get("GPUSLICE_ALLOCATION", ""), slices, nodes)
+    allocation = variables.get("GPUSLICE_ALLOCATION", "")
+    return Seen(variables["POD_UID"], variables["CONTAINER"], allocation, slices, nodes, has_libcuda)
 
 
 def agents_files(cluster, nodes):

@@ -4,6 +4,7 @@ import random
 import threading
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 
 import requests
@@ -12,18 +13,22 @@ from gpuslice_sandbox.fleet import Fleet
 from tests.chaos import checker, containers
 from tests.chaos.churn import Churn
 from tests.chaos.faults import Faults
+from tests.chaos.outages import Outages
 from tests.chaos.upgrades import Upgrades
 from tests.support import audit
 from tests.support.cluster import Cluster, eventually
 from tests.support.node_files import start_hook
 
 CARDS = {"a": [40960, 24576, 24576, 15360], "b": [40960, 40960, 15360]}
-FLEET = Fleet.model_validate(
-    {"nodes": [{"name": n, "devices": [{"model": "GPU", "memoryMiB": m} for m in sizes]} for n, sizes in CARDS.items()]}
-)
+_NODES = [
+    {"name": name, "stack": "gpu-operator", "devices": [{"model": "GPU", "memoryMiB": mib} for mib in sizes]}
+    for name, sizes in CARDS.items()
+]
+FLEET = Fleet.model_validate({"nodes": _NODES})
 SETTINGS = ["operator.replicas=2"]
 PODS_AT_ONCE = 30
 PODS_PER_ROUND = 400
+PODS_PER_OUTAGE = 100
 REFUSED = (AssertionError, AttributeError, requests.RequestException)
 """How a call fails while the API server or the webhook is away."""
 
@@ -38,16 +43,18 @@ class Run:
         self._random = random.Random(seed)
         self._churn = Churn(self.cluster, list(CARDS), random.Random(seed))
         self._faults = (Upgrades if upgrades else Faults)(sandbox, CARDS, random.Random(seed))
+        self._outages = Outages(self.cluster, list(CARDS), random.Random(seed))
 
     def play(self):
-        with ExitStack() as stack:
-            for node in CARDS:  # So that more deletions and faults meet a container in mid-start.
-                stack.enter_context(start_hook(self.cluster, node, "sleep 0.5"))
-            self._play()
-
-    def _play(self):
-        for pods in (*range(PODS_PER_ROUND, self._pods, PODS_PER_ROUND), self._pods):
-            self._churn_until(pods)
+        for pods in (*range(PODS_PER_OUTAGE, self._pods, PODS_PER_OUTAGE), self._pods):
+            with ExitStack() as stack:
+                for node in CARDS:  # So that more deletions and faults meet a container in mid-start.
+                    stack.enter_context(start_hook(self.cluster, node, "sleep 0.5"))
+                self._churn_until(pods)
+            if pods % PODS_PER_OUTAGE == 0 and not self.violations:
+                self._sit_out_an_outage()
+            if pods % PODS_PER_ROUND and pods < self._pods and not self.violations:
+                continue
             self._expect("once the faults were over", self._has_settled)
             print(self.summary(), flush=True)
             if self.violations:
@@ -62,6 +69,7 @@ class Run:
         return (
             f"{self._churn.created.total()} pods and Jobs {dict(self._churn.created)}; "
             f"{self._faults.struck.total()} faults {dict(self._faults.struck)}; "
+            f"outages {dict(self._outages.played)}; "
             f"{len(self.checked)} containers checked; "
             f"failed by kubelet in its known windows: {dict(Counter(self.failed_by_kubelet.values()))}"
         )
@@ -82,6 +90,15 @@ class Run:
         finally:
             done.set()
             saboteur.join()
+
+    def _sit_out_an_outage(self):
+        """No pod arrives meanwhile, as one pinned to the node would fail an upgrade. The checks go on."""
+        with ThreadPoolExecutor() as pool:
+            outage = pool.submit(self._outages.play_next)
+            while not outage.done():
+                self._asking_again(self.check)
+        if error := outage.exception():
+            self.violations.append(f"an outage did not end: {error!r}")
 
     def _is_fault_due(self, pods):
         return self._faults.struck.total() < round(pods * self._faults_per_pod)
@@ -111,11 +128,15 @@ class Run:
         together = before & running
         self.violations += checker.over_capacity(together, self._capacity)
         allocations, pods = self.cluster.list("GPUAllocation"), self.cluster.list("Pod")
-        failed, failed_for_no_reason = checker.failures(pods, self._faults.disturbed_lately, self.failed_by_kubelet)
+        rebooted = self._outages.rebooted_pods
+        spared = [pod for pod in pods if pod["metadata"]["uid"] not in rebooted]
+        self.failed_by_kubelet |= checker.failed_in_a_reboot(pod for pod in pods if pod["metadata"]["uid"] in rebooted)
+        failed, failed_for_no_reason = checker.failures(spared, self._faults.disturbed_lately, self.failed_by_kubelet)
         self.violations += [
             *checker.mismatches(before | running, allocations, pods),
             *checker.shared_though_exclusive(together, allocations),
-            *checker.restarts(pods),
+            *checker.without_libraries(together),
+            *checker.restarts(spared),
             *failed_for_no_reason,
         ]
         self.failed_by_kubelet |= failed
