@@ -5,6 +5,7 @@ from pathlib import Path
 
 from gpuslice_agent.delivery.records import Delivery
 from gpuslice_agent.kubelet.tickets import CDI_KIND
+from gpuslice_agent.vendors.mounts import bind_mount
 from gpuslice_agent.vendors.vendor import Edits
 from gpuslice_crds.allocation import DeviceSlice
 from gpuslice_crds.base import Json
@@ -30,14 +31,9 @@ def spec(delivery: Delivery, vendor: Edits, mounts: Sequence[tuple[Path, Path, b
     edits = dict(vendor.container_edits)
     kept = [entry for entry in edits.get("env", []) if entry.partition("=")[0] not in ours]
     edits["env"] = [*kept, *(f"{name}={value}" for name, value in ours.items())]
-    edits["mounts"] = [*edits.get("mounts", []), *(_mount(*each) for each in mounts)]
+    edits["mounts"] = [*edits.get("mounts", []), *(bind_mount(*each) for each in mounts)]
     return {
         "cdiVersion": max(_OLDEST_VERSION, vendor.cdi_version, key=lambda text: tuple(map(int, text.split(".")))),
         "kind": CDI_KIND,
         "devices": [{"name": delivery.ticket, "containerEdits": edits}],
     }
-
-
-def _mount(source: Path, target: Path, writable: bool) -> Json:
-    options = ["rw" if writable else "ro", "nosuid", "nodev", "bind"]
-    return {"hostPath": str(source), "containerPath": str(target), "options": options}

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from gpuslice_agent.vendors import nvidia_specs
+from gpuslice_agent.vendors.mounts import bind_mount
 from gpuslice_agent.vendors.nvidia_driver import GKE_ROOT, DriverFiles
 from gpuslice_agent.vendors.nvidia_supply import NvidiaRuntime, Source, Supply
 from gpuslice_agent.vendors.vendor import Edits
@@ -54,7 +55,7 @@ class Toolkit:
         variables = {names.VISIBLE_DEVICES: ",".join(uuids)}
         spec = supply.spec_for(uuids)
         if spec is None:
-            mounts = {"mounts": [_mount(GKE_ROOT, _GKE_MOUNT)]} if supply.source == Source.FOLDER else {}
+            mounts = {"mounts": [bind_mount(GKE_ROOT, _GKE_MOUNT)]} if supply.source == Source.FOLDER else {}
             edits = {"deviceNodes": self._device_nodes(devices, ())} | mounts
             return Edits(edits, variables, complete=supply.source != Source.NONE)
 
@@ -62,7 +63,7 @@ class Toolkit:
             edits = _merge([spec.common, *(spec.devices[uuid] for uuid in uuids)])
         else:  # Such as the GPU Operator's, which is made for no graphics.
             mounted = {mount["containerPath"] for mount in spec.common.get("mounts") or ()}
-            loaders = [_mount(*each) for each in self._driver.loader_files() if each[1] not in mounted]
+            loaders = [bind_mount(*each) for each in self._driver.loader_files() if each[1] not in mounted]
             edits = _merge([spec.common, {"mounts": loaders}])
             edits["deviceNodes"] = self._device_nodes(devices, render_nodes)
         with_class = _VOID if supply.runtime_rejects(uuids) else {}
@@ -78,10 +79,6 @@ class Toolkit:
             for path, found in on_host.items()
             if found or path in cards
         ]
-
-
-def _mount(source: Path, target: str) -> Json:
-    return {"hostPath": str(source), "containerPath": target, "options": ["ro", "nosuid", "nodev", "bind"]}
 
 
 def _merge(edits: Sequence[Json]) -> Json:
