@@ -140,6 +140,8 @@ class Run:
             *failed_for_no_reason,
         ]
         self.failed_by_kubelet |= failed
+        for pod in (each for each in pods if each["metadata"]["name"] in failed):
+            print(f"{time.strftime('%T')} kubelet failed {_story(pod, failed)}", flush=True)
         self.checked |= before | running
         return pods
 
@@ -180,3 +182,8 @@ class Run:
         left = containers.agents_files(self.cluster, CARDS)
         assert not left, left
         return True
+
+
+def _story(pod, reasons):
+    name, message = pod["metadata"]["name"], pod["status"].get("message", "")
+    return f"{name} on {pod['spec']['nodeName']} ({reasons[name]}) {message}"
