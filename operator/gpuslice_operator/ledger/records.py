@@ -60,6 +60,8 @@ class PodRecord:
     """Whether the scheduler may have to wait for volumes or other claims before it binds the pod."""
     scheduler_error: str | None = None
     """How the scheduler's last try failed, if not for lack of a node."""
+    taken_up: bool = False
+    """Whether kubelet has admitted it. Known only of a pod that asks for devices."""
 
     @property
     def wants_devices(self) -> bool:
@@ -116,6 +118,7 @@ def pod_record(pod: Json, options: Options = DEFAULT_OPTIONS) -> PodRecord:
         delivered=request is not None and _has_a_device_container(pod, request),
         has_claims=request is not None and _has_claims(spec),
         scheduler_error=_scheduler_error(pod) if request else None,
+        taken_up=request is not None and "startTime" in (pod.get("status") or {}),
     )
 
 
@@ -192,6 +195,7 @@ class NodeRecord:
     allocatable: Mapping[str, int]
     cordoned_devices: frozenset[str] = frozenset()
     host: Host = NO_HOST
+    has_kubelet: bool = False
 
     @property
     def managed(self) -> bool:
@@ -221,6 +225,7 @@ def node_record(node: Json) -> NodeRecord:
             int(quantity.parse(allocatable.get("cpu", 0)) * 1000),
             quantity.parse_int(allocatable.get("memory", 0)) // quantity.MIB,
         ),
+        has_kubelet=bool((status.get("nodeInfo") or {}).get("kubeletVersion")),
     )
 
 

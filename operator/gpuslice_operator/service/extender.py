@@ -14,6 +14,7 @@ from gpuslice_operator.claims.broker import Broker
 from gpuslice_operator.ledger.keys import PodKey
 from gpuslice_operator.placement.fleet import Why
 from gpuslice_operator.service import calls
+from gpuslice_operator.service.pace import Pace
 
 log = logging.getLogger(__name__)
 
@@ -27,6 +28,7 @@ class Extender:
         self._broker = broker
         self._ledger = broker.ledger
         self._on_change = on_change
+        self._pace = Pace(self._ledger)
 
     def application(self) -> web.Application:
         application = web.Application(middlewares=[_refuse_malformed], client_max_size=calls.LARGEST_BYTES)
@@ -83,19 +85,29 @@ class Extender:
     async def _bind(self, request: web.Request) -> web.Response:
         call = calls.Bind.model_validate_json(await request.read())
         key, name, node = PodKey(call.pod_namespace, call.pod_uid), call.pod_name, call.node
-        # The next pod is filtered while this binding is in flight, so the room is held before the first await.
-        why = self._broker.confirm(key, node, time.time())
-        self._on_change()
-        if why:
+        if why := await self._clear_to_bind(key, node):
             return web.json_response({"Error": f"gpuslice: {why.message}"})
         binding = {"metadata": {"name": name, "uid": key.uid}, "target": {"kind": "Node", "name": node}}
         try:
             await self._client.create(kinds.PODS.path(key.namespace, name, "binding"), binding)
         except ApiError as error:
             return web.json_response({"Error": str(error)})  # The hold stays: the binding may have taken effect.
+        self._pace.note_binding(key, time.time())
         self._ledger.assume_bound(key, node)
         self._on_change()
         return web.json_response({})
+
+    async def _clear_to_bind(self, key: PodKey, node: str) -> Why | None:
+        # The next pod is filtered while this binding is in flight, so the room is held before the first await.
+        why = self._broker.confirm(key, node, time.time())
+        if not why and self._pace.lag_seconds(node, time.time()):
+            self._on_change()
+            lag = await self._pace.wait_for_kubelet(node)
+            why = self._broker.confirm(key, node, time.time())
+            if lag and not why:
+                why = Why("KubeletBehind", f"kubelet on {node} has not taken up a pod that was bound {lag:.0f} s ago")
+        self._on_change()
+        return why
 
 
 def _key(pod: Json) -> PodKey:
