@@ -302,6 +302,19 @@ spec:
                   - devices
                   type: object
                 type: array
+              agentEndpoint:
+                properties:
+                  ip:
+                    description: The IP address of the agent's pod.
+                    type: string
+                  port:
+                    description: Its metrics port.
+                    type: integer
+                required:
+                - ip
+                - port
+                type: object
+                description: Where the operator keeps a request open, to learn at once when the agent is gone.
               usage:
                 description: What is held on each device.
                 items:

@@ -1,6 +1,7 @@
 """`gpuslice agent`."""
 
 import socket
+from ipaddress import ip_address
 from pathlib import Path
 from typing import Annotated
 
@@ -11,6 +12,13 @@ from gpuslice_cli.output import explaining, start_logging
 from gpuslice_crds.injection import Injection
 
 _KUBELETS_FOLDER = Path("/var/lib/kubelet/device-plugins")
+
+
+def _ip(text: str) -> str:
+    try:
+        return text and str(ip_address(text))
+    except ValueError:
+        raise typer.BadParameter(f"{text!r} is no IP address; give the status.podIP of the agent's pod") from None
 
 
 def agent(
@@ -66,6 +74,15 @@ def agent(
     driver_injection: Annotated[
         Injection, typer.Option(help="What gives containers NVIDIA's libraries when there is no CDI spec of them.")
     ] = Injection.AUTO,
+    pod_ip: Annotated[
+        str,
+        typer.Option(
+            envvar="GPUSLICE_POD_IP",
+            parser=_ip,
+            show_default="--metrics-address",
+            help="The address at which the operator reaches the metrics port.",
+        ),
+    ] = "",
 ) -> None:
     """Run the node agent: inventory, health, limits and kubelet's device plugin."""
     import uvloop
@@ -94,6 +111,7 @@ def agent(
         metrics_port=metrics_port,
         standby=standby,
         driver_injection=driver_injection,
+        pod_ip=pod_ip,
     )
     with explaining(AlreadyRunning, CredentialsError, NotBuilt, OSError, cleaning.InUse):
         if clean_up:

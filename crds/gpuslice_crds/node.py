@@ -143,6 +143,11 @@ class DeviceUsage(Model):
     slices: int = Field(description="How many slices it carries.")
 
 
+class AgentEndpoint(Model):
+    ip: str = Field(description="The IP address of the agent's pod.")
+    port: int = Field(description="Its metrics port.")
+
+
 class NodeStatus(Model):
     devices: tuple[Device, ...] = Field(default=(), description="The inventory, written by the agent.")
     refused: tuple[Refusal, ...] = Field(
@@ -158,6 +163,9 @@ class NodeStatus(Model):
         default=(),
         description="Slices that live pods were given, and that no allocation Bound to this node shows, as after a "
         "restore. The operator puts them back on record.",
+    )
+    agent_endpoint: AgentEndpoint | None = Field(
+        default=None, description="Where the operator keeps a request open, to learn at once when the agent is gone."
     )
     usage: tuple[DeviceUsage, ...] = Field(default=(), description="What is held on each device.")
     device_count: int | None = Field(default=None, description="How many devices the node has.")

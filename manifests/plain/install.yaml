@@ -839,6 +839,19 @@ spec:
                   - devices
                   type: object
                 type: array
+              agentEndpoint:
+                properties:
+                  ip:
+                    description: The IP address of the agent's pod.
+                    type: string
+                  port:
+                    description: Its metrics port.
+                    type: integer
+                required:
+                - ip
+                - port
+                type: object
+                description: Where the operator keeps a request open, to learn at once when the agent is gone.
               usage:
                 description: What is held on each device.
                 items:
@@ -1329,6 +1342,11 @@ spec:
             fieldRef:
               apiVersion: v1
               fieldPath: spec.nodeName
+        - name: GPUSLICE_POD_IP
+          valueFrom:
+            fieldRef:
+              apiVersion: v1
+              fieldPath: status.podIP
         ports:
         - name: metrics
           containerPort: 9400

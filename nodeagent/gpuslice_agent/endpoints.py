@@ -1,4 +1,4 @@
-"""/metrics, /healthz and /readyz."""
+"""/metrics, /healthz, /readyz, and the operator's /presence."""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -11,12 +11,15 @@ from gpuslice_agent.cluster import Cluster
 from gpuslice_agent.inventory.monitor import DRIVER_RELEASED
 from gpuslice_agent.metrics import NodeMetrics
 from gpuslice_agent.node import Node
+from gpuslice_agent.presence import Presence
+from gpuslice_crds import names
 
 
 class Status:
-    def __init__(self, cluster: Cluster) -> None:
+    def __init__(self, cluster: Cluster, presence: Presence) -> None:
         self.registry = prometheus_client.CollectorRegistry()
         prometheus_client.ProcessCollector(registry=self.registry)
+        self.presence = presence
         self._cluster = cluster
         self._node: Node | None = None
 
@@ -55,7 +58,8 @@ async def serving(status: Status, address: str, port: int) -> AsyncIterator[None
 
     app = web.Application()
     app.add_routes(web.get(f"/{handler.__name__}", handler) for handler in (metrics, healthz, readyz))
-    runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
+    app.router.add_get(names.PRESENCE_PATH, status.presence.answer, allow_head=False)
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=1, handler_cancellation=True)
     await runner.setup()
     try:
         if port:

@@ -11,6 +11,7 @@ from gpuslice_agent.limits.limiter import Limiter
 from gpuslice_agent.lock import NodeLock
 from gpuslice_agent.news import News
 from gpuslice_agent.node import Node
+from gpuslice_agent.presence import Presence
 from gpuslice_agent.publisher import FIELD_MANAGER, Publisher
 from gpuslice_agent.settings import Settings
 from gpuslice_kube.client import ApiError, Client, connect
@@ -26,7 +27,8 @@ async def run(settings: Settings) -> None:
 
     limiter, inputs = Limiter(settings.state_dir, settings.context_mib), News()
     cluster = Cluster(settings.node_name, inputs.announce)
-    status = endpoints.Status(cluster)
+    presence = Presence(settings.node_name, inputs)
+    status = endpoints.Status(cluster, presence)
     with closing(NodeLock(settings.state_dir)) as lock:
         if not settings.standby:
             lock.take()
@@ -43,19 +45,21 @@ async def run(settings: Settings) -> None:
                     remove_old_sockets(folder)
                 node = Node(settings, cluster, limiter, inputs)
                 status.follow(node)
-                await _serve(node, client, stop, lock)
+                await _serve(node, Publisher(node, settings.endpoint), presence, client, stop, lock)
             for task in tasks:
                 task.cancel()
 
 
-async def _serve(node: Node, client: Client, stop: asyncio.Event, lock: NodeLock) -> None:
-    publisher = Publisher(node)
+async def _serve(
+    node: Node, publisher: Publisher, presence: Presence, client: Client, stop: asyncio.Event, lock: NodeLock
+) -> None:
     async with asyncio.TaskGroup() as group:
         tasks = [group.create_task(loop) for loop in node.loops()]
-        publishing = group.create_task(publisher.run(client))
+        reports = [group.create_task(each) for each in (publisher.run(client), presence.follow(node.is_connected))]
         await stop.wait()
 
-        publishing.cancel()
+        for task in reports:
+            task.cancel()
         with suppress(ApiError, TimeoutError):
             await asyncio.wait_for(publisher.publish(client, ("Stopped", "the agent was stopped")), 3)
         await asyncio.sleep(_LAST_CALL_SECONDS)

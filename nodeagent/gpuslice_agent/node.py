@@ -81,6 +81,9 @@ class Node:
         """Whether both the API server and the driver have had their say."""
         return self.cluster.listed and self.monitor.has_read
 
+    def is_connected(self) -> bool:
+        return self._handles.connected
+
     def devices(self) -> tuple[Device, ...]:
         spec = self.cluster.gpu_node.spec if self.cluster.gpu_node else NodeSpec()
         return tuple(self.meter.memory.shown_on(configured(each, spec)) for each in self.monitor.inventory.devices)

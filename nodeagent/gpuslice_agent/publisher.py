@@ -10,13 +10,14 @@ from gpuslice_agent.inventory.monitor import Trouble
 from gpuslice_agent.node import Node
 from gpuslice_agent.runtime import Finding
 from gpuslice_crds import names
-from gpuslice_crds.base import Model, next_condition
+from gpuslice_crds.base import Json, Model, next_condition
 from gpuslice_crds.node import (
     AGENT_READY,
     DEVICES_HEALTHY,
     DRIVER_INJECTED,
     RUNTIME_HARDENED,
     RUNTIME_HAS_CDI,
+    AgentEndpoint,
     Device,
     GPUNode,
     Unenforced,
@@ -34,8 +35,9 @@ _OUR_CONDITIONS = (AGENT_READY, DEVICES_HEALTHY, RUNTIME_HARDENED, RUNTIME_HAS_C
 
 
 class Publisher:
-    def __init__(self, node: Node) -> None:
+    def __init__(self, node: Node, endpoint: AgentEndpoint | None = None) -> None:
         self._node = node
+        self._endpoint = endpoint
 
     async def run(self, client: Client) -> None:
         while True:
@@ -65,14 +67,14 @@ class Publisher:
             "unrecorded": tuple(node.courier.unrecorded),
         }
         published = {each for each in status.conditions if each.type in _OUR_CONDITIONS}
-        if set(conditions) == published and all(getattr(status, field) == items for field, items in lists.items()):
+        is_current = set(conditions) == published and status.agent_endpoint == self._endpoint
+        if is_current and all(getattr(status, field) == items for field, items in lists.items()):
             return
         lists["conditions"] = conditions
-        body = {
-            "apiVersion": names.API_VERSION,
-            "kind": "GPUNode",
-            "status": {field: [each.to_json() for each in items] for field, items in lists.items()},
-        }
+        ours: Json = {field: [each.to_json() for each in items] for field, items in lists.items()}
+        if self._endpoint:
+            ours["agentEndpoint"] = self._endpoint.to_json()
+        body = {"apiVersion": names.API_VERSION, "kind": "GPUNode", "status": ours}
         await client.apply(kinds.GPU_NODES.path("", node.cluster.node_name, "status"), body, manager=FIELD_MANAGER)
 
     def _health(self, devices: Sequence[Device]) -> Finding:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from gpuslice_crds.injection import Injection
+from gpuslice_crds.node import AgentEndpoint
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,3 +24,10 @@ class Settings:
     metrics_port: int
     standby: bool
     driver_injection: Injection = Injection.AUTO
+    pod_ip: str = ""
+
+    @property
+    def endpoint(self) -> AgentEndpoint | None:
+        """Where the operator can reach the metrics port."""
+        ip = self.pod_ip or self.metrics_address
+        return AgentEndpoint(ip=ip, port=self.metrics_port) if ip and self.metrics_port else None

@@ -5,7 +5,9 @@ from contextlib import contextmanager
 
 import pytest
 
-from tests.support.cluster import condition, eventually
+from gpuslice_operator.service.pace import LATE_SECONDS
+from tests.support.cluster import condition, eventually, throughout
+from tests.support.commands import metric
 from tests.support.manifests import allocation, pod
 
 NODES = ["one-24g", "two-24g", "eight-80g", "t4"]
@@ -36,6 +38,20 @@ def restart(cluster, part):
 
 def container_id(cluster, name):
     return cluster.in_phase("Pod", name, "Running")["status"]["containerStatuses"][0]["containerID"]
+
+
+@contextmanager
+def paused(cluster, part):
+    group = cluster.sandbox.part(part).pid
+    os.killpg(group, signal.SIGSTOP)
+    try:
+        yield
+    finally:
+        os.killpg(group, signal.SIGCONT)
+
+
+def agents_present(cluster):
+    return metric(cluster.sandbox, "operator", "gpuslice_operator_agents_present")
 
 
 def wait_for_agent(cluster, node, ready):
@@ -104,3 +120,30 @@ def test_a_node_whose_agent_has_stopped_takes_no_pods_until_it_is_back(cluster):
         cluster.sandbox.start("agent/t4")
 
     assert cluster.memory_of("patient") == 1000
+
+
+def test_a_node_whose_agent_has_died_takes_no_pods_before_its_kubelet_says_so(cluster):
+    wait_for_agent(cluster, "t4", ready=True)
+    eventually(lambda: agents_present(cluster) == len(NODES))
+    try:
+        with paused(cluster, "kubelet/t4"):
+            cluster.sandbox.kill("agent/t4")
+            cluster.create(pod("patient", on="t4", mem=1000))
+            cluster.unschedulable("patient", "no agent connected")
+            assert cluster.get("Node", "t4")["status"]["allocatable"]["gpuslice.dev/slot"] == "256"
+    finally:
+        cluster.sandbox.start("agent/t4")
+
+    assert cluster.memory_of("patient") == 1000
+
+
+def test_pods_do_not_pile_up_before_a_kubelet_that_is_behind(cluster):
+    with paused(cluster, "kubelet/one-24g"):
+        cluster.create(pod("first", on="one-24g", mem=1000))
+        cluster.bound("first")
+        throughout(LATE_SECONDS, lambda: "startTime" not in cluster.get("Pod", "first")["status"])
+        cluster.create(pod("second", on="one-24g", mem=1000))
+        cluster.event("second", "kubelet on one-24g has not taken up a pod that was bound")
+        assert "nodeName" not in cluster.get("Pod", "second")["spec"]
+
+    assert (cluster.memory_of("first"), cluster.memory_of("second")) == (1000, 1000)

@@ -62,6 +62,8 @@ spec:
           env:
             - name: NODE_NAME
               valueFrom: {fieldRef: {apiVersion: v1, fieldPath: spec.nodeName}}
+            - name: GPUSLICE_POD_IP
+              valueFrom: {fieldRef: {apiVersion: v1, fieldPath: status.podIP}}
             {{- if .Values.agent.mountAscendDriver }}
             - name: LD_LIBRARY_PATH
               value: /usr/local/Ascend/driver/lib64/common:/usr/local/Ascend/driver/lib64/driver

@@ -53,6 +53,11 @@ class Handles:
         return any(each.awaited for each in self._plugins.values())
 
     @property
+    def connected(self) -> bool:
+        """Whether kubelet would admit a pod now."""
+        return not self.trouble and all(each.connected for each in self._plugins.values())
+
+    @property
     def trouble(self) -> tuple[str, str] | None:
         if self._conflict:
             return RIVAL_PLUGIN, self._conflict

@@ -62,6 +62,10 @@ class Plugin:
         self._registered_at = 0.0
 
     @property
+    def connected(self) -> bool:
+        return self._streams > 0
+
+    @property
     def awaited(self) -> bool:
         """Whether a kubelet is there and has not connected: it would fail a pod that arrived now."""
         return not self._streams and self._folder.socket.exists()

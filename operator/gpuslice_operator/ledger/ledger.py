@@ -175,8 +175,10 @@ class Ledger(Store):
 
     def _bare_view(self, node: str) -> NodeView:
         view = self._empty_view(node)
-        unknown = None if view.closed else unrecorded.unknown_on(self, node)
-        return replace(view, agent_trouble=unknown) if unknown else view
+        if view.closed:
+            return view
+        trouble = views.NOT_CONNECTED if node in self.lost_agents else unrecorded.unknown_on(self, node)
+        return replace(view, agent_trouble=trouble) if trouble else view
 
     def _empty_view(self, node: str) -> NodeView:
         if node not in self._empty_views:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from gpuslice_crds import names
 from gpuslice_crds.allocation import GPUAllocation
 from gpuslice_crds.base import Json
-from gpuslice_crds.node import GPUNode
+from gpuslice_crds.node import AgentEndpoint, GPUNode
 from gpuslice_kube import kinds
 from gpuslice_operator.ledger.keys import AllocationKey, Holder, PodKey, QuotaKey, holder_of, key_of
 from gpuslice_operator.ledger.promises import Earmark, Hold
@@ -34,6 +34,9 @@ class Store:
         self.quotas: Table[QuotaKey, QuotaRecord] = Table()
         self.nodes: dict[str, NodeRecord] = {}
         self.gpu_nodes: dict[str, GPUNode] = {}
+        self.agent_endpoints: dict[str, AgentEndpoint] = {}
+        self.lost_agents: set[str] = set()
+        """The nodes whose agent has just died or lost its kubelet, which the API server may not show yet."""
         self.priorities: dict[str, int] = {}
         self.protected: set[PodKey] = set()
         """Pods whose eviction was refused a moment ago."""
@@ -106,6 +109,10 @@ class Store:
         """Charges a status from before it is written until the outcome is certain."""
         old = self._unconfirmed.put(holder, allocation)
         self._touch_nodes((each.status.node_name for each in (old, allocation) if each), holder)
+
+    def set_agent_lost(self, node: str, is_lost: bool) -> None:
+        (self.lost_agents.add if is_lost else self.lost_agents.discard)(node)
+        self._touch_machine(node)
 
     def assume_bound(self, key: PodKey, node: str) -> None:
         if pod := self.pods.get(key):
@@ -181,6 +188,9 @@ class Store:
         new = GPUNode.model_validate(body)
         name = new.metadata.name
         old, self.gpu_nodes[name] = self.gpu_nodes.get(name), new
+        self.agent_endpoints.pop(name, None)
+        if new.status.agent_endpoint:
+            self.agent_endpoints[name] = new.status.agent_endpoint
         if old is None or _facts(old) != _facts(new):
             self._touch_machine(name)
         else:
@@ -188,6 +198,7 @@ class Store:
 
     def _gpu_node_removed(self, ref: Ref) -> None:
         del self.gpu_nodes[ref.name]
+        self.agent_endpoints.pop(ref.name, None)
         self._touch_machine(ref.name)
 
     def _priority_changed(self, body: Json) -> None:

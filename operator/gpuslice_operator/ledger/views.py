@@ -11,6 +11,8 @@ from gpuslice_operator.ledger.records import NodeRecord, listed_devices
 from gpuslice_operator.ledger.rules import Rules
 from gpuslice_operator.placement.fleet import DeviceView, NodeView, Why
 
+NOT_CONNECTED = Why("AgentNotConnected", "has no agent connected to its kubelet")
+
 
 def empty_view(name: str, node: NodeRecord | None, gpu_node: GPUNode | None, rules: Rules) -> NodeView:
     """The node with nothing held on it."""
@@ -67,7 +69,7 @@ def _agent_trouble(node: NodeRecord, gpu_node: GPUNode | None) -> Why | None:
         return Why(agent.reason, f"has an agent that is not ready: {agent.message}")
     # Kubelet fails for good a pod that arrives while the agent is away. It shows that by zeroing the handles.
     if not node.allocatable.get(names.SLOT):
-        return Why("AgentNotConnected", "has no agent connected to its kubelet")
+        return NOT_CONNECTED
     return None
 
 

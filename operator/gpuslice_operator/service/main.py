@@ -29,6 +29,7 @@ from gpuslice_operator.service.controller import Controller
 from gpuslice_operator.service.extender import Extender
 from gpuslice_operator.service.leader_writer import LeaderWriter
 from gpuslice_operator.service.leadership import Leadership, LeadershipLost
+from gpuslice_operator.service.presence import Presence
 from gpuslice_operator.service.registration import Registration
 from gpuslice_operator.service.watches import Watches
 from gpuslice_operator.service.webhook_server import WebhookServer
@@ -86,6 +87,7 @@ class Operator:
             self._broker, LeaderWriter(client, self._ledger, self._leadership, self._recorder)
         )
         self._watches = Watches(client, self._ledger, self._controller.poke)
+        self._presence = Presence(self._ledger, self._controller.poke)
         self._webhooks = Webhooks(self._ledger, settings.taken_over, settings.runtime_classes)
         self._webhook_server = WebhookServer(settings.webhook_address, settings.webhook_port, self._webhooks.review_pod)
 
@@ -99,7 +101,7 @@ class Operator:
             tasks = await stack.enter_async_context(asyncio.TaskGroup())
             background = [tasks.create_task(registration.run())]
             await self._load()
-            loops = self._leadership.run(client), self._watches.run(), self._stand_by_then_lead()
+            loops = self._leadership.run(client), self._watches.run(), self._presence.run(), self._stand_by_then_lead()
             background += map(tasks.create_task, loops)
 
             async def stop(**_: Any) -> None:
