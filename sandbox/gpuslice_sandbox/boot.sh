@@ -4,6 +4,13 @@ set -eu
 folder=$1
 
 echo "$2" > /proc/sys/kernel/hostname
+if [ ! -e /sys/fs/cgroup/cgroup.controllers ]; then # Mounted anew, each hierarchy begins at the node's own cgroup.
+    hierarchies=$(grep -E '^\S+ \S+ cgroup2? ' /proc/mounts)
+    echo "$hierarchies" | while read -r _ place kind options _; do
+        umount -n "$place"
+        mount -n -t "$kind" -o "$options" "$kind" "$place"
+    done
+fi
 mount --make-rshared /
 mount -t tmpfs -o mode=755 tmpfs /run
 case $3 in

@@ -8,6 +8,11 @@ from gpuslice_sandbox.errors import SandboxError
 _LEAF = "node"
 
 
+def is_version_1() -> bool:
+    """Only then can a node's kubelet have cgroups: v2 hands no controller down from a cgroup that has processes."""
+    return not Path("/sys/fs/cgroup/cgroup.controllers").exists()
+
+
 def plan(name: str) -> list[Path]:
     """Where a cgroup of this name goes, in each mounted hierarchy."""
     own = {}

@@ -52,6 +52,8 @@ class Machine:
         self._init, self._containerd, self._kubelet, self._agent = (
             Part(layout, f"{part}/{name}") for part in ("node", "containerd", "kubelet", "agent")
         )
+        self._join = self._folder / "join"
+        """A script that runs its arguments in the node's cgroup."""
         self.enter = self._folder / "enter"
         """A script that runs its arguments inside the node."""
         self.stack = Stack(layout, name)
@@ -70,21 +72,24 @@ class Machine:
             raise SandboxError(
                 f"node {self._name}: the label {DISTRIBUTION} must be one of {', '.join(_KUBELET_ROOTS)}"
             )
-        self._init.define([*_UNSHARE, "sh", Path(__file__).with_name("boot.sh"), self._folder, self._name, root])
+        pod_cgroups = cgroups.is_version_1()
+        unshare = [*_UNSHARE, "--cgroup"] if pod_cgroups else _UNSHARE
+        boot = Path(__file__).with_name("boot.sh")
+        self._init.define([self._join, *unshare, "sh", boot, self._folder, self._name, root])
 
         (self._folder / "ctr").symlink_to(containerd / "ctr")
         path = {"PATH": f"{containerd}:{cluster.programs}:/usr/sbin:/usr/bin:/sbin:/bin"}
-        if binaries.version_of(containerd / "containerd") >= (2,):
+        if not pod_cgroups and binaries.version_of(containerd / "containerd") >= (2,):
             path["PATH"] = f"{node_config.write_runc(self._folder, cluster.programs / 'runc')}:{path['PATH']}"
         cni_plugin = pod_network.cni_plugin(self._layout.state / "pod-addresses") if cluster.has_pod_network else None
-        configuration = node_config.write_containerd(self._folder, cni_plugin)
+        configuration = node_config.write_containerd(self._folder, cni_plugin, pod_cgroups)
         self._containerd.define([self.enter, containerd / "containerd", f"--config={configuration}"], path)
 
         login = cluster.authority.issue(f"system:node:{self._name}", "system:nodes")
         kubelet: list[str | Path] = [
             self.enter,
             cluster.programs / "kubelet",
-            f"--config={node_config.write_kubelet(self._folder, cluster.authority, login)}",
+            f"--config={node_config.write_kubelet(self._folder, cluster.authority, login, pod_cgroups)}",
             f"--kubeconfig={cluster.kubeconfig(f'kubelet-{self._name}', login)}",
             f"--root-dir={root}",
             "--cloud-provider=external",  # It refuses a loopback address, except from a cloud provider.
@@ -95,6 +100,7 @@ class Machine:
         if self._init.pid:
             return
         self.power_off()  # Clears what a node that died by itself has left.
+        self._make_cgroups()
         self._init.start()
         await until(f"node {self._name} to boot", self._has_booted)
         self._write_enter_script()
@@ -149,11 +155,18 @@ class Machine:
     async def _has_file(self, path: str) -> bool:
         return Path(f"/proc/{self._init.pid}/root{path}").exists()
 
-    def _write_enter_script(self) -> None:
+    def _make_cgroups(self) -> None:
         folders = cgroups.plan(f"gpuslice-{hashlib.sha256(bytes(self._folder)).hexdigest()[:12]}")
         (self._folder / "cgroups").write_text("".join(f"{folder}\n" for folder in folders))
         joins = "".join(f"echo $$ > {shlex.quote(str(file))}\n" for file in cgroups.create(folders))
+        _write_script(self._join, f'{joins}exec "$@"')
+
+    def _write_enter_script(self) -> None:
         ns = f"/proc/{self._init.pid}/ns"
-        namespaces = f"--mount={ns}/mnt --pid={ns}/pid_for_children --uts={ns}/uts --ipc={ns}/ipc"
-        self.enter.write_text(f'#!/bin/sh -e\n{joins}exec nsenter {namespaces} "$@"\n')
-        self.enter.chmod(0o755)
+        namespaces = f"--mount={ns}/mnt --pid={ns}/pid_for_children --uts={ns}/uts --ipc={ns}/ipc --cgroup={ns}/cgroup"
+        _write_script(self.enter, f'exec {shlex.quote(str(self._join))} nsenter {namespaces} "$@"')
+
+
+def _write_script(path: Path, commands: str) -> None:
+    path.write_text(f"#!/bin/sh -e\n{commands}\n")
+    path.chmod(0o755)

@@ -33,7 +33,7 @@ exec {runc} "$@"
 
 
 def write_runc(folder: Path, runc: Path) -> Path:
-    """Returns a folder for the PATH. containerd 2 has no disable_cgroup, and would put containers in the host's."""
+    """Returns a folder for the PATH. With no pod cgroups, containerd 2 would put containers in the host's cgroups."""
     script = folder / "bin/runc"
     script.parent.mkdir()
     script.write_text(_RUNC_IN_OWN_CGROUP.format(runc=shlex.quote(str(runc))))
@@ -46,7 +46,7 @@ def snapshotter(folder: Path) -> str:
     return "native" if run("stat", "--file-system", "--format=%T", folder).strip() == "overlayfs" else "overlayfs"
 
 
-def write_containerd(folder: Path, cni_plugin: str | None) -> Path:
+def write_containerd(folder: Path, cni_plugin: str | None, pod_cgroups: bool) -> Path:
     cni = folder / "cni"
     cni.mkdir()
     for name in ("sandbox", "loopback"):
@@ -66,7 +66,7 @@ enable_cdi = true
 cdi_spec_dirs = ["/var/run/cdi"]
 restrict_oom_score_adj = true
 disable_apparmor = true
-disable_cgroup = true
+disable_cgroup = {json.dumps(not pod_cgroups)}
 containerd.snapshotter = "{snapshotter(folder)}"
 cni.bin_dir = {json.dumps(str(cni))}
 cni.conf_dir = {json.dumps(str(cni))}
@@ -85,7 +85,7 @@ def add_handlers(folder: Path, programs: Mapping[str, Path]) -> None:
     path.write_text(text)
 
 
-def write_kubelet(folder: Path, authority: pki.Authority, serving: pki.KeyPair) -> Path:
+def write_kubelet(folder: Path, authority: pki.Authority, serving: pki.KeyPair, pod_cgroups: bool) -> Path:
     configuration = {
         "apiVersion": "kubelet.config.k8s.io/v1beta1",
         "kind": "KubeletConfiguration",
@@ -99,7 +99,7 @@ def write_kubelet(folder: Path, authority: pki.Authority, serving: pki.KeyPair) 
         "containerRuntimeEndpoint": f"unix://{CONTAINERD_SOCKET}",
         "volumePluginDir": "/var/lib/kubelet/volume-plugins",
         "cgroupDriver": "cgroupfs",
-        "cgroupsPerQOS": False,
+        "cgroupsPerQOS": pod_cgroups,  # Only with them does it kill what the runtime has left of a pod.
         "enforceNodeAllocatable": [],
         "failSwapOn": False,
         "oomScoreAdj": 0,

@@ -4,8 +4,12 @@ import signal
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import pytest
+
+from gpuslice_agent import processes
 from gpuslice_agent.delivery.gate import LONGEST_WAIT_SECONDS
 from gpuslice_operator.claims.broker import HOLD_SECONDS
+from gpuslice_sandbox import cgroups
 from tests.support.cluster import eventually, throughout
 from tests.support.manifests import container, init, pod, sidecar
 from tests.support.node_files import on_node, start_hook
@@ -122,6 +126,35 @@ def test_a_container_whose_pod_is_force_deleted_as_it_starts_keeps_its_room(clus
 
     assert cluster.memory_of("new") == 16000
     assert not record.exists()
+
+
+def test_a_container_that_was_created_and_never_started_gives_its_room_back_with_its_pod(cluster, tmp_path):
+    """containerd 2 can lose a container whose start is cancelled. Kubelet then kills it with the pod's cgroup."""
+    if not cgroups.is_version_1():
+        pytest.skip("the sandbox gives pods their own cgroups only on cgroup v1")
+    records, held = cluster.sandbox.layout.node("one-16g") / "lib/gpuslice/deliveries", tmp_path / "held"
+    eventually(lambda: not list(records.glob("*")))
+    with start_hook(cluster, "one-16g", f"touch {held}; while [ -e {held} ]; do sleep 0.1; done"):
+        uid = cluster.create(pod("old", on="one-16g", mem=16000))["metadata"]["uid"]
+        eventually(held.exists)
+    log = cluster.sandbox.part("containerd/one-16g").log
+    try:
+        (record,) = records.glob("*.json")
+        groups = Path(f"/proc/{processes.holders()[record.stem][0]}/cgroup").read_text()
+        earlier = len(log.read_text())
+        cluster.sandbox.kill("kubelet/one-16g")
+        held.unlink()
+        eventually(lambda: "failed to create shim task" in log.read_text()[earlier:])
+        cluster.delete("Pod", "old", force=True)
+    finally:
+        held.unlink(missing_ok=True)
+        cluster.sandbox.start("kubelet/one-16g")
+
+    eventually(lambda: not record.exists())
+    assert record.stem not in processes.holders()
+    assert f"/pod{uid}/" in groups
+    cluster.create(pod("new", on="one-16g", mem=16000))
+    assert cluster.memory_of("new") == 16000
 
 
 def test_a_slice_that_a_stale_operator_overbooked_is_refused_and_placed_anew(cluster):
