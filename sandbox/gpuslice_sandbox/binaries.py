@@ -73,28 +73,23 @@ async def from_conda_forge(name: str, packages: list[str], progress: Progress) -
 def containerd(progress: Progress) -> Path:
     """The folder that has a containerd that can do CDI, with its shim and ctr."""
     if major := os.environ.get("GPUSLICE_CONTAINERD"):
-        return _containerd_of(major, progress)
+        if major not in _SUITES_BY_CONTAINERD:
+            choice = " or ".join(_SUITES_BY_CONTAINERD)
+            raise SandboxError(f"GPUSLICE_CONTAINERD={major} is not on offer; write {choice}")
+        return _debians_containerd(cache() / f"containerd-{major}", _SUITES_BY_CONTAINERD[major], progress)
     installed = shutil.which("containerd")
     if installed and _does_cdi(Path(installed)):
         return Path(installed).parent
-    prefix = cache() / "containerd"
+    return _debians_containerd(cache() / "containerd", None, progress)
+
+
+def _debians_containerd(prefix: Path, suite: str | None, progress: Progress) -> Path:
     with filling(prefix) as empty:
         if empty:
             progress(f"Downloading containerd into {prefix} (first time only)")
-            unpack_debian_package("containerd", prefix)
+            unpack_debian_package("containerd", prefix, suite)
             if not _does_cdi(prefix / "usr/bin/containerd"):
                 raise SandboxError("this system's containerd has no CDI; put containerd 1.7.2 or later on PATH")
-    return prefix / "usr/bin"
-
-
-def _containerd_of(major: str, progress: Progress) -> Path:
-    if major not in _SUITES_BY_CONTAINERD:
-        raise SandboxError(f"GPUSLICE_CONTAINERD={major} is not on offer; write {' or '.join(_SUITES_BY_CONTAINERD)}")
-    prefix = cache() / f"containerd-{major}"
-    with filling(prefix) as empty:
-        if empty:
-            progress(f"Downloading containerd {major} into {prefix} (first time only)")
-            unpack_debian_package("containerd", prefix, _SUITES_BY_CONTAINERD[major])
     return prefix / "usr/bin"
 
 

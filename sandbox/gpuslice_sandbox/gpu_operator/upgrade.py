@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from gpuslice_crds import pods
 from gpuslice_crds.base import Json
-from gpuslice_kube import kinds
+from gpuslice_kube import evictions, kinds
 from gpuslice_kube.client import Client
 from gpuslice_sandbox.errors import SandboxError
 from gpuslice_sandbox.gpu_operator.stack import TOOLKIT_READY, Stack
@@ -65,8 +65,7 @@ async def _evict(client: Client, node: str) -> bool:
     here = [pod for pod in await client.items(kinds.PODS) if pod["spec"].get("nodeName") == node]
     left = [pod["metadata"] for pod in here if is_evicted(pod)]
     for metadata in (each for each in left if "deletionTimestamp" not in each):
-        eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": metadata["name"]}}
-        await client.create(kinds.PODS.path(metadata["namespace"], metadata["name"], "eviction"), eviction)
+        await evictions.evict(client, evictions.Pod(metadata["namespace"], metadata["name"], metadata["uid"]))
     return not left
 
 
