@@ -15,6 +15,10 @@ DRIVER_INJECTED = "DriverInjected"
 
 RIVAL_PLUGIN = "RivalPlugin"
 """The reason of AgentReady while another device plugin has one of our resource names."""
+TOOLKIT_NOT_READY = "ToolkitNotReady"
+"""The reason of AgentReady while containers would lack NVIDIA's libraries."""
+VENDOR_SPEC = "VendorSpec"
+"""The reason of DriverInjected while the libraries come from a CDI spec of NVIDIA's."""
 
 DEFAULT_MAX_SLICES = 10
 MAX_OVERCOMMIT = 10.0

@@ -28,7 +28,7 @@ from gpuslice_agent.vendors.nvidia_driver import DriverFiles
 from gpuslice_agent.vendors.nvidia_supply import Source, Supply
 from gpuslice_agent.vendors.nvidia_toolkit import Toolkit
 from gpuslice_agent.vendors.vendor import Vendor
-from gpuslice_crds.node import DRIVER_INJECTED, Device, NodeSpec
+from gpuslice_crds.node import DRIVER_INJECTED, TOOLKIT_NOT_READY, Device, NodeSpec
 
 _HEAD_START_SECONDS = 1.0
 
@@ -113,7 +113,7 @@ class Node:
 
     def _no_libraries(self) -> Trouble:
         supply = self._supply()
-        return ("ToolkitNotReady", supply.describe()) if supply and supply.source == Source.NONE else None
+        return (TOOLKIT_NOT_READY, supply.describe()) if supply and supply.source == Source.NONE else None
 
     def _old_tenants(self) -> Trouble:
         """What they hold is in no allocation, and they may yet use more of it than they do now."""

@@ -12,6 +12,8 @@ from gpuslice_crds.node import (
     RIVAL_PLUGIN,
     RUNTIME_HARDENED,
     RUNTIME_HAS_CDI,
+    TOOLKIT_NOT_READY,
+    VENDOR_SPEC,
     GPUNode,
 )
 
@@ -35,7 +37,7 @@ _SPEC_FIRST = (
     "nvidia-cdi-refresh.service; then run doctor again"
 )
 _AGENT_REMEDIES = {
-    "ToolkitNotReady": _GET_SPEC,
+    TOOLKIT_NOT_READY: _GET_SPEC,
     "KubeletNotFound": "set the chart's agent.kubelet.distribution, or agent.kubelet.devicePluginDir",
     "DriverUnavailable": "load the driver; if it is there, set the chart's agent.driverRoot or agent.mountAscendDriver",
     "Cordoned": "to open it again, set spec.unschedulable: false in its GPUNode",
@@ -87,7 +89,7 @@ def cdi(nodes: Iterable[Json], gpu_nodes: Mapping[str, GPUNode]) -> Iterator[Fin
         elif seen is None and containerd == (1, 7):
             yield warning("cdi", f"{name}: {runtime} has CDI off by default, and its setting is unknown", _ENABLE_CDI)
         agent = find_condition(conditions, AGENT_READY)
-        if injected and not injected.holds and not (agent and agent.reason == "ToolkitNotReady"):
+        if injected and not injected.holds and not (agent and agent.reason == TOOLKIT_NOT_READY):
             yield warning("cdi", f"{name}: {injected.message}", _GET_SPEC)
 
 
@@ -125,5 +127,5 @@ def isolation(gpu_nodes: Iterable[GPUNode]) -> Iterator[Finding]:
         hardened = find_condition(gpu_node.status.conditions, RUNTIME_HARDENED)
         if hardened and not hardened.holds:
             injected = find_condition(gpu_node.status.conditions, DRIVER_INJECTED)
-            remedy = _SPEC_FIRST if injected and injected.reason != "VendorSpec" else _HARDEN
+            remedy = _SPEC_FIRST if injected and injected.reason != VENDOR_SPEC else _HARDEN
             yield warning("isolation", f"{gpu_node.metadata.name}: {hardened.message}", remedy)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from gpuslice_agent.vendors.nvidia_specs import MANAGEMENT_KIND, Spec
 from gpuslice_crds.injection import Injection
+from gpuslice_crds.node import VENDOR_SPEC
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ class NvidiaRuntime:
 class Source(StrEnum):
     """The values are reasons of the condition DriverInjected."""
 
-    SPEC = "VendorSpec"
+    SPEC = VENDOR_SPEC
     FOLDER = "DriverFolder"
     RUNTIME = "VendorRuntime"
     EXTERNAL = "External"
