@@ -48,6 +48,7 @@ class Node:
         vendor = Installed(served, {device.vendor for device in this_boots(stored).devices})
         toolkit_configs = [settings.toolkit_config] if settings.toolkit_config else TOOLKIT_CONFIGS
         self._runtime = Runtime(settings.host_root, toolkit_configs)
+        self._toolkit = toolkit
         self._folder = PluginFolder(settings.device_plugin_dirs)
 
         self.cluster = cluster
@@ -55,7 +56,7 @@ class Node:
         self.meter = Meter(self.store.deliveries, limiter.budgets)
         self.inspector = Inspector(self.store.deliveries, self.meter, inputs.announce)
         self.monitor = Monitor(vendor, settings.state_dir, cluster, self.meter, inputs.announce)
-        self.courier = Courier(self.store, cluster, self.monitor, vendor, self._folder, inputs, toolkit.supply)
+        self.courier = Courier(self.store, cluster, self.monitor, vendor, self._folder, inputs)
         self.gate = Gate(self.courier)
         # The devices of the last run say which handles to register before any driver has answered.
         expected = tuple(device for device in stored.devices if device.vendor in settings.vendors)
@@ -109,7 +110,7 @@ class Node:
 
     def _supply(self) -> Supply | None:
         """None unless there are GPUs, and a runtime to give them to containers."""
-        return self.courier.supply if self._gpus() and self.cluster.runtime else None
+        return self._toolkit.latest if self._gpus() and self.cluster.runtime else None
 
     def _no_libraries(self) -> Trouble:
         supply = self._supply()

@@ -89,13 +89,13 @@ def test_the_variable_keeps_its_uuids_unless_nvidias_runtime_would_reject_them(h
     ],
 )
 def test_with_no_spec_a_container_starts_only_if_something_else_brings_the_libraries(host, files, injection, starts):
-    assert host(files, injection).edits([CARD]).complete is starts
+    assert (host(files, injection).edits([CARD]).obstacle is None) is starts
 
 
 @pytest.mark.parametrize("path", ["/etc/cdi/nvidia.yaml", "/run/cdi/k8s.device-plugin.nvidia.com-gpu.json"])
 def test_a_spec_of_an_earlier_driver_is_skipped_though_its_files_remain(host, path):
     old = {path: spec("nvidia.com/gpu", "GPU-a", "570.86.15"), "/usr/lib64/libcuda.so.570.86.15": ""}
-    assert not host(old).edits([CARD]).complete
+    assert "it is for driver 570.86.15" in host(old).edits([CARD]).obstacle
 
     toolkit = host(MANAGEMENT)
     assert [each["hostPath"] for each in toolkit.edits([CARD]).container_edits["mounts"]] == list(DRIVER)
@@ -155,7 +155,7 @@ def test_on_gke_the_drivers_folder_is_mounted_where_its_own_plugin_puts_it(host)
 
     (mount,) = edits.container_edits["mounts"]
     assert (mount["hostPath"], mount["containerPath"]) == ("/home/kubernetes/bin/nvidia", "/usr/local/nvidia")
-    assert edits.complete
+    assert edits.obstacle is None
 
 
 def test_hardening_is_advised_only_once_there_is_a_spec_and_where_it_lasts(host, tmp_path):

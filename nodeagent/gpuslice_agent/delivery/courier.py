@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable
 from dataclasses import replace
 
 from gpuslice_agent import news, processes
@@ -18,7 +17,6 @@ from gpuslice_agent.kubelet import checkpoint
 from gpuslice_agent.kubelet.folder import PluginFolder
 from gpuslice_agent.kubelet.tickets import Ticket
 from gpuslice_agent.news import News
-from gpuslice_agent.vendors.nvidia_supply import Supply
 from gpuslice_agent.vendors.vendor import Edits, Vendor
 from gpuslice_crds.node import GPUNode, Refusal, Unrecorded
 
@@ -42,11 +40,8 @@ class Courier:
         vendor: Vendor,
         folder: PluginFolder,
         inputs: News,
-        find_supply: Callable[[], Supply] | None = None,
     ) -> None:
         self.store = store
-        self.supply: Supply | None = None
-        """Of NVIDIA's libraries, as of the last round."""
         self.rounds = News()
         """Announced after each round."""
         self.tickets: list[Ticket] = []
@@ -61,9 +56,8 @@ class Courier:
         self._vendor = vendor
         self._folder = folder
         self._inputs = inputs
-        self._find_supply = find_supply
-        self._held: set[str] = set()
-        """The tickets that stay closed because their containers would lack the driver's libraries."""
+        self._held: dict[str, str] = {}
+        """By ticket: why it stays closed, as its container would lack the driver's libraries."""
         self._seen_pods: set[str] = set()
         self._next_review = 0.0
         self._reviewed: object = None
@@ -106,7 +100,7 @@ class Courier:
         """Returns whether there is more to do soon."""
         try:
             lingering = await self._retire()
-            self._follow_supply()
+            self._follow_vendor()
             self._deliver()
             self._review()
         finally:  # What was written before an error must still reach the runtime.
@@ -131,10 +125,10 @@ class Courier:
             self.store.erase(ticket)
         return bool(over & running)
 
-    def _follow_supply(self) -> None:
+    def _follow_vendor(self) -> None:
         """A spec that has gone stale must close its tickets before kubelet's next question is answered."""
-        if self._find_supply and (supply := self._find_supply()) != self.supply:
-            self.supply, self._next_review, self._reviewed = supply, 0.0, None
+        if self._vendor.refresh():
+            self._next_review, self._reviewed = 0.0, None
 
     def _review(self) -> None:
         """Now and then: follows the vendor's spec, whose paths change with the driver, and collects old files."""
@@ -161,13 +155,13 @@ class Courier:
         self.store.apply_limits()
         devices = {device.uuid: device for device in self._monitor.inventory.devices}
         opened = set() if rewriting else self.store.specs.tickets()
-        self._held = set()
+        self._held = {}
         for delivery in (each for each in self.store.deliveries.values() if each.ticket not in opened):
             if all(held.uuid in devices for held in delivery.devices) and not self._is_over(delivery.pod_uid):
                 edits = self._vendor.edits([devices[held.uuid] for held in delivery.devices], delivery.devices)
-                if not edits.complete:
+                if edits.obstacle:
                     self.store.specs.remove(delivery.ticket)
-                    self._held.add(delivery.ticket)
+                    self._held[delivery.ticket] = edits.obstacle
                 elif self._has_driver:  # Until it has answered, there is no telling whether a spec is for it.
                     self.store.open(delivery, self._for_its_pod(delivery, edits))
 
@@ -204,8 +198,8 @@ class Courier:
             return Wait("the agent is waiting for the API server")
         if not self._monitor.has_read or self._monitor.trouble:
             return Wait(self._monitor.trouble[1] if self._monitor.trouble else "the agent is waiting for the driver")
-        if self.supply and any(ticket.id in self._held for ticket in tickets):
-            return Wait(self.supply.describe(), lasting=True)
+        if obstacles := [self._held[ticket.id] for ticket in tickets if ticket.id in self._held]:
+            return Wait(obstacles[0], lasting=True)
         if all(ticket.id in self.store.deliveries for ticket in tickets):
             return Wait(
                 "a device that it was given is no longer in the node; delete the pod to have it placed anew",

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 
+from gpuslice_agent.vendors.nvidia_driver import GKE_ROOT
 from gpuslice_agent.vendors.nvidia_specs import MANAGEMENT_KIND, Spec
 from gpuslice_crds.injection import Injection
 from gpuslice_crds.node import VENDOR_SPEC
@@ -39,15 +40,15 @@ class Supply:
     """Those that fit the running driver, the preferred first."""
     skipped: Mapping[Path, str]
     runtime: NvidiaRuntime
-    folder: Path | None
-    """GKE's, which is mounted whole."""
+    root: Path
+    """The host's folder under which the driver is."""
     injection: Injection
 
     @property
     def source(self) -> Source:
         if self.specs:
             return Source.SPEC
-        if self.folder:
+        if self.root == GKE_ROOT:  # Which is mounted whole.
             return Source.FOLDER
         if self.injection == Injection.EXTERNAL:
             return Source.EXTERNAL
@@ -72,7 +73,7 @@ class Supply:
         if spec := self.spec_for(uuids):
             return f"containers get the driver from NVIDIA's CDI spec {spec.path}{skipped}"
         return {
-            Source.FOLDER: f"containers get the driver from {self.folder}",
+            Source.FOLDER: f"containers get the driver from {self.root}",
             Source.RUNTIME: "there is no CDI spec, so containers get the driver from NVIDIA's runtime",
             Source.EXTERNAL: "there is no CDI spec, and --driver-injection=external says that containers need none",
             Source.NONE: "NVIDIA's container toolkit has written no CDI spec for the running driver, "

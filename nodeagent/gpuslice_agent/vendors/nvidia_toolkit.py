@@ -30,6 +30,8 @@ class Toolkit:
         """The first folder wins."""
         self.driver_version: str | None = None
         """As NVML last gave it."""
+        self.latest: Supply | None = None
+        """As of the last refresh."""
         self._cdi_dirs = cdi_dirs
         self._driver = driver
         self._runtime = runtime
@@ -38,7 +40,15 @@ class Toolkit:
     def has_spec(self) -> bool:
         return bool(self.supply().specs)
 
+    def refresh(self) -> bool:
+        """Returns whether the supply has changed."""
+        before, self.latest = self.latest, self._find()
+        return self.latest != before
+
     def supply(self) -> Supply:
+        return self.latest or self._find()
+
+    def _find(self) -> Supply:
         specs, skipped = [], {}
         for found in nvidia_specs.find(self._cdi_dirs):
             spec = found._replace(path=self._driver.as_on_host(found.path))
@@ -46,8 +56,7 @@ class Toolkit:
                 skipped[spec.path] = why
             else:
                 specs.append(spec)
-        folder = GKE_ROOT if not specs and self._driver.root() == GKE_ROOT else None
-        return Supply(specs, skipped, self._runtime(), folder, self._injection)
+        return Supply(specs, skipped, self._runtime(), self._driver.root(), self._injection)
 
     def edits(self, devices: Sequence[Device], render_nodes: Sequence[str] = ()) -> Edits:
         """`render_nodes` are the devices' own in /dev/dri."""
@@ -56,24 +65,24 @@ class Toolkit:
         spec = supply.spec_for(uuids)
         if spec is None:
             mounts = {"mounts": [bind_mount(GKE_ROOT, _GKE_MOUNT)]} if supply.source == Source.FOLDER else {}
-            edits = {"deviceNodes": self._device_nodes(devices, ())} | mounts
-            return Edits(edits, variables, complete=supply.source != Source.NONE)
+            edits = {"deviceNodes": self._device_nodes(supply.root, devices, ())} | mounts
+            return Edits(edits, variables, obstacle=supply.describe() if supply.source == Source.NONE else None)
 
         if spec.has(uuids):
             edits = _merge([spec.common, *(spec.devices[uuid] for uuid in uuids)])
         else:  # Such as the GPU Operator's, which is made for no graphics.
             mounted = {mount["containerPath"] for mount in spec.common.get("mounts") or ()}
-            loaders = [bind_mount(*each) for each in self._driver.loader_files() if each[1] not in mounted]
+            loaders = [bind_mount(*each) for each in self._driver.loader_files(supply.root) if each[1] not in mounted]
             edits = _merge([spec.common, {"mounts": loaders}])
-            edits["deviceNodes"] = self._device_nodes(devices, render_nodes)
+            edits["deviceNodes"] = self._device_nodes(supply.root, devices, render_nodes)
         with_class = _VOID if supply.runtime_rejects(uuids) else {}
         if supply.runtime.is_default is not False:
             variables |= with_class
         return Edits(edits, variables, spec.body["cdiVersion"], with_runtime_class=with_class)
 
-    def _device_nodes(self, devices: Sequence[Device], others: Sequence[str]) -> list[Json]:
+    def _device_nodes(self, root: Path, devices: Sequence[Device], others: Sequence[str]) -> list[Json]:
         cards = [f"/dev/nvidia{device.minor}" for device in devices if device.minor is not None]
-        on_host = {path: self._driver.device_node(path) for path in (*cards, *_CONTROL_NODES, *others)}
+        on_host = {path: self._driver.device_node(root, path) for path in (*cards, *_CONTROL_NODES, *others)}
         return [
             {"path": path} | ({"hostPath": str(found)} if found and found != Path(path) else {})
             for path, found in on_host.items()

@@ -60,8 +60,8 @@ class Edits:
     cdi_version: str = "0.5.0"
     with_runtime_class: Mapping[str, str] = field(default_factory=dict)
     """Variables that differ in a pod that names a runtime class."""
-    complete: bool = True
-    """False while the container would lack the driver's libraries."""
+    obstacle: str | None = None
+    """Why the container would lack the driver's libraries."""
 
 
 class Vendor(Protocol):
@@ -76,6 +76,9 @@ class Vendor(Protocol):
 
     def release(self) -> None:
         """Lets go of the driver, so that it can be unloaded. The next reading takes it up again."""
+
+    def refresh(self) -> bool:
+        """Looks anew at the files that edits are made from, and returns whether they changed. Touches no driver."""
 
     def edits(self, devices: Sequence[Device], slices: Sequence[DeviceSlice] = ()) -> Edits:
         """`slices` are what is held of each device. Touches no driver."""
