@@ -132,7 +132,10 @@ class Courier:
 
     def _review(self) -> None:
         """Now and then: follows the vendor's spec, whose paths change with the driver, and collects old files."""
-        if time.monotonic() < self._next_review or not self._cluster.listed:
+        if not self._cluster.listed:
+            self._withdraw_stale()
+            return
+        if time.monotonic() < self._next_review:
             return
         self._next_review = time.monotonic() + _REVIEW_SECONDS
         live = [each.id for each in self.tickets if not self._is_over(each.pod_uid)]
@@ -142,6 +145,13 @@ class Courier:
             self.store.collect(live)
             self._reopen(rewriting=True)
             self._reviewed = inputs
+
+    def _withdraw_stale(self) -> None:
+        """Rewriting a spec takes its pod, but telling that its driver has gone takes no API server."""
+        for ticket in self.store.specs.tickets() & self.store.deliveries.keys():
+            edits = self._edits(self.store.deliveries[ticket])
+            if edits and edits.obstacle and not edits.depends_on_runtime:
+                self.store.specs.remove(ticket)
 
     def _grow(self) -> None:
         gpu_node = self._cluster.gpu_node
@@ -153,17 +163,22 @@ class Courier:
     def _reopen(self, rewriting: bool = False) -> None:
         """Writes the missing specs. A reboot loses them all, while kubelet keeps the tickets."""
         self.store.apply_limits()
-        devices = {device.uuid: device for device in self._monitor.inventory.devices}
         opened = set() if rewriting else self.store.specs.tickets()
         self._held = {}
         for delivery in (each for each in self.store.deliveries.values() if each.ticket not in opened):
-            if all(held.uuid in devices for held in delivery.devices) and not self._is_over(delivery.pod_uid):
-                edits = self._vendor.edits([devices[held.uuid] for held in delivery.devices], delivery.devices)
+            if not self._is_over(delivery.pod_uid) and (edits := self._edits(delivery)):
                 if edits.obstacle:
                     self.store.specs.remove(delivery.ticket)
                     self._held[delivery.ticket] = edits.obstacle
                 elif self._has_driver:  # Until it has answered, there is no telling whether a spec is for it.
                     self.store.open(delivery, self._for_its_pod(delivery, edits))
+
+    def _edits(self, delivery: Delivery) -> Edits | None:
+        """None if one of its devices is no longer in the node."""
+        devices = {device.uuid: device for device in self._monitor.inventory.devices}
+        if any(held.uuid not in devices for held in delivery.devices):
+            return None
+        return self._vendor.edits([devices[held.uuid] for held in delivery.devices], delivery.devices)
 
     def _for_its_pod(self, delivery: Delivery, edits: Edits) -> Edits:
         pod = self._cluster.pods.by_uid.get(delivery.pod_uid)

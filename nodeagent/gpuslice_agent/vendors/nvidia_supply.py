@@ -23,6 +23,10 @@ class NvidiaRuntime:
     is_starting: bool = False
     """The GPU Operator installs it, and has not finished."""
 
+    @property
+    def needs_no_spec(self) -> bool:
+        return self.mode != "cdi" and not self.hardened and not self.is_starting
+
 
 class Source(StrEnum):
     """The values are reasons of the condition DriverInjected."""
@@ -52,10 +56,8 @@ class Supply:
             return Source.FOLDER
         if self.injection == Injection.EXTERNAL:
             return Source.EXTERNAL
-        runtime = self.runtime
-        is_used = runtime.is_default or self.injection == Injection.RUNTIME_CLASS
-        needs_no_spec = runtime.mode != "cdi" and not runtime.hardened and not runtime.is_starting
-        return Source.RUNTIME if is_used and needs_no_spec else Source.NONE
+        is_used = self.runtime.is_default or self.injection == Injection.RUNTIME_CLASS
+        return Source.RUNTIME if is_used and self.runtime.needs_no_spec else Source.NONE
 
     def spec_for(self, uuids: Collection[str]) -> Spec | None:
         """Any spec's libraries will do, but one that names the cards also has their own files."""

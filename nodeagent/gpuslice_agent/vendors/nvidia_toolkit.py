@@ -66,7 +66,10 @@ class Toolkit:
         if spec is None:
             mounts = {"mounts": [bind_mount(GKE_ROOT, _GKE_MOUNT)]} if supply.source == Source.FOLDER else {}
             edits = {"deviceNodes": self._device_nodes(supply.root, devices, ())} | mounts
-            return Edits(edits, variables, obstacle=supply.describe() if supply.source == Source.NONE else None)
+            obstacle = supply.describe() if supply.source == Source.NONE else None
+            # With a stale spec in sight, an earlier copy of it must go whatever the runtime is.
+            may_serve = supply.runtime.is_default is None and supply.runtime.needs_no_spec and not supply.skipped
+            return Edits(edits, variables, obstacle=obstacle, depends_on_runtime=may_serve)
 
         if spec.has(uuids):
             edits = _merge([spec.common, *(spec.devices[uuid] for uuid in uuids)])

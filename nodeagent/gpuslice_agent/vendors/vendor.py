@@ -62,6 +62,8 @@ class Edits:
     """Variables that differ in a pod that names a runtime class."""
     obstacle: str | None = None
     """Why the container would lack the driver's libraries."""
+    depends_on_runtime: bool = False
+    """Whether there may be no obstacle after all, once the API server has said which runtime the node has."""
 
 
 class Vendor(Protocol):
