@@ -49,6 +49,7 @@ class Node:
         toolkit_configs = [settings.toolkit_config] if settings.toolkit_config else TOOLKIT_CONFIGS
         self._runtime = Runtime(settings.host_root, toolkit_configs)
         self._toolkit = toolkit
+        self._limiter = limiter
         self._folder = PluginFolder(settings.device_plugin_dirs)
 
         self.cluster = cluster
@@ -102,7 +103,8 @@ class Node:
             findings.append(self._runtime.hardened(has_spec=not supply or bool(supply.specs)))
         if supply:
             holds = supply.source != Source.NONE
-            findings.append(Finding(DRIVER_INJECTED, holds, supply.source.value, supply.describe(self._gpus())))
+            remarks = filter(None, (supply.describe(self._gpus()), self._limiter.user_namespace_obstacle()))
+            findings.append(Finding(DRIVER_INJECTED, holds, supply.source.value, "; ".join(remarks)))
         return list(filter(None, findings))
 
     def _gpus(self) -> list[str]:

@@ -7,6 +7,7 @@ from contextlib import closing
 import pynvml
 import pytest
 
+from gpuslice_sandbox import shell
 from tests.limiter import client, images, libcs
 from tests.limiter.client import MIB, card
 from tests.limiter.rig import Python, kernels_per_second
@@ -76,6 +77,23 @@ def test_excess_use_is_refused_whatever_the_pod_sets_or_loses(cluster):
     for path in ("/etc/ld.so.preload", "/etc/gpuslice/limits", "/etc/gpuslice/libgpuslice.so"):
         mount = run(cluster, "greedy", "grep", f" {path} ", "/proc/self/mountinfo")[0]
         assert mount.split()[5].startswith("ro,")
+
+
+@pytest.fixture
+def noexec_state(cluster):
+    """As GKE's nodes mount /var."""
+    enter, folder = cluster.sandbox.layout.node("two-12g") / "enter", "/var/lib/gpuslice"
+    shell.run(enter, "mount", "--bind", "--options=noexec", folder, folder)
+    yield folder
+    shell.run(enter, "umount", "--lazy", folder)
+
+
+def test_limits_hold_on_a_state_folder_that_is_mounted_noexec(cluster, noexec_state):
+    cluster.create(tenant("greedy", mem=1000))
+
+    assert run(cluster, "greedy", "use-gpu", "take=2000") == ["take=2000: out of memory (CUDA error 2)"]
+    warning = f"hostUsers: false, as {noexec_state} is mounted noexec"
+    eventually(lambda: warning in condition(cluster.get("GPUNode", "two-12g"), "DriverInjected")["message"])
 
 
 def test_nvidias_python_bindings_meet_the_limit_on_every_route(cluster, tmp_path):

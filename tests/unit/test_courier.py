@@ -2,7 +2,9 @@
 
 import asyncio
 import json
+import os
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
@@ -119,3 +121,21 @@ def test_a_good_spec_stays_as_it_is_while_the_api_server_is_away(host, files):
     after_a_round(host, Cluster("n", lambda: None))
 
     assert our_specs(host) == [written]
+
+
+@pytest.mark.parametrize(
+    ("noexec", "host_users", "whole", "starts"),
+    [(True, False, False, False), (True, False, True, True), (True, True, False, True), (False, False, False, True)],
+)
+def test_a_slice_waits_where_its_user_namespace_would_keep_the_limiter_from_loading(
+    host, monkeypatch, noexec, host_users, whole, starts
+):
+    put(host, PER_CARD)
+    monkeypatch.setattr(os, "statvfs", lambda _: SimpleNamespace(f_flag=os.ST_NOEXEC * noexec))
+
+    node = after_a_round(host, listed(whole, hostUsers=host_users))
+
+    assert bool(our_specs(host)) is starts
+    assert any("agent.stateDir" in each.message for each in node.warnings()) is noexec
+    if not starts:
+        assert f"{host}/state is mounted noexec" in node.courier.waits["p"].message

@@ -223,6 +223,8 @@ class Courier:
 
         outcome = decision.decide(pod, tickets, self._state(gpu_node))
         if isinstance(outcome, Deliver):
+            if pod.has_user_namespace and (obstacle := self.store.user_namespace_obstacle(outcome.deliveries)):
+                return Wait(obstacle, lasting=True)
             self.store.record(outcome.deliveries)
             for delivery in outcome.deliveries:
                 log.info("delivering %s/%s to container %s", pod.namespace, delivery.allocation, delivery.container)

@@ -26,6 +26,7 @@ class LocalPod:
     """The operator's word on why it has no slice."""
     name: str = ""
     has_runtime_class: bool = False
+    has_user_namespace: bool = False
 
 
 def local_pod(pod: Json) -> LocalPod:
@@ -38,6 +39,7 @@ def local_pod(pod: Json) -> LocalPod:
         waiting=pods.annotations(pod).get(names.WAITING),
         name=pod["metadata"]["name"],
         has_runtime_class=bool(pod["spec"].get("runtimeClassName")),
+        has_user_namespace=pod["spec"].get("hostUsers") is False,
     )
 
 

@@ -52,6 +52,10 @@ class Store:
             self._limiter.follow(self.deliveries.values())
             self._limited = dict(self.deliveries)
 
+    def user_namespace_obstacle(self, deliveries: Iterable[Delivery]) -> str | None:
+        """Why they would run without their limits in a pod that has its own users."""
+        return self._limiter.user_namespace_obstacle() if any(each.limited for each in deliveries) else None
+
     def open(self, delivery: Delivery, edits: Edits) -> None:
         """Lets the container start, once its spec is announced. It writes only what has changed."""
         mounted = self._mounts / f"{delivery.ticket}.json"

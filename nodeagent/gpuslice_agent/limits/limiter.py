@@ -1,6 +1,7 @@
 """Puts the limiter on the node, and keeps a budget there for each allocation that has part of a GPU."""
 
 import hashlib
+import os
 import shutil
 from collections.abc import Collection, Iterable
 from pathlib import Path
@@ -21,6 +22,7 @@ class NotBuilt(Exception):
 class Limiter:
     def __init__(self, state_dir: Path, context_mib: int, build: Path = BUILD) -> None:
         self.budgets: dict[str, Budget] = {}
+        self._state_dir = state_dir
         self._builds = state_dir / "limiter"
         self._folders = state_dir / "budgets"
         self._context_mib = context_mib
@@ -30,6 +32,18 @@ class Limiter:
             raise NotBuilt(f"{build} is missing; install gpuslice anew, on Linux with a C compiler") from None
         # Under the name of its content, so that a file which a process has mapped is never replaced.
         self._library = self._builds / f"libgpuslice-{hashlib.sha256(self._code).hexdigest()[:16]}.so"
+
+    def user_namespace_obstacle(self) -> str | None:
+        """A runtime clears noexec on the library's mount, except in a user namespace, where Linux locks the flag."""
+        try:
+            noexec = os.statvfs(self._state_dir).f_flag & os.ST_NOEXEC
+        except FileNotFoundError:
+            return None
+        message = (
+            f"slices do not start in pods with hostUsers: false, as {self._state_dir} is mounted noexec and the "
+            "limiter could not load; mount it exec, or drain the node and set the chart's agent.stateDir"
+        )
+        return message if noexec else None
 
     def follow(self, deliveries: Iterable[Delivery]) -> None:
         """Gives each budget the size that was delivered. Where its containers were given different ones, the least."""
