@@ -83,6 +83,9 @@ def agent(
             help="The address at which the operator reaches the metrics port.",
         ),
     ] = "",
+    destroy_stray_vnpus: Annotated[
+        bool, typer.Option("--destroy-stray-vnpus", help="Destroy Ascend vNPUs that stay idle and have no container.")
+    ] = False,
 ) -> None:
     """Run the node agent: inventory, health, limits and kubelet's device plugin."""
     import uvloop
@@ -112,6 +115,7 @@ def agent(
         standby=standby,
         driver_injection=driver_injection,
         pod_ip=pod_ip,
+        destroy_stray_vnpus=destroy_stray_vnpus,
     )
     with explaining(AlreadyRunning, CredentialsError, NotBuilt, OSError, cleaning.InUse):
         if clean_up:

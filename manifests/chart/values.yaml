@@ -76,6 +76,8 @@ agent:
   driverRoot: ""
   # Set it if any node has Ascend NPUs. It mounts /usr/local/dcmi and /usr/local/Ascend/driver, and makes them if missing.
   mountAscendDriver: false
+  # Destroy vNPUs that stay idle and have no container, such as a crash leaves. Those made by hand count too.
+  destroyStrayVnpus: false
   cdiDir: /var/run/cdi
   stateDir: /var/lib/gpuslice
   priorityClassName: system-node-critical

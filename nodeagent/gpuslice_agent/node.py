@@ -6,6 +6,7 @@ from collections.abc import Awaitable, Callable, Coroutine
 from pathlib import Path
 from typing import Any
 
+from gpuslice_agent import processes
 from gpuslice_agent.cluster import Cluster
 from gpuslice_agent.delivery.courier import Courier
 from gpuslice_agent.delivery.gate import Gate
@@ -28,6 +29,8 @@ from gpuslice_agent.vendors.nvidia_driver import DriverFiles
 from gpuslice_agent.vendors.nvidia_supply import Source, Supply
 from gpuslice_agent.vendors.nvidia_toolkit import Toolkit
 from gpuslice_agent.vendors.vendor import Vendor
+from gpuslice_agent.vendors.vnpu_sweeper import Sweeper
+from gpuslice_crds.allocation import DeviceSlice
 from gpuslice_crds.node import DRIVER_INJECTED, TOOLKIT_NOT_READY, Device, NodeSpec
 
 _HEAD_START_SECONDS = 1.0
@@ -40,9 +43,10 @@ class Node:
         driver = DriverFiles(settings.host_root, settings.driver_root)
         cdi_dirs = [settings.cdi_dir, beneath(settings.host_root, Path("/etc/cdi"))]
         toolkit = Toolkit(cdi_dirs, driver, lambda: self._runtime.nvidias(cluster.runtime), settings.driver_injection)
+        sweeper = Sweeper(self._occupied_slices) if settings.destroy_stray_vnpus else None
         known: dict[str, Vendor] = {
             "nvidia": Nvidia(settings.sysfs, driver, toolkit),
-            "ascend": Ascend(settings.sysfs, settings.ascend_root),
+            "ascend": Ascend(settings.sysfs, settings.ascend_root, sweeper),
         }
         served = {name: vendor for name, vendor in known.items() if name in settings.vendors}
         vendor = Installed(served, {device.vendor for device in this_boots(stored).devices})
@@ -106,6 +110,11 @@ class Node:
             remarks = filter(None, (supply.describe(self._gpus()), self._limiter.user_namespace_obstacle()))
             findings.append(Finding(DRIVER_INJECTED, holds, supply.source.value, "; ".join(remarks)))
         return list(filter(None, findings))
+
+    def _occupied_slices(self) -> list[DeviceSlice]:
+        """From a copy, because it is the devices' thread that asks."""
+        tickets, deliveries = processes.holders(), self.store.deliveries.copy()
+        return [held for ticket in tickets.keys() & deliveries.keys() for held in deliveries[ticket].devices]
 
     def _gpus(self) -> list[str]:
         return [each.uuid for each in self.monitor.inventory.devices if each.vendor == "nvidia"]

@@ -25,6 +25,7 @@ class Settings:
     standby: bool
     driver_injection: Injection = Injection.AUTO
     pod_ip: str = ""
+    destroy_stray_vnpus: bool = False
 
     @property
     def endpoint(self) -> AgentEndpoint | None:

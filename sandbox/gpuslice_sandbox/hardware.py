@@ -44,12 +44,12 @@ class Card(BaseModel):
     faults: set[str] = set()
     xid: int = 0
     xids_raised: int = 0
-    stray_vnpu: str = "-"
+    stray_vnpu: str | None = None
 
     def suffer(self, fault: str) -> None:
         name, _, number = fault.partition("=")
         if name == "clear":
-            self.faults, self.xid, self.unmanaged_mib, self.stray_vnpu = set(), 0, 0, "-"
+            self.faults, self.xid, self.unmanaged_mib, self.stray_vnpu = set(), 0, 0, None
         elif name == "vnpu":
             self.stray_vnpu = number
         elif name == "unmanaged":
@@ -71,7 +71,7 @@ class Card(BaseModel):
         """In the form that drivers/dcmi.c reads. An NPU has no Xids, so a serious one stands for a critical alarm."""
         memory = 0 if "no-memory-info" in self.faults else self.memory_mib - self.reserved_mib
         state = [3 * ("needs-reset" in self.faults), memory, self.unmanaged_mib, int("lost" in self.faults)]
-        return " ".join(map(str, [self.uuid, self.index, self.index + 1, *state, self.stray_vnpu, self.model]))
+        return " ".join(map(str, [self.uuid, self.index, self.index + 1, *state, self.model]))
 
 
 _CARDS = TypeAdapter(list[Card])
@@ -141,7 +141,11 @@ class Hardware:
         return self.driver_version()
 
     def cards(self) -> list[Card]:
-        return _CARDS.validate_json((self._folder / "cards.json").read_bytes())
+        cards = _CARDS.validate_json((self._folder / "cards.json").read_bytes())
+        for card in cards:
+            if not ascend_driver.vnpu_file(self.driver_state, card.index).exists():  # The driver can destroy it.
+                card.stray_vnpu = None
+        return cards
 
     def save(self, cards: list[Card]) -> None:
         self.driver_state.mkdir(parents=True, exist_ok=True)
@@ -158,6 +162,11 @@ class Hardware:
                 numa.unlink(missing_ok=True)
             else:
                 _replace(numa, f"{card.numa_node}\n")
+            vnpu = ascend_driver.vnpu_file(self.driver_state, card.index)
+            if card.stray_vnpu:
+                ascend_driver.make_vnpu(vnpu, card.stray_vnpu)
+            else:
+                vnpu.unlink(missing_ok=True)
         _replace(self.driver_state / "cards", "".join(f"{c.line()}\n" for c in cards if c.vendor == "nvidia"))
         _replace(self.driver_state / "npus", "".join(f"{c.npu_line()}\n" for c in cards if c.vendor == "ascend"))
 

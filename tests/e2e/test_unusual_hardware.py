@@ -1,5 +1,6 @@
 """Ascend NPUs, a GPU with unified memory, and cards in MIG mode."""
 
+from tests.node.agents import with_flags
 from tests.support.cluster import condition, eventually
 from tests.support.manifests import FOREIGN, allocation, container, deployment, pod
 
@@ -106,3 +107,21 @@ def test_the_room_of_a_leftover_vnpu_is_not_offered_until_it_is_destroyed(cluste
     cluster.sandbox.fault("one-npu", 0, "clear")
 
     assert cluster.memory_of("second") == 16384
+
+
+def test_on_request_a_leftover_vnpu_is_destroyed_unless_it_may_be_a_running_containers(cluster, fault):
+    def unmanaged():
+        return [each["unmanagedMiB"] for each in cluster.devices("eight-npus")]
+
+    cluster.create(pod("tenant", on="eight-npus", npu=1, npu_mem=16384))
+    its = int(cluster.received("tenant")["ASCEND_VISIBLE_DEVICES"])
+    other = (its + 1) % 8
+    with with_flags(cluster, "eight-npus", "--destroy-stray-vnpus"):
+        # The first is thus due no later than the second.
+        fault("eight-npus", its, "vnpu=vir10_3c_16g")
+        eventually(lambda: unmanaged()[its])
+        fault("eight-npus", other, "vnpu=vir10_3c_16g")
+        eventually(lambda: unmanaged()[other])
+
+        eventually(lambda: not unmanaged()[other])
+        assert unmanaged()[its] == 16384

@@ -163,3 +163,10 @@ def test_huaweis_folders_are_mounted_only_on_request():
         return {volume["hostPath"]["path"] for volume in pod_of("agent", *settings)["volumes"]}
 
     assert folders("agent.mountAscendDriver=true") - folders() == {"/usr/local/dcmi", "/usr/local/Ascend/driver"}
+
+
+def test_stray_vnpus_are_destroyed_only_on_request():
+    def flags(*settings):
+        return set(pod_of("agent", *settings)["containers"][0]["args"])
+
+    assert flags("agent.destroyStrayVnpus=true") - flags() == {"--destroy-stray-vnpus"}

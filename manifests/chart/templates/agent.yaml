@@ -53,6 +53,9 @@ spec:
             {{- if .Values.vendors.nvidia.runtimeClass }}
             - --driver-injection=runtime-class
             {{- end }}
+            {{- if .Values.agent.destroyStrayVnpus }}
+            - --destroy-stray-vnpus
+            {{- end }}
             - --vendors={{ include "gpuslice.vendors" . }}
             - --standby
             - --metrics-port=9400

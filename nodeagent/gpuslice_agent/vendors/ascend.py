@@ -1,4 +1,4 @@
-"""Huawei Ascend NPUs. DCMI is only read: it is Huawei's container runtime that creates and destroys vNPUs."""
+"""Huawei Ascend NPUs. It is Huawei's container runtime that creates a container's vNPU, and destroys it."""
 
 import os
 import time
@@ -10,6 +10,7 @@ from pathlib import Path
 from gpuslice_agent.vendors import pci
 from gpuslice_agent.vendors.dcmi import Address, Dcmi, DcmiError
 from gpuslice_agent.vendors.vendor import DriverUnavailable, Edits, Fault, Reading, Sample, Unreadable
+from gpuslice_agent.vendors.vnpu_sweeper import Sweeper
 from gpuslice_crds import names
 from gpuslice_crds.allocation import DeviceSlice
 from gpuslice_crds.ascend import chip_of
@@ -30,13 +31,16 @@ _ALARMS = {1: "a minor alarm", 2: "a major alarm", 3: "a critical alarm"}
 _ABSENT = 0xFFFFFFFF
 _READINGS_TO_BE_STRAY = 3
 """A vNPU is also idle for a moment while its container starts or ends."""
+READINGS_TO_BE_DESTROYED = 10
+"""Far longer than from the runtime's making of a vNPU to its container's first process. Also the time between tries."""
 
 
 class Ascend:
-    def __init__(self, sysfs: Path, root: Path) -> None:
+    def __init__(self, sysfs: Path, root: Path, sweeper: Sweeper | None = None) -> None:
         """`root` is the folder of the host under which the driver is installed."""
         self._sysfs = sysfs
         self._root = root
+        self._sweeper = sweeper
         self._dcmi: Dcmi | None = None
         self._chips: dict[int, list[Address]] = {}
         """By card. A card that stops answering keeps its places, so that no other NPU's index shifts."""
@@ -113,13 +117,17 @@ class Ascend:
             processes = dcmi.processes(at)
         with suppress(DcmiError):
             device = device.changed(numa_node=pci.numa_node(self._sysfs, dcmi.bus_id(at)))
-        return Reading(device, processes, stranded_mib=self._stranded_mib(dcmi, at, device))
+        stranded_mib = self._stranded_mib(dcmi, at, device)
+        overdue = [vnpu for vnpu, count in self._idle_readings[at].items() if count % READINGS_TO_BE_DESTROYED == 0]
+        if self._sweeper and overdue:
+            self._sweeper.sweep(dcmi, at, device.uuid, overdue)
+        return Reading(device, processes, stranded_mib=stranded_mib)
 
     def _stranded_mib(self, dcmi: Dcmi, at: Address, device: Device) -> int:
         """In vNPUs that the runtime made and never destroyed, as after a crash. One of unknown size takes it all."""
         idle: dict[int, str] = {}
         with suppress(DcmiError):  # Not every chip has vNPUs.
-            idle = dcmi.idle_vnpus(at)
+            idle = {each.id: each.template for each in dcmi.vnpus(at) if not each.in_use}
         before = self._idle_readings.get(at, {})
         readings = self._idle_readings[at] = {vnpu: before.get(vnpu, 0) + 1 for vnpu in idle}
         chip = chip_of(device.model)

@@ -1,4 +1,4 @@
-"""The read-only part of Huawei's libdcmi.so, through ctypes."""
+"""What the agent needs of Huawei's libdcmi.so, through ctypes."""
 
 import ctypes
 from collections.abc import Sequence
@@ -34,6 +34,13 @@ class DcmiError(Exception):
 class Address(NamedTuple):
     card: int
     chip: int
+
+
+class Vnpu(NamedTuple):
+    id: int
+    template: str
+    in_use: bool
+    """By a container."""
 
 
 class _ChipInfo(ctypes.Structure):
@@ -151,9 +158,7 @@ class Dcmi:
         self._call("get_device_resource_info", *at, found, byref(count))
         return {each.pid: each.bytes // MIB for each in found[: count.value]}
 
-    def idle_vnpus(self, at: Address) -> dict[int, str]:
-        """The templates of those that no container uses, by ID."""
-
+    def vnpus(self, at: Address) -> list[Vnpu]:
         def ask(question: int, answer: ctypes.Structure) -> None:
             self._call("get_device_info", *at, _VNPUS, question, byref(answer), byref(c_uint(ctypes.sizeof(answer))))
 
@@ -162,7 +167,10 @@ class Dcmi:
         vnpus = [_Vnpu(id=each) for each in listed.ids[: listed.count]]
         for vnpu in vnpus:
             ask(_ONE_VNPU, vnpu)
-        return {each.id: each.template.decode(errors="replace") for each in vnpus if not each.is_container_used}
+        return [Vnpu(each.id, each.template.decode(errors="replace"), bool(each.is_container_used)) for each in vnpus]
+
+    def destroy_vnpu(self, at: Address, vnpu: int) -> None:
+        self._call("set_destroy_vdevice", *at, c_uint(vnpu))
 
     def _call(self, name: str, *arguments: object) -> None:
         if not self._offers(name, *arguments):

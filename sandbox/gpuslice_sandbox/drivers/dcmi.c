@@ -1,6 +1,7 @@
-/* A simulated libdcmi.so: the calls of inventory and health, with DCMI's names, layouts and errors.
+/* A simulated libdcmi.so: the calls of inventory, health and vNPUs, with DCMI's names, layouts and errors.
  *
  * Card, logical and physical IDs all differ, as they may on a real machine, so that a mix-up shows. */
+#include <limits.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -8,13 +9,13 @@
 
 enum { SUCCESS = 0, BAD_ARGUMENT = -8001, BAD_ID = -8007, NO_DEVICE = -8008, NOT_SUPPORTED = -8255 };
 enum { MAX_NPUS = 64, FIRST_CARD = 10, VDIE = 1 };
-enum { VNPUS = 52, ONE_VNPU = 0, LIST_VNPUS = 1, FIRST_VNPU = 100 };
+enum { VNPUS = 52, ONE_VNPU = 0, LIST_VNPUS = 1, FIRST_VNPU = 100, VNPUS_PER_NPU = 16 };
 
 struct npu {
     unsigned die[5], physical_id, bus, health;
     unsigned long long memory_mib, unmanaged_mib;
     int lost;
-    char stray_vnpu[16], name[32];
+    char name[32];
 };
 
 struct chip_info { char type[32], name[32], version[32]; unsigned ai_cores; char npu_name[32]; };
@@ -26,21 +27,26 @@ struct process { int pid; uint64_t bytes; };
 _Static_assert(sizeof(struct chip_info) == 132 && sizeof(struct hbm_info) == 32 && sizeof(struct memory_info) == 112 &&
                sizeof(struct pcie_info) == 64 && sizeof(struct process) == 16, "the sizes of DCMI's own header");
 
+static const char *folder(void)
+{
+    const char *named = getenv("SIMULATED_DRIVER");
+    return named ? named : "/run/simulated-driver";
+}
+
 /* Returns how many there are, or -1 if there is no driver. They are read anew, so that a fault shows at once. */
 static int read_npus(struct npu npus[MAX_NPUS])
 {
-    const char *folder = getenv("SIMULATED_DRIVER");
-    char path[4096];
-    snprintf(path, sizeof path, "%s/npus", folder ? folder : "/run/simulated-driver");
+    char path[PATH_MAX];
+    snprintf(path, sizeof path, "%s/npus", folder());
     FILE *file = fopen(path, "re");
     if (!file)
         return -1;
     int count = 0;
     struct npu n;
     while (count < MAX_NPUS &&
-           fscanf(file, "%x-%x-%x-%x-%x %u %u %u %llu %llu %d %15s %31[^\n]", n.die, n.die + 1, n.die + 2, n.die + 3,
+           fscanf(file, "%x-%x-%x-%x-%x %u %u %u %llu %llu %d %31[^\n]", n.die, n.die + 1, n.die + 2, n.die + 3,
                   n.die + 4, &n.physical_id, &n.bus, &n.health, &n.memory_mib, &n.unmanaged_mib, &n.lost,
-                  n.stray_vnpu, n.name) == 13)
+                  n.name) == 12)
         npus[count++] = n;
     fclose(file);
     return count;
@@ -145,22 +151,45 @@ int dcmi_get_device_pcie_info_v2(int card, int chip, struct pcie_info *info)
 struct vnpu_list { unsigned count, ids[32]; char rest[228]; };
 struct vnpu_query { unsigned id; struct { char name[16]; unsigned status, is_container_used; uint64_t rest[29]; } info; };
 
-/* The only vNPU there can be is one that its container has left behind. */
+/* A vNPU is a file, with its template and whether a container uses it. Returns whether this NPU has that one. */
+static int find_vnpu(const struct npu *npu, unsigned id, char path[PATH_MAX], struct vnpu_query *found)
+{
+    snprintf(path, PATH_MAX, "%s/vnpu-%u", folder(), id);
+    FILE *file = id >= FIRST_VNPU && (id - FIRST_VNPU) / VNPUS_PER_NPU == npu->physical_id ? fopen(path, "re") : NULL;
+    if (!file)
+        return 0;
+    *found = (struct vnpu_query){.id = id};
+    int fields = fscanf(file, "%15s %u", found->info.name, &found->info.is_container_used);
+    fclose(file);
+    return fields == 2;
+}
+
 int dcmi_get_device_info(int card, int chip, int topic, unsigned question, void *answer, unsigned *size)
 {
     WITH_NPU(card, chip);
-    int has_one = strcmp(npu.stray_vnpu, "-") != 0;
-    unsigned id = FIRST_VNPU + 16 * npu.physical_id;
+    char path[PATH_MAX];
     if (topic == VNPUS && question == LIST_VNPUS && *size == sizeof(struct vnpu_list)) {
-        *(struct vnpu_list *)answer = (struct vnpu_list){.count = has_one, .ids = {id}};
+        struct vnpu_list list = {0};
+        struct vnpu_query found;
+        for (unsigned i = 0; i < VNPUS_PER_NPU; i++)
+            if (find_vnpu(&npu, FIRST_VNPU + VNPUS_PER_NPU * npu.physical_id + i, path, &found))
+                list.ids[list.count++] = found.id;
+        *(struct vnpu_list *)answer = list;
         return SUCCESS;
     }
     struct vnpu_query *query = answer;
-    if (topic != VNPUS || question != ONE_VNPU || *size != sizeof *query || !has_one || query->id != id)
+    if (topic != VNPUS || question != ONE_VNPU || *size != sizeof *query)
         return BAD_ARGUMENT;
-    *query = (struct vnpu_query){.id = id};
-    memcpy(query->info.name, npu.stray_vnpu, sizeof query->info.name);
-    return SUCCESS;
+    return find_vnpu(&npu, query->id, path, query) ? SUCCESS : BAD_ARGUMENT;
+}
+
+/* Also one that is in use, so that no caller comes to count on a refusal. */
+int dcmi_set_destroy_vdevice(int card, int chip, unsigned id)
+{
+    WITH_NPU(card, chip);
+    char path[PATH_MAX];
+    struct vnpu_query found;
+    return find_vnpu(&npu, id, path, &found) && remove(path) == 0 ? SUCCESS : BAD_ARGUMENT;
 }
 
 /* Unmanaged memory belongs to PID 1, as in the simulated NVML. */
