@@ -6,7 +6,7 @@ The product listens on all addresses here, so the sandbox has a network namespac
 import ctypes
 import json
 import os
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import pytest
@@ -16,6 +16,7 @@ import yaml
 from gpuslice_cli.admin.node_checks import version_of
 from gpuslice_crds import names
 from gpuslice_sandbox import binaries, chart
+from gpuslice_sandbox.errors import SandboxError
 from gpuslice_sandbox.parts import Part
 from gpuslice_sandbox.product import GPUSLICE
 from gpuslice_sandbox.shell import run
@@ -131,6 +132,63 @@ def test_on_the_hosts_network_only_the_pods_own_scheduler_reaches_the_extender(c
         assert status_of(url, verify=own["caFile"]) is None
         assert status_of(url.replace("https:", "http:")) is None
     assert kubectl(cluster, "delete", "lease", names.SCHEDULER, HOME).returncode == 0
+
+
+@contextmanager
+def firewall(address, *ports):
+    """Gives this network the address, and lets only those ports reach it."""
+    rules = [f"pref 1 to {address} ipproto tcp dport {port} lookup local" for port in ports]
+    rules += [f"pref 2 to {address} ipproto tcp dport 1-32767 prohibit", "pref 3 lookup local"]
+    with ExitStack() as undo:
+        for kind, words in [("address", f"{address}/32 dev lo"), *(("rule", each) for each in rules)]:
+            try:
+                run("ip", kind, "add", *words.split())
+            except SandboxError as error:
+                pytest.skip(f"this kernel cannot route by port: {error}")
+            undo.callback(run, "ip", kind, "del", *words.split())
+        run("ip", "rule", "del", "pref", "0")  # It would deliver to local addresses before any other rule is asked.
+        undo.callback(run, "ip", "rule", "add", "pref", "0", "lookup", "local")
+        yield
+
+
+@pytest.mark.filterwarnings("ignore:Unverified HTTPS")
+def test_behind_a_firewall_like_gkes_gpu_pods_are_admitted_once_the_webhook_moves_to_10250(cluster):
+    """The chart's pod is an API object whose port a process serves. Kubernetes finds the port from the Service."""
+    sandbox, address = cluster.sandbox, "10.244.0.2"
+    operator = sandbox.part("operator")
+    argv, env = operator.command()
+
+    def install(*settings):
+        remove(cluster, "deployments,replicasets,pods")
+        deployment = chart.find(chart.objects(render(cluster, *settings)), "Deployment", "gpuslice-operator")
+        assert kubectl(cluster, "apply", "--filename=-", stdin=yaml.safe_dump(deployment)).returncode == 0
+        (placed,) = eventually(lambda: [e for e in fetch(cluster, "pods", HOME)["items"] if "nodeName" in e["spec"]])
+        ready = {"podIP": address, "podIPs": [{"ip": address}], "conditions": [{"type": "Ready", "status": "True"}]}
+        status = ["--subresource=status", f"--patch={json.dumps({'status': ready})}"]
+        assert kubectl(cluster, "patch", "pod", placed["metadata"]["name"], HOME, *status).returncode == 0
+        ports = [word for word in placed["spec"]["containers"][0]["args"] if word.startswith("--webhook-port=")]
+        operator.kill()
+        operator.define([*(word for word in argv if not word.startswith("--webhook-")), *ports], env).start()
+
+    def admission():
+        return cluster.apply(pod("app", mem=4096), dry_run=True)
+
+    with (
+        firewall(address, 443, 10250),
+        restarted(sandbox, "apiserver", lambda words: [*words, "--enable-aggregator-routing=true"]),
+    ):
+        try:
+            install()
+            eventually(lambda: status_of("https://127.0.0.1:9443/pods", verify=False) == 405)
+            eventually(lambda: f"dial tcp {address}:9443: connect: permission denied" in admission().stderr)
+
+            install("webhook.port=10250")
+            eventually(lambda: names.SCHEDULER in admission().stdout)
+        finally:
+            remove(cluster, "deployments,replicasets,pods")
+            operator.kill()
+            operator.define(argv, env).start()
+    eventually(lambda: admission().returncode == 0)
 
 
 def test_on_the_hosts_network_two_replicas_never_share_a_node(cluster):
