@@ -10,7 +10,7 @@ import time
 from contextlib import suppress
 from datetime import UTC, datetime
 
-from gpuslice_crds import names
+from gpuslice_crds import advertised, names
 from gpuslice_crds.ascend import chip_of
 from gpuslice_crds.base import READY, Json, next_condition
 from gpuslice_crds.node import AGENT_READY, Device
@@ -31,8 +31,7 @@ def renewal_seconds(bare_nodes: int) -> float:
 async def create(client: Client, node: FleetNode) -> None:
     resources = {"cpu": "96", "memory": "512Gi", "pods": "250"}
     if node.managed:
-        handles = [handle for device in node.devices for handle in names.handles_for(device.vendor, device.model)]
-        resources |= dict.fromkeys([*handles, names.SLOT], str(names.SLOTS_PER_HANDLE))
+        resources |= dict.fromkeys(advertised.handles_of(node.devices), str(names.SLOTS_PER_HANDLE))
     ready = next_condition((), READY, True, "Sandbox", "This node has no kubelet.", time.time())
     labels = {"kubernetes.io/hostname": node.name, "kubernetes.io/os": "linux"} | node.all_labels
     body = {
@@ -75,18 +74,22 @@ def _device(card: Card) -> Json:
     ).to_json()
 
 
+async def renew_lease(client: Client, name: str) -> None:
+    lease = {
+        "apiVersion": "coordination.k8s.io/v1",
+        "kind": "Lease",
+        "metadata": {"name": name},
+        "spec": {"holderIdentity": name, "renewTime": f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%S.%fZ}"},
+    }
+    await client.apply(kinds.LEASES.path("kube-node-lease", name), lease, manager=_MANAGER)
+
+
 async def keep_ready(nodes: list[str]) -> None:
     async with connect(_MANAGER) as client:
         for name in itertools.cycle(nodes):
             pause = asyncio.create_task(asyncio.sleep(renewal_seconds(len(nodes)) / len(nodes)))
-            lease = {
-                "apiVersion": "coordination.k8s.io/v1",
-                "kind": "Lease",
-                "metadata": {"name": name},
-                "spec": {"holderIdentity": name, "renewTime": f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%S.%fZ}"},
-            }
             with suppress(ApiError):  # The API server may have been killed on purpose.
-                await client.apply(kinds.LEASES.path("kube-node-lease", name), lease, manager=_MANAGER)
+                await renew_lease(client, name)
             await pause
 
 

@@ -11,11 +11,11 @@ from pathlib import PurePosixPath
 from gpuslice_cli.admin.installed import LABEL, Install
 from gpuslice_cli.admin.session import CommandError
 from gpuslice_crds import names, pods, quantity
+from gpuslice_crds.advertised import NEVER_LIMITS
 from gpuslice_crds.base import Json
 from gpuslice_kube import kinds
 from gpuslice_kube.client import ApiError, Client
 from gpuslice_kube.kinds import Kind
-from gpuslice_operator.reconcilers.nodes import NEVER_LIMITS
 
 _KUBELET_GRACE_SECONDS = 300
 """For this long after a plugin has gone, kubelet puts its resource names back."""

@@ -6,8 +6,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from gpuslice_crds import names
-from gpuslice_operator.reconcilers.nodes import NEVER_LIMITS
+from gpuslice_crds import advertised, names
 
 
 class Card(NamedTuple):
@@ -32,13 +31,8 @@ class NodeType(NamedTuple):
 
 
 def node_type(cards: Sequence[Card], instance_type: str | None, nodes: tuple[str, ...] = ()) -> NodeType:
-    handles = {names.SLOT, *(handle for card in cards for handle in names.handles_for(card.vendor, card.model))}
-    resources = {
-        names.TOTAL_MEMORY: sum(card.capacity_mib for card in cards),
-        names.TOTAL_SHARE: len(cards) * names.SHARES_PER_DEVICE,
-        **dict.fromkeys(handles, names.SLOTS_PER_HANDLE),
-        **{amount: NEVER_LIMITS for card in cards for amount in names.VENDOR_AMOUNTS[card.vendor]},
-    }
+    handles = dict.fromkeys(advertised.handles_of(cards), names.SLOTS_PER_HANDLE)
+    resources = handles | advertised.totals_of(cards) | advertised.amounts_of(cards)
     models = sorted(Counter(card.model for card in cards).items())
     summary = ", ".join(f"{count}x {model}" for model, count in models)
     return NodeType(summary, instance_type, dict(sorted(resources.items())), nodes)

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from gpuslice_crds import names
+from gpuslice_crds import advertised
 from gpuslice_crds.base import READY, Json, find_condition, next_condition
 from gpuslice_crds.node import RIVAL_PLUGIN, DeviceUsage, GPUNode
 from gpuslice_operator.claims import totals
@@ -10,7 +10,7 @@ from gpuslice_operator.ledger.ledger import Ledger
 from gpuslice_operator.placement.fleet import NodeView, Why
 from gpuslice_operator.reconcilers.steps import Advertise, SetNodeStatus, Step
 
-NEVER_LIMITS = 10**12
+NEVER_LIMITS = advertised.NEVER_LIMITS
 
 
 def next_step(ledger: Ledger, name: str, now: float) -> Step | None:
@@ -27,19 +27,13 @@ def _advertise(ledger: Ledger, view: NodeView) -> Step | None:
     if view.agent_trouble and view.agent_trouble.reason == RIVAL_PLUGIN:
         return None  # Some of the names are that plugin's, and kubelet would write them back.
     node, requested = ledger.nodes[view.name], ledger.requested_totals(view.name)
-    physical = {
-        names.TOTAL_MEMORY: sum(device.capacity_mib for device in view.devices),
-        names.TOTAL_SHARE: len(view.devices) * names.SHARES_PER_DEVICE,
-    }
     excess = totals.overcharged(ledger, view)
     # At its next restart kubelet would kill the pods that a lowered total no longer covers.
     wanted = {
         total: max(amount + excess[total], min(requested[total], node.capacity.get(total, 0)))
-        for total, amount in physical.items()
+        for total, amount in advertised.totals_of(view.devices).items()
     }
-    wanted |= {
-        name: NEVER_LIMITS for vendor in {each.vendor for each in view.devices} for name in names.VENDOR_AMOUNTS[vendor]
-    }
+    wanted |= advertised.amounts_of(view.devices)
     if all(node.capacity.get(name) == node.allocatable.get(name) == amount for name, amount in wanted.items()):
         return None
     return Advertise(view.name, wanted)
