@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator, Iterator
 from datetime import UTC, datetime, timedelta
 from http import HTTPStatus
 
-from gpuslice_cli.admin import dra, installed, node_checks, refused_pods, session
+from gpuslice_cli.admin import dra, installed, karpenter, node_checks, refused_pods, session
 from gpuslice_cli.admin.findings import Finding, fault, or_ok, warning
 from gpuslice_cli.admin.installed import Install
 from gpuslice_cli.admin.node_checks import version_of
@@ -43,6 +43,7 @@ async def examine(client: Client, namespace: str) -> list[Finding]:
     reports = map(GPUNode.model_validate, await session.items_if_served(client, kinds.GPU_NODES))
     gpu_nodes = {each.metadata.name: each for each in reports if each.metadata.name in ours}
     found += await dra.examine(client, install.rules, in_by_default=await _takes_unlabelled_pods(client), ours=ours)
+    found += await karpenter.examine(client)
     if not nodes:
         return [*found, warning("agents", "no node is ours", f"kubectl label node NODE {names.MANAGED}=true")]
     agents = node_checks.agents(ours, gpu_nodes, install.namespace)
