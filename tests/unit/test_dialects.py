@@ -129,6 +129,7 @@ def test_a_pod_gets_a_handle_its_totals_our_scheduler_and_no_devices_by_default(
         "nvidia.com/gpu": "1",
         "nvidia.com/gpumem": "4096",
         "gpuslice.dev/memory": "4096",
+        "gpuslice.dev/share": "1",
     }
     assert other["resources"]["requests"]["gpuslice.dev/share"] == "500"
     assert main["env"] == plain["env"] == [{"name": "NVIDIA_VISIBLE_DEVICES", "value": "void"}]

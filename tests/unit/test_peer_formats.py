@@ -96,6 +96,7 @@ def test_an_old_ascend_name_is_given_the_handle_that_nodes_have():
         "huawei.com/Ascend910B3": "1",
         "huawei.com/Ascend910B3-memory": "16384",
         "gpuslice.dev/memory": "16384",
+        "gpuslice.dev/share": "1",
     }
 
 

@@ -18,11 +18,12 @@ _SMALL_CARD_MIB = 14000
 
 
 def charge(ask: Ask, devices: Iterable[DeviceView]) -> dict[str, int]:
-    """`devices` are those that it might get. With none, it pays only in the unit in which it asks."""
+    """`devices` are those that it might get. With none, it pays next to nothing in the other unit."""
     cards = [each for each in devices if each.vendor == ask.spec.vendor and each.capacity_mib > 0]
     if ask.fixed_mib:
         memory, largest = ask.fixed_mib, max((each.capacity_mib for each in cards), default=0)
-        share = names.SHARES_PER_DEVICE * memory // largest if memory <= largest else 0
+        # With no share at all, an autoscaler would plan it onto a card that a whole-card pod takes.
+        share = names.SHARES_PER_DEVICE * memory // largest if memory <= largest else 1
     else:
         percent = ask.spec.memory_percent or 100
         memory = min(_SMALL_CARD_MIB, min((each.allocatable_mib for each in cards), default=0)) * percent // 100
