@@ -5,7 +5,7 @@ INSTALLED := $(VENV)/.installed
 # Test files run side by side, each on its own sandbox. They mostly wait, so two cores carry three.
 JOBS ?= 3
 
-.PHONY: demo test test-node test-gpu test-nvidia chaos bench bench-packing bench-limiter test-install lint unit generate check-generated format constraints clean
+.PHONY: demo test test-node test-gpu test-nvidia test-karpenter chaos bench bench-packing bench-limiter test-install lint unit generate check-generated format constraints clean
 
 demo: $(INSTALLED)
 	@$(BIN)/gpuslice demo
@@ -24,6 +24,10 @@ test-node: $(INSTALLED)
 # The sandbox's GPU Operator node against NVIDIA's own programs, which are in the folder TOOLKIT. It needs root.
 test-nvidia: $(INSTALLED)
 	GPUSLICE_NVIDIA_TOOLKIT="$(TOOLKIT)" $(BIN)/pytest tests/nvidia
+
+# Scaling under Karpenter. KARPENTER is the program of its kwok provider, KARPENTER_CRDS its CRDs' folder. It needs root.
+test-karpenter: $(INSTALLED)
+	GPUSLICE_KARPENTER="$(KARPENTER)" GPUSLICE_KARPENTER_CRDS="$(KARPENTER_CRDS)" $(BIN)/pytest tests/karpenter
 
 # The limiter on a real NVIDIA GPU. It needs no cluster and no network; PyTorch and root each add tests.
 test-gpu: $(INSTALLED)

@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import os
 
 import pytest
 import yaml
@@ -131,16 +130,6 @@ def test_karpenters_text_is_only_overlays_and_each_pool_matches_one(plane):
             if all(labels.get(rule["key"]) in rule["values"] for rule in overlay["spec"]["requirements"])
         ]
         assert matching == [each["karpenter"]["overlay"]]
-
-
-@pytest.mark.skipif("KARPENTER_OVERLAY_CRD" not in os.environ, reason="set KARPENTER_OVERLAY_CRD to that CRD's file")
-def test_karpenters_own_crd_accepts_the_overlays(plane):
-    plane.kubectl("apply", f"--filename={os.environ['KARPENTER_OVERLAY_CRD']}")
-    plane.kubectl("wait", "--for=condition=Established", "crd", "--all")
-
-    plane.kubectl("apply", "--validate=strict", "--filename=-", stdin=live(plane, "--for=karpenter").stdout)
-
-    assert len(plane.kubectl("get", "nodeoverlays", "--output=name").split()) == 5
 
 
 def test_a_cluster_with_no_cards_points_to_the_flags(plane):

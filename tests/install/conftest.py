@@ -1,9 +1,7 @@
 """A sandbox with no gpuslice of its own, in a network namespace of its own, and the images to install into it."""
 
 import asyncio
-import ctypes
 import os
-from contextlib import contextmanager
 
 import pytest
 
@@ -16,20 +14,9 @@ from tests.install import images
 from tests.support import sandboxes
 from tests.support.cluster import Cluster
 from tests.support.commands import kubectl
+from tests.support.network import own_network
 
 DISTRIBUTIONS = ("kubeadm", "k3s", "k0s", "microk8s")
-_CLONE_NEWNET = 0x40000000
-
-
-@contextmanager
-def _own_network():
-    libc = ctypes.CDLL(None, use_errno=True)
-    with open("/proc/thread-self/ns/net") as home:  # noqa: PTH123
-        assert libc.unshare(_CLONE_NEWNET) == 0, os.strerror(ctypes.get_errno())
-        try:
-            yield
-        finally:
-            libc.setns(home.fileno(), _CLONE_NEWNET)
 
 
 def _install_driver(sandbox, node):
@@ -55,7 +42,7 @@ def sandbox(tmp_path_factory):
     labels = {name: {machine.DISTRIBUTION: name, "gpuslice.dev/managed": "false"} for name in DISTRIBUTIONS}
     fleet = {"nodes": [{"name": name, "labels": labels[name], "devices": [card]} for name in DISTRIBUTIONS]}
     sandbox = Sandbox(tmp_path_factory.mktemp("install"))
-    with _own_network():
+    with own_network():
         assert sandbox.up(Fleet.model_validate(fleet), print, empty=True)
         try:
             for archive in archives:
