@@ -15,7 +15,7 @@ from gpuslice_agent.files import beneath
 from gpuslice_agent.inventory.health import configured
 from gpuslice_agent.inventory.monitor import Monitor, Trouble, stored_inventory, this_boots
 from gpuslice_agent.kubelet.folder import PluginFolder
-from gpuslice_agent.kubelet.handles import Handles
+from gpuslice_agent.kubelet.thread import HandlesThread
 from gpuslice_agent.limits.limiter import Limiter
 from gpuslice_agent.news import News
 from gpuslice_agent.runtime import TOOLKIT_CONFIGS, Finding, Runtime
@@ -65,20 +65,20 @@ class Node:
         self.gate = Gate(self.courier)
         # The devices of the last run say which handles to register before any driver has answered.
         expected = tuple(device for device in stored.devices if device.vendor in settings.vendors)
-        self._handles = Handles(self._folder, self.gate, lambda: expected + self.monitor.inventory.devices, inputs)
+        self._thread = HandlesThread(self._folder, self.gate, lambda: expected + self.monitor.inventory.devices, inputs)
+        self._handles = self._thread.handles
 
     def loops(self) -> list[Coroutine[Any, Any, None]]:
         # The plugins wait for neither driver nor API server: kubelet fails the pods that it finds no plugin for.
         return [
-            self._handles.run(),
+            self._thread.run(),
             *map(self._after_handles, (self.courier.run, self.monitor.run, self.inspector.run)),
         ]
 
     async def _after_handles(self, loop: Callable[[], Awaitable[None]]) -> None:
         """The other loops' first rounds are long, and would hold up the registrations."""
         deadline = time.monotonic() + _HEAD_START_SECONDS
-        await asyncio.sleep(0)
-        while self._handles.awaited and time.monotonic() < deadline:
+        while not self.is_connected() and time.monotonic() < deadline:
             await asyncio.sleep(0.02)
         await loop()
 

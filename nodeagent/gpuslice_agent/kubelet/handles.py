@@ -44,6 +44,7 @@ class Handles:
         self._devices = devices
         self._inputs = inputs
         self._plugins: dict[str, Plugin] = {}
+        """Replaced, never changed, because another thread reads it."""
         self._conflict: str | None = None
         self._unheeded: set[str] = set()
         """The handles whose slots kubelet does not have on record, whatever streams are open."""
@@ -72,7 +73,7 @@ class Handles:
                 changed = self._inputs.subscribe()
                 for handle in sorted(handles_of(self._devices()) - self._plugins.keys()):
                     plugin = Plugin(handle, self._folder, self._gatekeeper, self._inputs.announce, self._is_free)
-                    self._plugins[handle] = plugin
+                    self._plugins = {**self._plugins, handle: plugin}
                     group.create_task(plugin.run())
                 self._look()
                 await asyncio.sleep(0.1)
