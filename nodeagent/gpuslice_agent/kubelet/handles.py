@@ -16,13 +16,10 @@ from gpuslice_agent.kubelet.folder import KUBELET_SOCKET, PluginFolder
 from gpuslice_agent.kubelet.plugin import SOCKET_PREFIX, Gatekeeper, Plugin
 from gpuslice_agent.news import News
 from gpuslice_crds import names
+from gpuslice_crds.advertised import handles_of
 from gpuslice_crds.node import RIVAL_PLUGIN, Device
 
 _LOOK_SECONDS = 2.0
-
-
-def handles_of(devices: Iterable[Device]) -> set[str]:
-    return {names.SLOT, *(handle for device in devices for handle in names.handles_for(device.vendor, device.model))}
 
 
 def taken(state: Checkpoint, handles: Collection[str]) -> set[str]:
