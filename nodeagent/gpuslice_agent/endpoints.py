@@ -16,10 +16,10 @@ from gpuslice_crds import names
 
 
 class Status:
-    def __init__(self, cluster: Cluster, presence: Presence) -> None:
+    def __init__(self, cluster: Cluster) -> None:
         self.registry = prometheus_client.CollectorRegistry()
         prometheus_client.ProcessCollector(registry=self.registry)
-        self.presence = presence
+        self.presence = Presence(cluster.node_name)
         self._cluster = cluster
         self._node: Node | None = None
 

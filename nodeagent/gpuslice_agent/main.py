@@ -27,8 +27,7 @@ async def run(settings: Settings) -> None:
 
     limiter, inputs = Limiter(settings.state_dir, settings.context_mib), News()
     cluster = Cluster(settings.node_name, inputs.announce)
-    presence = Presence(settings.node_name, inputs)
-    status = endpoints.Status(cluster, presence)
+    status = endpoints.Status(cluster)
     with closing(NodeLock(settings.state_dir)) as lock:
         if not settings.standby:
             lock.take()
@@ -45,7 +44,7 @@ async def run(settings: Settings) -> None:
                     remove_old_sockets(folder)
                 node = Node(settings, cluster, limiter, inputs)
                 status.follow(node)
-                await _serve(node, Publisher(node, settings.endpoint), presence, client, stop, lock)
+                await _serve(node, Publisher(node, settings.endpoint), status.presence, client, stop, lock)
             for task in tasks:
                 task.cancel()
 
@@ -55,7 +54,7 @@ async def _serve(
 ) -> None:
     async with asyncio.TaskGroup() as group:
         tasks = [group.create_task(loop) for loop in node.loops()]
-        reports = [group.create_task(each) for each in (publisher.run(client), presence.follow(node.is_connected))]
+        reports = [group.create_task(each) for each in (publisher.run(client), presence.follow(node.is_connected, node.inputs))]
         await stop.wait()
 
         for task in reports:

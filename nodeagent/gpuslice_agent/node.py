@@ -57,11 +57,12 @@ class Node:
         self._folder = PluginFolder(settings.device_plugin_dirs)
 
         self.cluster = cluster
+        self.inputs = inputs
         self.store = Store(settings.state_dir, settings.cdi_dir, limiter)
         self.meter = Meter(self.store.deliveries, limiter.budgets)
         self.inspector = Inspector(self.store.deliveries, self.meter, inputs.announce)
         self.monitor = Monitor(vendor, settings.state_dir, cluster, self.meter, inputs.announce)
-        self.courier = Courier(self.store, cluster, self.monitor, vendor, self._folder, inputs)
+        self.courier = Courier(self.store, cluster, self.monitor, vendor, self._folder, inputs, toolkit.refresh)
         self.gate = Gate(self.courier)
         # The devices of the last run say which handles to register before any driver has answered.
         expected = tuple(device for device in stored.devices if device.vendor in settings.vendors)

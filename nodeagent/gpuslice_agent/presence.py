@@ -11,16 +11,15 @@ from gpuslice_agent.news import News
 
 
 class Presence:
-    def __init__(self, node_name: str, inputs: News) -> None:
+    def __init__(self, node_name: str) -> None:
         self._node_name = node_name
-        self._inputs = inputs
         self._holds = False
         self._ends = News()
 
-    async def follow(self, is_connected: Callable[[], bool]) -> None:
+    async def follow(self, is_connected: Callable[[], bool], inputs: News) -> None:
         try:
             while True:
-                changed = self._inputs.subscribe()
+                changed = inputs.subscribe()
                 self._set(is_connected())
                 await changed.wait()
         finally:

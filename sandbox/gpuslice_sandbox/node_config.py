@@ -46,7 +46,7 @@ def snapshotter(folder: Path) -> str:
     return "native" if run("stat", "--file-system", "--format=%T", folder).strip() == "overlayfs" else "overlayfs"
 
 
-def write_containerd(folder: Path, cni_plugin: str | None, pod_cgroups: bool) -> Path:
+def write_containerd(folder: Path, cni_plugin: str | None, pod_cgroups: bool = False) -> Path:
     cni = folder / "cni"
     cni.mkdir()
     for name in ("sandbox", "loopback"):
@@ -85,7 +85,7 @@ def add_handlers(folder: Path, programs: Mapping[str, Path]) -> None:
     path.write_text(text)
 
 
-def write_kubelet(folder: Path, authority: pki.Authority, serving: pki.KeyPair, pod_cgroups: bool) -> Path:
+def write_kubelet(folder: Path, authority: pki.Authority, serving: pki.KeyPair, pod_cgroups: bool = False) -> Path:
     configuration = {
         "apiVersion": "kubelet.config.k8s.io/v1beta1",
         "kind": "KubeletConfiguration",

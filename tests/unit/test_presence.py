@@ -22,7 +22,7 @@ from tests.support.world import World
 class Agent:
     def __init__(self, node):
         self.calls, self.is_connected, self.inputs = 0, True, News()
-        self.presence = agents.Presence(node, self.inputs)
+        self.presence = agents.Presence(node)
 
     def connect(self, is_connected):
         self.is_connected = is_connected
@@ -41,7 +41,7 @@ async def calling(agent, ip="127.0.0.1", **options):
     async with TestServer(application, host=ip) as server, asyncio.TaskGroup() as group:
         world.api.edit(kinds.GPU_NODES, "n1", {"status": {"agentEndpoint": {"ip": ip, "port": server.port}}})
         world.run_until_quiet()
-        loops = agent.presence.follow(lambda: agent.is_connected), Presence(world.ledger, lambda: None, **options).run()
+        loops = agent.presence.follow(lambda: agent.is_connected, agent.inputs), Presence(world.ledger, lambda: None, **options).run()
         tasks = [group.create_task(each) for each in loops]
         yield lambda: (why := world.ledger.view("n1").closed) and why.reason, server
         for task in tasks:

@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import time
+from collections.abc import Callable
 from dataclasses import replace
 
 from gpuslice_agent import news, processes
@@ -40,7 +41,9 @@ class Courier:
         vendor: Vendor,
         folder: PluginFolder,
         inputs: News,
+        refresh: Callable[[], bool] = lambda: False,
     ) -> None:
+        """`refresh` looks anew at the files that the vendor's edits are made from, and says whether they changed."""
         self.store = store
         self.rounds = News()
         """Announced after each round."""
@@ -56,6 +59,7 @@ class Courier:
         self._vendor = vendor
         self._folder = folder
         self._inputs = inputs
+        self._refresh = refresh
         self._held: dict[str, str] = {}
         """By ticket: why it stays closed, as its container would lack the driver's libraries."""
         self._seen_pods: set[str] = set()
@@ -127,7 +131,7 @@ class Courier:
 
     def _follow_vendor(self) -> None:
         """A spec that has gone stale must close its tickets before kubelet's next question is answered."""
-        if self._vendor.refresh():
+        if self._refresh():
             self._next_review, self._reviewed = 0.0, None
 
     def _review(self) -> None:

@@ -71,9 +71,6 @@ class Ascend:
     def release(self) -> None:
         """DCMI has no call for it."""
 
-    def refresh(self) -> bool:
-        return False  # Its edits come from no spec.
-
     def edits(self, devices: Sequence[Device], slices: Sequence[DeviceSlice] = ()) -> Edits:
         variables = {names.ASCEND_VISIBLE_DEVICES: ",".join(str(device.minor) for device in devices)}
         nodes = [f"dev/davinci{device.minor}" for device in devices]

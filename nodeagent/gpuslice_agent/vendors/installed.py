@@ -56,10 +56,6 @@ class Installed:
         for vendor in self._vendors.values():
             vendor.release()
 
-    def refresh(self) -> bool:
-        changed = [vendor.refresh() for vendor in self._vendors.values()]
-        return any(changed)
-
     def edits(self, devices: Sequence[Device], slices: Sequence[DeviceSlice] = ()) -> Edits:
         return self._vendors[devices[0].vendor].edits(devices, slices)
 

@@ -122,9 +122,6 @@ class Nvidia:
         time.sleep(max(0, deadline - time.monotonic()))
         return None
 
-    def refresh(self) -> bool:
-        return self._toolkit.refresh()
-
     def edits(self, devices: Sequence[Device], slices: Sequence[DeviceSlice] = ()) -> Edits:
         bus_ids = [card.bus_id for each in devices if (card := self._cards.get(each.uuid)) and card.bus_id]
         return self._toolkit.edits(devices, [node for each in bus_ids for node in pci.render_nodes(self._sysfs, each)])

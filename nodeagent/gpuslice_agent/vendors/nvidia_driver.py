@@ -53,9 +53,9 @@ class DriverFiles:
         root = self.root()
         return str(self._nvml_in(root) or NVML) if beneath(self.host_root, root) != Path("/") else NVML
 
-    def device_node(self, root: Path, path: str) -> Path | None:
+    def device_node(self, path: str, root: Path | None = None) -> Path | None:
         """On the host, or None if there is none. A driver container makes the nodes in its own /dev."""
-        return next(filter(self.exists, (beneath(root, path), Path(path))), None)
+        return next(filter(self.exists, (beneath(root or self.root(), path), Path(path))), None)
 
     def loader_files(self, root: Path) -> Iterator[tuple[Path, str]]:
         """Each one's path on the host, and in a container."""

@@ -85,7 +85,7 @@ class Toolkit:
 
     def _device_nodes(self, root: Path, devices: Sequence[Device], others: Sequence[str]) -> list[Json]:
         cards = [f"/dev/nvidia{device.minor}" for device in devices if device.minor is not None]
-        on_host = {path: self._driver.device_node(root, path) for path in (*cards, *_CONTROL_NODES, *others)}
+        on_host = {path: self._driver.device_node(path, root) for path in (*cards, *_CONTROL_NODES, *others)}
         return [
             {"path": path} | ({"hostPath": str(found)} if found and found != Path(path) else {})
             for path, found in on_host.items()

@@ -79,8 +79,5 @@ class Vendor(Protocol):
     def release(self) -> None:
         """Lets go of the driver, so that it can be unloaded. The next reading takes it up again."""
 
-    def refresh(self) -> bool:
-        """Looks anew at the files that edits are made from, and returns whether they changed. Touches no driver."""
-
     def edits(self, devices: Sequence[Device], slices: Sequence[DeviceSlice] = ()) -> Edits:
         """`slices` are what is held of each device. Touches no driver."""
