@@ -62,7 +62,7 @@ def failures(pods, disturbed_lately, known):
         name, spec, status = pod["metadata"]["name"], pod["spec"], pod["status"]
         if status["phase"] != "Failed" or name in known:
             continue
-        reason = status.get("reason") or (START_CUT_SHORT if _start_was_cut_short(status) else "")
+        reason = status.get("reason") or (START_CUT_SHORT if _start_was_cut_short(spec, status) else "")
         is_after_a_kill = reason in (*AGENT_WAS_AWAY, START_CUT_SHORT) and disturbed_lately(spec["nodeName"])
         if is_after_a_kill or reason in TOTAL_RAN_OUT:
             excused[name] = f"{reason}, {pod['metadata']['labels']['placed-by']}"
@@ -77,8 +77,10 @@ def failed_in_a_reboot(pods):
     return {pod["metadata"]["name"]: f"{pod['status'].get('reason', 'Ended')} in a reboot" for pod in failed}
 
 
-def _start_was_cut_short(status):
-    """By kubelet's death, which ends any pod that may not restart."""
+def _start_was_cut_short(spec, status):
+    """By kubelet's death, which ends any pod that may not restart. Another is Failed only once it is deleted."""
+    if spec.get("restartPolicy") != "Never":
+        return False
     states = (
         each["state"] for field in ("initContainerStatuses", "containerStatuses") for each in status.get(field, [])
     )

@@ -66,3 +66,14 @@ def test_a_restart_of_a_container_that_ran():
 def test_a_pod_that_fails_outside_kubelets_windows(reason, disturbed, is_excused):
     excused, complaints = checker.failures([pod(phase="Failed", reason=reason)], lambda node: disturbed, {})
     assert (bool(excused), bool(complaints)) == (is_excused, not is_excused)
+
+
+@pytest.mark.parametrize(
+    ("policy", "is_deleted", "counts"),
+    [("Never", False, (1, 0)), ("OnFailure", False, (0, 1)), ("OnFailure", True, (0, 0))],
+)
+def test_a_start_that_was_cut_short_ends_only_a_pod_that_may_not_restart(policy, is_deleted, counts):
+    failed = pod(phase="Failed", containerStatuses=[{"state": {"terminated": {"message": "context canceled"}}}])
+    failed["spec"]["restartPolicy"] = policy
+    failed["metadata"] |= {"deletionTimestamp": "2026-01-01T00:00:00Z"} if is_deleted else {}
+    assert tuple(map(len, checker.failures([failed], lambda node: True, {}))) == counts
