@@ -54,7 +54,9 @@ async def _serve(
 ) -> None:
     async with asyncio.TaskGroup() as group:
         tasks = [group.create_task(loop) for loop in node.loops()]
-        reports = [group.create_task(each) for each in (publisher.run(client), presence.follow(node.is_connected, node.inputs))]
+        reports = [
+            group.create_task(each) for each in (publisher.run(client), presence.follow(node.is_connected, node.inputs))
+        ]
         await stop.wait()
 
         for task in reports:

@@ -9,7 +9,7 @@ import pytest
 from gpuslice_agent import processes
 from gpuslice_agent.delivery.gate import LONGEST_WAIT_SECONDS
 from gpuslice_operator.claims.broker import HOLD_SECONDS
-from gpuslice_sandbox import cgroups
+from gpuslice_sandbox import binaries, cgroups
 from tests.support.cluster import eventually, throughout
 from tests.support.manifests import container, init, pod, sidecar
 from tests.support.node_files import on_node, start_hook
@@ -126,6 +126,25 @@ def test_a_container_whose_pod_is_force_deleted_as_it_starts_keeps_its_room(clus
 
     assert cluster.memory_of("new") == 16000
     assert not record.exists()
+
+
+def test_a_slice_stays_as_it_is_while_its_pod_gets_more_cpu_in_place(cluster):
+    if not cgroups.is_version_1() or binaries.kubernetes_version() < "1.33":
+        pytest.skip("this needs Kubernetes 1.33, and cgroups for the pods")
+
+    def status():
+        return cluster.get("Pod", "growing")["status"]["containerStatuses"][0]
+
+    cluster.create(pod("growing", container(mem="4Gi", limits={"cpu": "500m"}), on="t4"))
+    assert cluster.memory_of("growing") == 4096
+    before = eventually(lambda: status()["containerID"]), cluster.bound("growing")["devices"]
+
+    more = {"spec": {"containers": [{"name": "main", "resources": {"limits": {"cpu": "1"}}}]}}
+    done = cluster.kubectl("patch", "pod", "growing", "--subresource=resize", f"--patch={json.dumps(more)}")
+
+    assert done.returncode == 0, done.stderr
+    eventually(lambda: status()["resources"]["limits"]["cpu"] == "1")
+    assert (status()["containerID"], cluster.bound("growing")["devices"]) == before
 
 
 def test_a_container_that_was_created_and_never_started_gives_its_room_back_with_its_pod(cluster, tmp_path):

@@ -41,7 +41,10 @@ async def calling(agent, ip="127.0.0.1", **options):
     async with TestServer(application, host=ip) as server, asyncio.TaskGroup() as group:
         world.api.edit(kinds.GPU_NODES, "n1", {"status": {"agentEndpoint": {"ip": ip, "port": server.port}}})
         world.run_until_quiet()
-        loops = agent.presence.follow(lambda: agent.is_connected, agent.inputs), Presence(world.ledger, lambda: None, **options).run()
+        loops = (
+            agent.presence.follow(lambda: agent.is_connected, agent.inputs),
+            Presence(world.ledger, lambda: None, **options).run(),
+        )
         tasks = [group.create_task(each) for each in loops]
         yield lambda: (why := world.ledger.view("n1").closed) and why.reason, server
         for task in tasks:
