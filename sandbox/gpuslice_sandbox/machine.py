@@ -157,7 +157,9 @@ class Machine:
 
     def _make_cgroups(self) -> None:
         folders = cgroups.plan(f"gpuslice-{hashlib.sha256(bytes(self._folder)).hexdigest()[:12]}")
-        (self._folder / "cgroups").write_text("".join(f"{folder}\n" for folder in folders))
+        draft = self._folder / "cgroups.new"  # Others read the list while the node boots.
+        draft.write_text("".join(f"{folder}\n" for folder in folders))
+        draft.replace(self._folder / "cgroups")
         joins = "".join(f"echo $$ > {shlex.quote(str(file))}\n" for file in cgroups.create(folders))
         _write_script(self._join, f'{joins}exec "$@"')
 

@@ -186,4 +186,5 @@ class Run:
 
 def _story(pod, reasons):
     name, message = pod["metadata"]["name"], pod["status"].get("message", "")
-    return f"{name} on {pod['spec']['nodeName']} ({reasons[name]}) {message}"
+    state = ", being deleted" * ("deletionTimestamp" in pod["metadata"])
+    return f"{name} on {pod['spec']['nodeName']} ({reasons[name]}{state}) {message}"
