@@ -73,7 +73,7 @@ TOTALS = (TOTAL_MEMORY, TOTAL_SHARE)
 SHARES_PER_DEVICE = 1000
 
 PRESENCE_PATH = "/presence/{node}"
-"""The agent's reply to it stays open while kubelet is connected."""
+"""The agent's WebSocket, which stays open while kubelet is connected."""
 
 VISIBLE_DEVICES = "NVIDIA_VISIBLE_DEVICES"
 ASCEND_VISIBLE_DEVICES = "ASCEND_VISIBLE_DEVICES"

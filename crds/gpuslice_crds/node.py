@@ -169,7 +169,7 @@ class NodeStatus(Model):
         "restore. The operator puts them back on record.",
     )
     agent_endpoint: AgentEndpoint | None = Field(
-        default=None, description="Where the operator keeps a request open, to learn at once when the agent is gone."
+        default=None, description="Where the operator stays connected, to learn at once when the agent is gone."
     )
     usage: tuple[DeviceUsage, ...] = Field(default=(), description="What is held on each device.")
     device_count: int | None = Field(default=None, description="How many devices the node has.")

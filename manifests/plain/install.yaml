@@ -851,7 +851,7 @@ spec:
                 - ip
                 - port
                 type: object
-                description: Where the operator keeps a request open, to learn at once when the agent is gone.
+                description: Where the operator stays connected, to learn at once when the agent is gone.
               usage:
                 description: What is held on each device.
                 items:

@@ -1,8 +1,9 @@
-"""Answers the operator with a reply that stays open for as long as kubelet is connected to the agent.
+"""Keeps a WebSocket of the operator's open for as long as kubelet is connected to the agent, and answers its pings.
 
-If the agent dies, the kernel ends the reply, so the operator hears of that too at once.
+If the agent dies, the kernel closes the socket, so the operator hears of that too at once.
 """
 
+import asyncio
 from collections.abc import Callable
 
 from aiohttp import web
@@ -30,10 +31,16 @@ class Presence:
             raise web.HTTPNotFound(text=f"this is the agent of {self._node_name}\n")
         if not self._holds:
             raise web.HTTPServiceUnavailable(text="kubelet is not connected\n")
-        ended, reply = self._ends.subscribe(), web.StreamResponse()
-        await reply.prepare(request)
-        await ended.wait()
-        return reply
+        ended, socket = self._ends.subscribe(), web.WebSocketResponse(max_msg_size=1024, compress=False)
+        await socket.prepare(request)
+        # Receiving answers pings, and returns on anything else.
+        waits = asyncio.create_task(ended.wait()), asyncio.create_task(socket.receive())
+        try:
+            await asyncio.wait(waits, return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            for task in waits:
+                task.cancel()
+        return socket
 
     def _set(self, holds: bool) -> None:
         self._holds = holds

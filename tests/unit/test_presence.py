@@ -1,4 +1,4 @@
-"""The operator's open request to an agent, over real sockets, and the pace of bindings."""
+"""The operator's connection to an agent, over real sockets, and the pace of bindings."""
 
 import asyncio
 from contextlib import asynccontextmanager
@@ -12,7 +12,7 @@ from gpuslice_agent.news import News
 from gpuslice_crds import names
 from gpuslice_kube import kinds
 from gpuslice_operator.ledger.keys import PodKey
-from gpuslice_operator.service import metrics, pace
+from gpuslice_operator.service import metrics, pace, presence
 from gpuslice_operator.service.presence import Presence
 from tests.cluster.api_server import until
 from tests.support.manifests import pod
@@ -35,18 +35,19 @@ class Agent:
 
 @asynccontextmanager
 async def calling(agent, ip="127.0.0.1", **options):
-    """Yields a function that says why node n1 is closed, and the agent's server."""
+    """Yields a function that says why node n1 is closed, the agent's server, and the operator's side."""
     world, application = World(n1=[8000]), web.Application()
     application.router.add_get(names.PRESENCE_PATH, agent.answer)
     async with TestServer(application, host=ip) as server, asyncio.TaskGroup() as group:
         world.api.edit(kinds.GPU_NODES, "n1", {"status": {"agentEndpoint": {"ip": ip, "port": server.port}}})
         world.run_until_quiet()
+        operator = Presence(world.ledger, lambda: None, **options)
         loops = (
             agent.presence.follow(lambda: agent.is_connected, agent.inputs),
-            Presence(world.ledger, lambda: None, **options).run(),
+            operator.run(),
         )
         tasks = [group.create_task(each) for each in loops]
-        yield lambda: (why := world.ledger.view("n1").closed) and why.reason, server
+        yield lambda: (why := world.ledger.view("n1").closed) and why.reason, server, operator
         for task in tasks:
             task.cancel()
 
@@ -56,12 +57,15 @@ def present():
 
 
 @pytest.mark.parametrize("ip", ["127.0.0.1", "::1"])
-def test_a_node_is_closed_while_its_agent_has_lost_kubelet(ip):
+def test_a_node_is_closed_while_its_agent_has_lost_kubelet(ip, monkeypatch):
+    monkeypatch.setattr(presence, "_PING_SECONDS", 600)  # So that only an answer ends a ping.
+
     async def play():
         agent = Agent("n1")
-        async with calling(agent, ip) as (closed, _):
+        async with calling(agent, ip) as (closed, _, operator):
             await until(present)
-            assert not closed()
+            await asyncio.gather(operator.ping("n1"), operator.ping("n1"))
+            assert (closed(), agent.calls) == (None, 1)
             agent.connect(False)
             await until(lambda: agent.calls > 2)
             assert (closed(), present()) == ("AgentNotConnected", 0)
@@ -75,7 +79,7 @@ def test_a_node_is_closed_while_its_agent_has_lost_kubelet(ip):
 def test_an_agent_that_stays_out_of_reach_leaves_the_word_to_its_node():
     async def play():
         agent = Agent("n1")
-        async with calling(agent, doubt_seconds=1) as (closed, server):
+        async with calling(agent, doubt_seconds=1) as (closed, server, _):
             await until(present)
             agent.connect(False)
             await server.close()
@@ -86,10 +90,45 @@ def test_an_agent_that_stays_out_of_reach_leaves_the_word_to_its_node():
     asyncio.run(play())
 
 
+def test_a_ping_waits_for_a_dying_agents_socket_to_close(monkeypatch):
+    monkeypatch.setattr(presence, "_PING_SECONDS", 600)
+
+    class Dying(Agent):
+        async def answer(self, request):
+            socket = web.WebSocketResponse(autoping=False)
+            await socket.prepare(request)
+            await socket.receive()
+            request.transport.abort()
+            return socket
+
+    async def play():
+        async with calling(Dying("n1")) as (closed, _, operator):
+            await until(present)
+            await operator.ping("n1")
+            assert closed() == "AgentNotConnected"
+
+    asyncio.run(play())
+
+
+def test_a_redirect_is_not_followed():
+    class Redirecting(Agent):
+        async def answer(self, request):
+            asked.append(request.match_info["node"])
+            raise web.HTTPFound("/presence/elsewhere")
+
+    async def play():
+        async with calling(Redirecting("n1")):
+            await until(lambda: len(asked) > 2)
+
+    asked = []
+    asyncio.run(play())
+    assert set(asked) == {"n1"}
+
+
 def test_another_nodes_agent_at_the_address_neither_closes_a_node_nor_vouches_for_it():
     async def play():
         agent = Agent("n2")
-        async with calling(agent) as (closed, _):
+        async with calling(agent) as (closed, *_):
             await until(lambda: agent.calls > 2)
             assert (closed(), present()) == (None, 0)
 
@@ -99,7 +138,7 @@ def test_another_nodes_agent_at_the_address_neither_closes_a_node_nor_vouches_fo
 def test_an_endpoint_that_is_no_ip_address_is_not_called(caplog):
     async def play():
         agent = Agent("n1")
-        async with calling(agent, "localhost") as (closed, _):
+        async with calling(agent, "localhost") as (closed, *_):
             await until(lambda: "status.agentEndpoint.ip" in caplog.text)
             assert (closed(), agent.calls) == (None, 0)
 

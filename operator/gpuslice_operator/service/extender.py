@@ -15,6 +15,7 @@ from gpuslice_operator.ledger.keys import PodKey
 from gpuslice_operator.placement.fleet import Why
 from gpuslice_operator.service import calls
 from gpuslice_operator.service.pace import Pace
+from gpuslice_operator.service.presence import Presence
 
 log = logging.getLogger(__name__)
 
@@ -23,11 +24,14 @@ _NODES_NAMED = 32
 
 
 class Extender:
-    def __init__(self, client: Client, broker: Broker, on_change: Callable[[], None]) -> None:
+    def __init__(
+        self, client: Client, broker: Broker, on_change: Callable[[], None], presence: Presence | None = None
+    ) -> None:
         self._client = client
         self._broker = broker
         self._ledger = broker.ledger
         self._on_change = on_change
+        self._presence = presence
         self._pace = Pace(self._ledger)
 
     def application(self) -> web.Application:
@@ -100,12 +104,14 @@ class Extender:
     async def _clear_to_bind(self, key: PodKey, node: str) -> Why | None:
         # The next pod is filtered while this binding is in flight, so the room is held before the first await.
         why = self._broker.confirm(key, node, time.time())
-        if not why and self._pace.lag_seconds(node, time.time()):
-            self._on_change()
-            lag = await self._pace.wait_for_kubelet(node)
-            why = self._broker.confirm(key, node, time.time())
-            if lag and not why:
-                why = Why("KubeletBehind", f"kubelet on {node} has not taken up a pod that was bound {lag:.0f} s ago")
+        self._on_change()
+        if why:
+            return why
+        if lag := await self._pace.wait_for_kubelet(node):
+            return Why("KubeletBehind", f"kubelet on {node} has not taken up a pod that was bound {lag:.0f} s ago")
+        if self._presence:
+            await self._presence.ping(node)
+        why = self._broker.confirm(key, node, time.time())
         self._on_change()
         return why
 

@@ -129,7 +129,7 @@ class Operator:
         self._broker.settle(time.time())
         self._broker.recall_unscheduled(time.time())
 
-        extender = Extender(self._client, self._broker, self._controller.poke).application()
+        extender = Extender(self._client, self._broker, self._controller.poke, self._presence).application()
         extender.middlewares.append(metrics.timed("extender"))
         async with _serving(extender, extender_keys.ADDRESS, self._settings.extender_port, self._settings.extender_tls):
             metrics.LEADER.set(1)

@@ -15,9 +15,7 @@ from gpuslice_operator.claims.broker import Broker
 _QUICK = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
 
 LEADER = prometheus.Gauge("gpuslice_operator_leader", "1 on the replica that places and writes.")
-AGENTS_PRESENT = prometheus.Gauge(
-    "gpuslice_operator_agents_present", "Agents to which this replica has a request open."
-)
+AGENTS_PRESENT = prometheus.Gauge("gpuslice_operator_agents_present", "Agents to which this replica is connected.")
 CERTIFICATE_EXPIRY = prometheus.Gauge(
     "gpuslice_webhook_certificate_expiry_timestamp_seconds", "When the certificate that is served expires."
 )
