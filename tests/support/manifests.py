@@ -1,6 +1,6 @@
 """Manifests, built in a line."""
 
-REPORT = "env; ls /dev/nvidia* /dev/davinci*; echo end-of-report"
+REPORT = "env; ls /dev/nvidia* /dev/davinci* 2>/dev/null; echo end-of-report"
 STAY = "trap 'exit 0' TERM; sleep infinity & wait"
 UNTIL_TOLD = "until test -e /tmp/go; do sleep 0.2; done"
 
