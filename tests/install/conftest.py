@@ -43,6 +43,7 @@ def sandbox(tmp_path_factory):
     fleet = {"nodes": [{"name": name, "labels": labels[name], "devices": [card]} for name in DISTRIBUTIONS]}
     sandbox = Sandbox(tmp_path_factory.mktemp("install"))
     with own_network():
+        run("sh", "-c", "echo 1 > /proc/sys/net/ipv4/ip_forward")  # This network's own, so that pods reach each other.
         assert sandbox.up(Fleet.model_validate(fleet), print, empty=True)
         try:
             for archive in archives:

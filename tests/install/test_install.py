@@ -12,6 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import pytest
+import requests
 import yaml
 
 from gpuslice_sandbox import chart
@@ -107,6 +108,9 @@ def test_a_pod_gets_its_slice_from_an_operator_and_an_agent_that_are_pods(cluste
     assert "gpuslice" in succeeds(cluster.kubectl("exec", "first", "--", "cat", "/etc/ld.so.preload"))
     assert findings(cluster) == (0, [])
     assert f"{cluster.namespace}/first (main)" in gpuslice(cluster, "top").stdout
+    for each in our_pods(cluster, "operator"):
+        url = f"http://{each['status']['podIP']}:9400/metrics"
+        eventually(lambda url=url: "gpuslice_operator_agents_present 1.0" in requests.get(url, timeout=30).text)
 
 
 def test_the_image_has_no_compiler_and_no_sandbox(cluster):
