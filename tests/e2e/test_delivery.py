@@ -1,7 +1,5 @@
 import json
-import os
-import signal
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -13,6 +11,7 @@ from gpuslice_sandbox import binaries, cgroups
 from tests.support.cluster import eventually, throughout
 from tests.support.manifests import container, init, pod, sidecar
 from tests.support.node_files import on_node, start_hook
+from tests.support.parts import paused
 
 NODES = ["one-16g", "one-24g", "two-24g", "t4"]
 
@@ -215,14 +214,3 @@ def is_running(command_line):
             if path.read_bytes().startswith(command_line):
                 return True
     return False
-
-
-@contextmanager
-def paused(cluster, part):
-    group = cluster.sandbox.part(part).pid
-    os.killpg(group, signal.SIGSTOP)
-    try:
-        yield
-    finally:
-        with suppress(ProcessLookupError):
-            os.killpg(group, signal.SIGCONT)

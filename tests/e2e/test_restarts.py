@@ -9,6 +9,7 @@ from gpuslice_operator.service.pace import LATE_SECONDS
 from tests.support.cluster import condition, eventually, throughout
 from tests.support.commands import metric
 from tests.support.manifests import allocation, pod
+from tests.support.parts import paused
 
 NODES = ["one-24g", "two-24g", "eight-80g", "t4"]
 
@@ -38,16 +39,6 @@ def restart(cluster, part):
 
 def container_id(cluster, name):
     return cluster.in_phase("Pod", name, "Running")["status"]["containerStatuses"][0]["containerID"]
-
-
-@contextmanager
-def paused(cluster, part):
-    group = cluster.sandbox.part(part).pid
-    os.killpg(group, signal.SIGSTOP)
-    try:
-        yield
-    finally:
-        os.killpg(group, signal.SIGCONT)
 
 
 def agents_present(cluster):
