@@ -6,12 +6,13 @@ import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
+from threading import Event
 
 import grpc
 import pytest
 
 from gpuslice_agent.kubelet import deviceplugin_pb2 as api
-from gpuslice_agent.kubelet import tickets
+from gpuslice_agent.kubelet import plugin, tickets
 from gpuslice_agent.kubelet.folder import PluginFolder
 from gpuslice_agent.kubelet.thread import HandlesThread
 from gpuslice_agent.news import News
@@ -26,18 +27,23 @@ class Gate:
 
 
 @contextmanager
-def kubelet(folder):
+def kubelet(folder, clears_late=False):
     """Clears the folder, as a starting kubelet does. Yields a function that calls the plugin which then registers."""
     for socket in folder.glob("*.sock"):
         socket.unlink()
-    registered = queue.Queue()
+    registered, asked, stopped = queue.Queue(), [], Event()
 
     def register(request, context):
-        registered.put(api.RegisterRequest.FromString(request).endpoint)
+        asked.append(api.RegisterRequest.FromString(request).endpoint)
+        if clears_late and len(asked) == 1:  # Kubelet then dials the missing socket for a long time.
+            (folder / asked[0]).unlink()
+            stopped.wait(120)
+        else:
+            registered.put(asked[-1])
         return b""
 
     methods = {"Register": grpc.unary_unary_rpc_method_handler(register)}
-    server = grpc.server(ThreadPoolExecutor(1), [grpc.method_handlers_generic_handler("v1beta1.Registration", methods)])
+    server = grpc.server(ThreadPoolExecutor(2), [grpc.method_handlers_generic_handler("v1beta1.Registration", methods)])
     server.add_insecure_port(f"unix:{folder}/kubelet.sock")
     server.start()
     try:
@@ -46,6 +52,7 @@ def kubelet(folder):
         with grpc.insecure_channel(f"unix:{socket}") as channel:
             yield lambda name, body: channel.unary_unary(f"/v1beta1.DevicePlugin/{name}")(body.SerializeToString(), 60)
     finally:
+        stopped.set()
         server.stop(None).wait()
 
 
@@ -67,4 +74,19 @@ def test_the_plugin_registers_and_gives_tickets_while_the_main_loop_is_blocked()
         assert not list(folder.glob("gpuslice-*"))
 
     with tempfile.TemporaryDirectory(dir="/tmp") as folder:  # A socket's path must be short.
+        asyncio.run(play(Path(folder)))
+
+
+def test_a_registration_is_given_up_once_kubelet_has_deleted_its_socket(monkeypatch):
+    monkeypatch.setattr(plugin, "_REGISTER_SECONDS", 600)
+
+    async def play(folder):
+        thread = asyncio.create_task(HandlesThread(PluginFolder([folder]), Gate(), tuple, News()).run())
+        await asyncio.sleep(0.01)
+        with kubelet(folder, clears_late=True) as call:
+            assert api.DevicePluginOptions.FromString(call("GetDevicePluginOptions", api.Empty())).pre_start_required
+        thread.cancel()
+        await asyncio.wait([thread])
+
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:
         asyncio.run(play(Path(folder)))

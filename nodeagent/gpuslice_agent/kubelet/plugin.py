@@ -24,6 +24,7 @@ _RESTART_POLL_SECONDS = 0.01
 """A restarted kubelet admits its pods anew within a few tenths of a second, and fails those whose plugin is away."""
 _CONNECTED_POLL_SECONDS = 5.0
 """A restarting kubelet deletes our socket only after its stream has closed, and that wakes us."""
+_REGISTER_SECONDS = 5.0
 _CONNECT_SECONDS = 2.0
 """How long kubelet gets to open its stream, after a registration."""
 _RECORD_SECONDS = 5.0
@@ -100,11 +101,21 @@ class Plugin:
                     self._dropped.clear()
                     next_try = 0.0
                 if not self._streams and time.monotonic() >= next_try:
-                    is_answered = not self._is_free(self._handle) or await self._register(socket)
+                    is_answered = not self._is_free(self._handle) or await self._register_while_there(socket)
                     next_try = time.monotonic() + (_CONNECT_SECONDS if is_answered else _POLL_SECONDS)
                 await news.wait(self._dropped, _CONNECTED_POLL_SECONDS if self._streams else _RESTART_POLL_SECONDS)
         finally:
             await server.stop(None)
+
+    async def _register_while_there(self, socket: Path) -> bool:
+        """A starting kubelet may delete the socket just as we name it, and then dials it for 10 s."""
+        registering = asyncio.create_task(self._register(socket))
+        try:
+            while socket.exists() and not registering.done():
+                await asyncio.wait([registering], timeout=_RESTART_POLL_SECONDS)
+            return registering.done() and registering.result()
+        finally:
+            registering.cancel()
 
     async def _register(self, socket: Path) -> bool:
         self._registered_at = time.monotonic()
@@ -117,7 +128,7 @@ class Plugin:
         ) as channel:
             register: Any = channel.unary_unary("/v1beta1.Registration/Register")
             try:
-                await register(request.SerializeToString(), timeout=5)
+                await register(request.SerializeToString(), timeout=_REGISTER_SECONDS)
             except grpc.aio.AioRpcError as error:
                 down = error.code() == grpc.StatusCode.UNAVAILABLE
                 log.log(
