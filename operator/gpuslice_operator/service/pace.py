@@ -42,4 +42,5 @@ class Pace:
             async with asyncio.timeout(_LONGEST_WAIT_SECONDS):
                 while self.lag_seconds(node, time.time()):
                     await asyncio.sleep(_POLL_SECONDS)
+                return 0
         return self.lag_seconds(node, time.time())
