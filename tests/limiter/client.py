@@ -119,6 +119,8 @@ ROUTES = {
         cu.cuMipmappedArrayDestroy,
     ),
 }
+if os.environ.get("GPUSLICE_SKIP_MANAGED") == "1":  # Some hosts of shared cards ask that none be taken.
+    del ROUTES["managed"]
 
 
 def take(route):
@@ -128,8 +130,8 @@ def take(route):
 
 
 def fill(route):
-    """Returns how many blocks it got."""
-    return next(count for count in range(1000) if is_refused(take, route))
+    """Returns how many blocks it got. It gives up at 8 GiB, so a limiter that fails cannot exhaust a real card."""
+    return next(count for count in range(32) if is_refused(take, route))
 
 
 def free_all():

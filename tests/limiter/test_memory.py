@@ -69,7 +69,8 @@ def test_absurd_sizes_are_refused_and_bad_calls_cost_nothing(gpu):
             assert cu.cuMemAlloc(size)[0] == cu.CUresult.CUDA_ERROR_OUT_OF_MEMORY
             assert cu.cuMemAllocAsync(size, 0)[0] == cu.CUresult.CUDA_ERROR_OUT_OF_MEMORY
         assert cu.cuMemAllocPitch(2**40, 2**40, 4)[0] == cu.CUresult.CUDA_ERROR_OUT_OF_MEMORY
-        assert cu.cuMemAllocManaged(BLOCK, 0)[0] == cu.CUresult.CUDA_ERROR_INVALID_VALUE
+        if "managed" in ROUTES:
+            assert cu.cuMemAllocManaged(BLOCK, 0)[0] == cu.CUresult.CUDA_ERROR_INVALID_VALUE
         assert cu.cuMemFree(12345)[0] == cu.CUresult.CUDA_ERROR_INVALID_VALUE
 
     gpu(there)
