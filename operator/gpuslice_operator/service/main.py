@@ -63,6 +63,7 @@ async def run(settings: Settings) -> None:
     gc.set_threshold(
         20_000, 20, 50
     )  # The ledger is many objects and no cycles; by default it is scanned over and over.
+    asyncio.get_running_loop().set_exception_handler(log_unless_abandoned)
     async with connect(FIELD_MANAGER) as client:
         try:
             await Operator(client, settings).run()
@@ -71,6 +72,13 @@ async def run(settings: Settings) -> None:
             while isinstance(first, BaseExceptionGroup):
                 first = first.exceptions[0]
             raise first from None
+
+
+def log_unless_abandoned(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    """kopf abandons a watch that is stopped between two events. The closing loop then ends the watch's nested
+    generators all at once, and they trip over each other."""
+    if getattr(context.get("asyncgen"), "__name__", "") != "infinite_watch":
+        loop.default_exception_handler(context)
 
 
 class Operator:
