@@ -1,4 +1,4 @@
-"""`gpuslice agent`."""
+"""`gpuslice agent` and `gpuslice understudy`."""
 
 import socket
 from ipaddress import ip_address
@@ -12,6 +12,14 @@ from gpuslice_cli.output import explaining, start_logging
 from gpuslice_crds.injection import Injection
 
 _KUBELETS_FOLDER = Path("/var/lib/kubelet/device-plugins")
+_PluginDirs = Annotated[
+    list[Path] | None,
+    typer.Option(show_default=str(_KUBELETS_FOLDER), help="Kubelet's. Repeat it to have several tried."),
+]
+
+
+def _plugin_dirs(given: list[Path] | None) -> tuple[Path, ...]:
+    return tuple(each.absolute() for each in given or [_KUBELETS_FOLDER])
 
 
 def _ip(text: str) -> str:
@@ -31,10 +39,7 @@ def agent(
             help="This node's name.",
         ),
     ],
-    device_plugin_dir: Annotated[
-        list[Path] | None,
-        typer.Option(show_default=str(_KUBELETS_FOLDER), help="Kubelet's. Repeat it to have several tried."),
-    ] = None,
+    device_plugin_dir: _PluginDirs = None,
     state_dir: Annotated[Path, typer.Option(help="The agent's own; the same path as on the host.")] = Path(
         "/var/lib/gpuslice"
     ),
@@ -100,7 +105,7 @@ def agent(
     start_logging(verbose)
     settings = Settings(
         node_name=node_name,
-        device_plugin_dirs=tuple(each.absolute() for each in device_plugin_dir or [_KUBELETS_FOLDER]),
+        device_plugin_dirs=_plugin_dirs(device_plugin_dir),
         state_dir=state_dir.absolute(),
         cdi_dir=cdi_dir,
         sysfs=sysfs,
@@ -122,3 +127,13 @@ def agent(
             cleaning.clean_up(settings)
         else:
             uvloop.run(main.run(settings))
+
+
+def understudy(device_plugin_dir: _PluginDirs = None, verbose: Verbose = False) -> None:
+    """Answer kubelet while the node's agent restarts, so that pods wait instead of failing."""
+    import uvloop
+
+    from gpuslice_agent.understudy import run
+
+    start_logging(verbose)
+    uvloop.run(run(_plugin_dirs(device_plugin_dir)))

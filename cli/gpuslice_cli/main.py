@@ -4,7 +4,7 @@ import typer
 
 from gpuslice_cli import sandbox
 from gpuslice_cli.admin import commands
-from gpuslice_cli.agent import agent
+from gpuslice_cli.agent import agent, understudy
 from gpuslice_cli.autoscaler.command import autoscaler
 from gpuslice_cli.drain import drain
 from gpuslice_cli.operator import operator
@@ -36,3 +36,4 @@ for command in (commands.top, commands.why, commands.doctor, drain, simulate, au
     app.command()(command)
 app.command()(operator)
 app.command()(agent)
+app.command()(understudy)

@@ -83,6 +83,10 @@ agent:
   priorityClassName: system-node-critical
   resources:
     requests: {cpu: 50m, memory: 128Mi}
+  # A second container, which answers kubelet while the agent restarts, so that pods wait instead of failing.
+  understudy: true
+  understudyResources:
+    requests: {cpu: 50m, memory: 64Mi}
   # Beside gpuslice.dev/managed=true, which is always required.
   nodeSelector: {}
   tolerations:

@@ -1313,6 +1313,7 @@ spec:
         app.kubernetes.io/name: gpuslice
         app.kubernetes.io/component: agent
       annotations:
+        kubectl.kubernetes.io/default-container: agent
         prometheus.io/scrape: 'true'
         prometheus.io/port: '9400'
     spec:
@@ -1388,6 +1389,29 @@ spec:
           mountPath: /host
           readOnly: true
           mountPropagation: HostToContainer
+      - name: understudy
+        image: localhost/gpuslice:0.1.0
+        imagePullPolicy: IfNotPresent
+        args:
+        - understudy
+        - --device-plugin-dir=/var/lib/kubelet/device-plugins
+        resources:
+          requests:
+            cpu: 50m
+            memory: 64Mi
+        securityContext:
+          runAsUser: 0
+          runAsGroup: 0
+          seLinuxOptions:
+            type: spc_t
+          allowPrivilegeEscalation: false
+          capabilities:
+            drop:
+            - ALL
+          readOnlyRootFilesystem: true
+        volumeMounts:
+        - name: device-plugins
+          mountPath: /var/lib/kubelet/device-plugins
       volumes:
       - name: host
         hostPath:

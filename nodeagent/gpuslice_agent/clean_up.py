@@ -1,13 +1,14 @@
 """Hands a node back: removes all that the agent has put on it."""
 
 import errno
+import itertools
 import shutil
 from contextlib import closing
 
 from gpuslice_agent import lock, processes
 from gpuslice_agent.delivery import store
 from gpuslice_agent.delivery.specs import Specs
-from gpuslice_agent.kubelet.plugin import remove_old_sockets
+from gpuslice_agent.kubelet import sockets
 from gpuslice_agent.settings import Settings
 
 # By name, since --state-dir may have been pointed at a folder that holds other things too.
@@ -30,8 +31,8 @@ def clean_up(settings: Settings) -> None:
 
     with closing(lock.NodeLock(state_dir)) as node_lock:
         node_lock.take()
-        for folder in settings.device_plugin_dirs:
-            remove_old_sockets(folder)
+        for folder, owner in itertools.product(settings.device_plugin_dirs, sockets.Owner):
+            sockets.remove(folder, owner)
         Specs(settings.cdi_dir).remove_all()
         for path in (state_dir / name for name in _OURS):
             if path.is_dir():

@@ -49,8 +49,8 @@ class Machine:
         self._layout = layout
         self._name = name
         self._folder = layout.node(name)
-        self._init, self._containerd, self._kubelet, self._agent = (
-            Part(layout, f"{part}/{name}") for part in ("node", "containerd", "kubelet", "agent")
+        self._init, self._containerd, self._kubelet, self._agent, self._understudy = (
+            Part(layout, f"{part}/{name}") for part in ("node", "containerd", "kubelet", "agent", "understudy")
         )
         self._join = self._folder / "join"
         """A script that runs its arguments in the node's cgroup."""
@@ -108,8 +108,9 @@ class Machine:
         await until(f"containerd on {self._name}", lambda: self._has_file(node_config.CONTAINERD_SOCKET))
         self.import_images(self._layout.images)
         self._kubelet.start()
-        if self._agent.defined:
-            self._agent.start()
+        for part in (self._agent, self._understudy):
+            if part.defined:
+                part.start()
         if self.toolkit.defined:
             self.stack.load_driver()
             self.toolkit.start()
@@ -129,7 +130,7 @@ class Machine:
     def power_off(self) -> None:
         # Kubelet first, so that it reacts to nothing. The end of PID 1 then takes containers and mounts with it,
         # but would wait for ever on a part that someone has paused.
-        for part in (self._kubelet, self.toolkit, self._agent, self._containerd, self._init):
+        for part in (self._kubelet, self.toolkit, self._understudy, self._agent, self._containerd, self._init):
             if part.defined:
                 part.kill()
         (self._folder / "booted").unlink(missing_ok=True)

@@ -55,7 +55,15 @@ class Product:
             self._start_replica("" if replica == 1 else f"-{replica}", address, login)
 
     def agent_flags(self) -> list[str]:
-        return _flags(chart.find(self._objects, "DaemonSet", "gpuslice-agent"))
+        return _flags(self._agents)
+
+    @property
+    def has_understudy(self) -> bool:
+        return any(each["name"] == "understudy" for each in self._agents["spec"]["template"]["spec"]["containers"])
+
+    @property
+    def _agents(self) -> Json:
+        return chart.find(self._objects, "DaemonSet", "gpuslice-agent")
 
     def agent_login(self, node: str) -> Path:
         """As a pod's token would, it names the agent's node. A token bound to the Node would not outlive that."""

@@ -122,6 +122,8 @@ async def _start_nodes(
             box.define(node, cluster, containerd)
             if ours and node.managed:
                 _define_agent(layout, node, ours, box)
+                if ours.has_understudy:
+                    Part(layout, f"understudy/{node.name}").define([box.enter, *product.GPUSLICE, "understudy"])
             await box.boot()
             await until(f"kubelet on {node.name} to register", partial(box.join, client, node.all_labels))
             await box.toolkit_ready()

@@ -44,7 +44,7 @@ class Faults(Saboteur):
 
     def __init__(self, sandbox, cards_by_node, random):
         super().__init__(sandbox, cards_by_node, random)
-        on_nodes = [f"{part}/{node}" for node in cards_by_node for part in ("agent", "kubelet")]
+        on_nodes = [f"{part}/{node}" for node in cards_by_node for part in ("agent", "understudy", "kubelet")]
         self._parts = [*(name for replica in REPLICAS for name in replica), *on_nodes, "apiserver"]
         self._broken = {}
         """By part or card: when to mend it, and how."""

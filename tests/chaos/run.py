@@ -62,7 +62,8 @@ class Run:
         self.violations += ["the checker has seen no container"] * (not self.checked)
         self._expect("when idle", self._gets_no_writes)
         self._expect("once all pods were deleted", self._leaves_nothing)
-        for log in (*self._sandbox.layout.logs.glob("operator*"), *self._sandbox.layout.logs.glob("agent*")):
+        logs = self._sandbox.layout.logs
+        for log in (log for ours in ("operator", "agent", "understudy") for log in logs.glob(f"{ours}*")):
             self.violations += [f"{log} has a traceback"] * ("Traceback" in log.read_text())
 
     def summary(self):

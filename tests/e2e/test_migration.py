@@ -64,12 +64,14 @@ def test_a_plugin_that_takes_our_name_closes_the_node_until_it_has_gone(cluster)
 
 
 def test_a_node_is_taken_over_only_after_the_old_plugin_and_its_pods(cluster):
+    cluster.sandbox.kill("understudy/one-24g")
     cluster.sandbox.kill("agent/one-24g")
     offers(cluster, "one-24g", 0)
     with plain_plugin.running(cluster.sandbox, "one-24g", cards=1):
         offers(cluster, "one-24g", 1)
         before = registrations(cluster)
         cluster.sandbox.start("agent/one-24g")
+        cluster.sandbox.start("understudy/one-24g")
         readiness(cluster, "RivalPlugin")
         cluster.create(pod("old", container(gpu=1), on="one-24g", labels=OPTED_OUT))
         old = cluster.in_phase("Pod", "old", "Running")["status"]["containerStatuses"]

@@ -8,8 +8,8 @@ import pytest
 from gpuslice_operator.service.pace import LATE_SECONDS
 from tests.support.cluster import condition, eventually, throughout
 from tests.support.commands import metric
-from tests.support.manifests import allocation, pod
-from tests.support.parts import paused
+from tests.support.manifests import allocation, container, pod
+from tests.support.parts import killed, paused
 
 NODES = ["one-24g", "two-24g", "eight-80g", "t4"]
 
@@ -99,8 +99,9 @@ def test_a_restart_on_the_node_disturbs_no_container(cluster, part):
 
 
 def test_a_node_whose_agent_has_stopped_takes_no_pods_until_it_is_back(cluster):
-    agent = cluster.sandbox.part("agent/t4")
-    os.killpg(agent.pid, signal.SIGTERM)
+    its_pod = ["understudy/t4", "agent/t4"]
+    for part in its_pod:
+        os.killpg(cluster.sandbox.part(part).pid, signal.SIGTERM)
     try:
         wait_for_agent(cluster, "t4", ready=False)
         assert condition(cluster.get("GPUNode", "t4"), "AgentReady")["reason"] == "Stopped"
@@ -108,7 +109,8 @@ def test_a_node_whose_agent_has_stopped_takes_no_pods_until_it_is_back(cluster):
         cluster.unschedulable("patient", saying="")
         eventually(lambda: not list(cluster.sandbox.layout.node("t4").glob("lib/kubelet/device-plugins/gpuslice*")))
     finally:
-        cluster.sandbox.start("agent/t4")
+        for part in its_pod:
+            cluster.sandbox.start(part)
 
     assert cluster.memory_of("patient") == 1000
 
@@ -126,6 +128,40 @@ def test_a_node_whose_agent_has_died_takes_no_pods_before_its_kubelet_says_so(cl
         cluster.sandbox.start("agent/t4")
 
     assert cluster.memory_of("patient") == 1000
+
+
+def stood_in(cluster, node):
+    """How often the understudy has registered a handle. It first waits until that has seen the agent."""
+    log = cluster.sandbox.part(f"understudy/{node}").log
+    eventually(lambda: "nvidia.com/gpu" in log.read_text().rpartition("standing by for")[2])
+    return log.read_text().count("registered nvidia.com/gpu")
+
+
+def test_a_pod_that_arrives_while_the_agent_is_dead_waits_for_it(cluster):
+    before = stood_in(cluster, "eight-80g")
+    with killed(cluster, "agent/eight-80g"):
+        eventually(lambda: stood_in(cluster, "eight-80g") > before)
+        cluster.create(pod("pinned", mem=1000, spec={"nodeName": "eight-80g"}))
+        cluster.event("pinned", "the node's agent is away")
+
+    assert cluster.memory_of("pinned") == 1000
+
+
+def test_a_restarted_kubelet_fails_no_pod_while_the_agent_hangs(cluster):
+    """Kubelet admits anew each device container that is not running, such as a finished init container."""
+    first = container("first", then="true", mem=1000)
+    cluster.create(pod("steady", container(mem=2000), inits=[first], on="two-24g"))
+    running, before = container_id(cluster, "steady"), stood_in(cluster, "two-24g")
+
+    with paused(cluster, "agent/two-24g"):
+        restart(cluster, "kubelet/two-24g")
+        eventually(lambda: stood_in(cluster, "two-24g") > before)
+        cluster.create(pod("plain", spec={"nodeName": "two-24g"}))
+        cluster.in_phase("Pod", "plain", "Running")  # So kubelet has been through the older pod.
+
+    cluster.create(pod("after", on="two-24g", mem=3000))
+    assert cluster.memory_of("after") == 3000
+    assert container_id(cluster, "steady") == running
 
 
 def test_pods_do_not_pile_up_before_a_kubelet_that_is_behind(cluster):

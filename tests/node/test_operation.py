@@ -14,6 +14,7 @@ from tests.support import commands
 from tests.support.cluster import condition, eventually
 from tests.support.manifests import container, pod
 from tests.support.node_files import on_node, vendors_spec
+from tests.support.parts import killed
 
 NODES = ["two-24g"]
 NODE = NODES[0]
@@ -189,8 +190,7 @@ def test_clean_up_refuses_while_a_slice_or_an_agent_runs_and_then_leaves_nothing
     )
     cluster.create(pod("tenant", mem=4096))
     cluster.received("tenant")
-    cluster.sandbox.kill(f"agent/{NODE}")
-    try:
+    with killed(cluster, f"understudy/{NODE}", f"agent/{NODE}"):
         before, refused = ours(), agents.run_once(cluster, NODE, "--clean-up")
         assert (refused.returncode, ours()) == (1, before)
         assert f"pod {cluster.namespace}/tenant (container main)" in refused.stderr
@@ -199,5 +199,3 @@ def test_clean_up_refuses_while_a_slice_or_an_agent_runs_and_then_leaves_nothing
         eventually(lambda: not cluster.list("Pod"))
         for _ in range(2):
             assert (agents.run_once(cluster, NODE, "--clean-up", "--standby").returncode, ours()) == (0, [])
-    finally:
-        cluster.sandbox.start(f"agent/{NODE}")

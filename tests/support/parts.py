@@ -14,3 +14,14 @@ def paused(cluster, part):
     finally:
         with suppress(ProcessLookupError):
             os.killpg(group, signal.SIGCONT)
+
+
+@contextmanager
+def killed(cluster, *parts):
+    for part in parts:
+        cluster.sandbox.kill(part)
+    try:
+        yield
+    finally:
+        for part in parts:
+            cluster.sandbox.start(part)

@@ -26,6 +26,7 @@ def running(folder, fleet, kubelets, settings=()):
         yield sandbox
     finally:
         sandbox.down()
-    for log in (sandbox.layout.logs / "operator.log", *sandbox.layout.logs.glob("agent.*")):
+    logs = sandbox.layout.logs
+    for log in (logs / "operator.log", *logs.glob("agent.*"), *logs.glob("understudy.*")):
         text = log.read_text()
         assert "Traceback" not in text, f"{log}:\n{text[text.index('Traceback') :][:3000]}"

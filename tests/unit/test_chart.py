@@ -120,6 +120,17 @@ def test_every_flag_that_the_chart_can_render_exists(command):
     assert parsed.items() >= expected[command].items()
 
 
+def test_the_understudy_has_kubelets_folder_and_nothing_else_of_the_host():
+    agent, understudy = pod_of("agent", "agent.kubelet.distribution=k0s")["containers"]
+    name, *flags = understudy["args"]
+    (folder,) = typer.main.get_command(app).commands[name].make_context(name, flags).params["device_plugin_dir"]
+
+    assert f"--device-plugin-dir={folder}" in agent["args"]
+    assert [each["mountPath"] for each in understudy["volumeMounts"]] == [str(folder)]
+    assert understudy["securityContext"]["capabilities"] == {"drop": ["ALL"]}
+    assert len(pod_of("agent", "agent.understudy=false")["containers"]) == 1
+
+
 @pytest.mark.parametrize(
     ("setting", "saying"),
     [

@@ -22,6 +22,7 @@ spec:
     metadata:
       labels: {{ include "gpuslice.agentLabels" . }}
       annotations:
+        kubectl.kubernetes.io/default-container: agent
         prometheus.io/scrape: "true"
         prometheus.io/port: "9400"
     spec:
@@ -103,6 +104,25 @@ spec:
             {{- range $name, $path := $ascend }}
             - {name: {{ $name }}, mountPath: {{ $path }}, readOnly: true}
             {{- end }}
+        {{- if .Values.agent.understudy }}
+        # Answers kubelet while the agent's container restarts. Kubelet would fail the pods that arrived meanwhile.
+        - name: understudy
+          image: {{ include "gpuslice.image" . }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          args:
+            - understudy
+            - --device-plugin-dir={{ $plugins }}
+          resources: {{ toJson .Values.agent.understudyResources }}
+          securityContext:
+            runAsUser: 0 # Kubelet's folder is root's.
+            runAsGroup: 0
+            seLinuxOptions: {type: spc_t} # No confined container may connect to kubelet's socket.
+            allowPrivilegeEscalation: false
+            capabilities: {drop: [ALL]}
+            readOnlyRootFilesystem: true
+          volumeMounts:
+            - {name: device-plugins, mountPath: {{ quote $plugins }}}
+        {{- end }}
       volumes:
         - name: host # For the driver, which may be mounted later, and the runtime's settings.
           hostPath: {path: /, type: Directory}

@@ -1,35 +1,25 @@
-"""Which handles the agent serves: those of the node's devices, unless another plugin has them.
-
-Kubelet gives a resource name to whichever plugin registered last, and tells neither. Two that both insisted would
-take turns at serving pods, so we never register over a live one, and close the node instead.
-"""
+"""Which handles the agent serves: those of the node's devices. If another plugin has one, it closes the node."""
 
 import asyncio
-import socket
-from collections.abc import Callable, Collection, Iterable
-from contextlib import suppress
+import time
+from collections.abc import Callable, Iterable
+from functools import partial
 
 from gpuslice_agent import news
-from gpuslice_agent.kubelet import checkpoint, tickets
-from gpuslice_agent.kubelet.checkpoint import Checkpoint
-from gpuslice_agent.kubelet.folder import KUBELET_SOCKET, PluginFolder
-from gpuslice_agent.kubelet.plugin import SOCKET_PREFIX, Gatekeeper, Plugin
+from gpuslice_agent.kubelet import checkpoint, rivals, sockets
+from gpuslice_agent.kubelet.folder import PluginFolder
+from gpuslice_agent.kubelet.plugin import Gatekeeper, Plugin
+from gpuslice_agent.kubelet.rivals import has_live_rival as has_live_rival
+from gpuslice_agent.kubelet.rivals import taken as taken
+from gpuslice_agent.kubelet.sockets import Owner
 from gpuslice_agent.news import News
 from gpuslice_crds import names
 from gpuslice_crds.advertised import handles_of
 from gpuslice_crds.node import RIVAL_PLUGIN, Device
 
 _LOOK_SECONDS = 2.0
-
-
-def taken(state: Checkpoint, handles: Collection[str]) -> set[str]:
-    """The handles whose last registration was another plugin's."""
-    return {handle for handle in handles if tickets.is_another_plugins(state.registered.get(handle, ()))}
-
-
-def has_live_rival(state: Checkpoint, handles: Collection[str], other_sockets: Collection[str]) -> bool:
-    """A socket does not say which resource it serves, but each serves one. So count those left unexplained."""
-    return len(other_sockets) > len(state.registered.keys() - handles)
+_HAND_BACK_SECONDS = 10.0
+"""An understudy that keeps a handle for longer is hung."""
 
 
 class Handles:
@@ -45,6 +35,8 @@ class Handles:
         self._conflict: str | None = None
         self._unheeded: set[str] = set()
         """The handles whose slots kubelet does not have on record, whatever streams are open."""
+        self._waits_since: dict[str, float] = {}
+        """By handle that an understudy still serves."""
 
     @property
     def awaited(self) -> bool:
@@ -69,12 +61,19 @@ class Handles:
             while True:
                 changed = self._inputs.subscribe()
                 for handle in sorted(handles_of(self._devices()) - self._plugins.keys()):
-                    plugin = Plugin(handle, self._folder, self._gatekeeper, self._inputs.announce, self._is_free)
+                    announce, has_turn = self._inputs.announce, partial(self._has_turn, handle)
+                    plugin = Plugin(handle, self._folder, self._gatekeeper, announce, self._is_free, has_turn=has_turn)
                     self._plugins = {**self._plugins, handle: plugin}
                     group.create_task(plugin.run())
                 self._look()
                 await asyncio.sleep(0.1)
                 await news.wait(changed, 0.1 if self._unheeded and not self._conflict else _LOOK_SECONDS)
+
+    def _has_turn(self, handle: str) -> bool:
+        if sockets.is_served(self._folder.path, Owner.UNDERSTUDY, handle):
+            return time.monotonic() > self._waits_since.setdefault(handle, time.monotonic()) + _HAND_BACK_SECONDS
+        self._waits_since.pop(handle, None)
+        return True
 
     def _is_free(self, handle: str) -> bool:
         return handle not in self._look()
@@ -85,10 +84,8 @@ class Handles:
             state = checkpoint.load(self._folder.checkpoint)
         except checkpoint.UnknownCheckpoint:  # The courier reports that.
             return set()
-        lost = taken(state, self._plugins)
-        sockets = self._other_live_sockets() if lost else []
-        contested = lost if has_live_rival(state, self._plugins, sockets) else set()
-        unheeded = lost | {handle for handle in self._plugins if not state.registered.get(handle)}
+        contested = rivals.contested(self._folder.path, state, self._plugins)
+        unheeded = taken(state, self._plugins) | {each for each in self._plugins if not state.registered.get(each)}
         if not self._folder.socket.exists():
             unheeded = set()
         for handle in unheeded - contested:
@@ -96,8 +93,9 @@ class Handles:
 
         conflict = None
         if contested:
+            others = ", ".join(sockets.of_other_plugins(self._folder.path))
             conflict = (
-                f"another device plugin ({', '.join(sockets)}) has registered {', '.join(sorted(contested))}; "
+                f"another device plugin ({others}) has registered {', '.join(sorted(contested))}; "
                 f"stop it on this node, or remove the node's label {names.MANAGED}"
             )
         elif amounts := sorted(state.registered.keys() & set(names.AMOUNTS)):
@@ -110,14 +108,3 @@ class Handles:
             self._conflict, self._unheeded = conflict, unheeded
             self._inputs.announce()
         return contested
-
-    def _other_live_sockets(self) -> list[str]:
-        """Only connects. A call such as ListAndWatch would take health events away from kubelet's own."""
-        live = []
-        for path in sorted(self._folder.path.iterdir()):
-            if path.name != KUBELET_SOCKET and not path.name.startswith(SOCKET_PREFIX):
-                with socket.socket(socket.AF_UNIX) as probe, suppress(OSError):
-                    probe.settimeout(0.2)
-                    probe.connect(str(path))
-                    live.append(path.name)
-        return live

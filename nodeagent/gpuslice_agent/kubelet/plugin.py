@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-import secrets
+import math
 import time
 from collections.abc import AsyncIterator, Callable
 from pathlib import Path
@@ -12,12 +12,13 @@ import grpc
 
 from gpuslice_agent import news
 from gpuslice_agent.kubelet import deviceplugin_pb2 as api
-from gpuslice_agent.kubelet import tickets
+from gpuslice_agent.kubelet import sockets, tickets
 from gpuslice_agent.kubelet.folder import PluginFolder
+from gpuslice_agent.kubelet.sockets import Owner
 
 log = logging.getLogger(__name__)
 
-SOCKET_PREFIX = "gpuslice-"
+SOCKET_PREFIX = Owner.AGENT.value
 _OPTIONS = api.DevicePluginOptions(pre_start_required=True)
 _POLL_SECONDS = 0.1
 _RESTART_POLL_SECONDS = 0.01
@@ -39,8 +40,7 @@ class Gatekeeper(Protocol):
 
 
 def remove_old_sockets(folder: Path) -> None:
-    for path in folder.glob(f"{SOCKET_PREFIX}*.sock"):
-        path.unlink(missing_ok=True)
+    sockets.remove(folder, Owner.AGENT)
 
 
 class Plugin:
@@ -51,16 +51,21 @@ class Plugin:
         gatekeeper: Gatekeeper,
         on_change: Callable[[], None],
         is_free: Callable[[str], bool] = lambda handle: True,
+        owner: Owner = Owner.AGENT,
+        has_turn: Callable[[], bool] = lambda: True,
     ) -> None:
+        """It registers when no other plugin has the handle, and it is its owner's turn."""
         self._handle = handle
         self._folder = folder
         self._gatekeeper = gatekeeper
         self._on_change = on_change
         self._is_free = is_free
+        self._owner = owner
+        self._has_turn = has_turn
         self._streams = 0
         self._dropped = asyncio.Event()
         self._socket: Path | None = None
-        self._registered_at = 0.0
+        self._registered_at = -math.inf
 
     @property
     def connected(self) -> bool:
@@ -71,10 +76,15 @@ class Plugin:
         """Whether a kubelet is there and has not connected: it would fail a pod that arrived now."""
         return not self._streams and self._folder.socket.exists()
 
+    @property
+    def seconds_since_registration(self) -> float:
+        """Of the socket that it serves on now."""
+        return time.monotonic() - self._registered_at
+
     def start_over(self) -> None:
         """For when another plugin has had the name: our stream is still open, but kubelet no longer heeds it."""
         # Just after a registration, kubelet has yet to record it.
-        if self._socket and self._streams and time.monotonic() > self._registered_at + _RECORD_SECONDS:
+        if self._socket and self._streams and self.seconds_since_registration > _RECORD_SECONDS:
             self._socket.unlink(missing_ok=True)
             self._dropped.set()
 
@@ -89,7 +99,8 @@ class Plugin:
 
     async def _serve(self) -> None:
         """Serves on a socket of its own until a restarting kubelet deletes it."""
-        socket = self._socket = self._folder.path / f"{SOCKET_PREFIX}{secrets.token_hex(6)}.sock"
+        socket = self._socket = self._folder.path / sockets.new_name(self._owner, self._handle)
+        self._registered_at = -math.inf
         server = grpc.aio.server(handlers=[self._handlers()])
         server.add_insecure_port(f"unix:{socket}")
         await server.start()
@@ -100,7 +111,7 @@ class Plugin:
                 if self._dropped.is_set():
                     self._dropped.clear()
                     next_try = 0.0
-                if not self._streams and time.monotonic() >= next_try:
+                if not self._streams and time.monotonic() >= next_try and self._has_turn():
                     is_answered = not self._is_free(self._handle) or await self._register_while_there(socket)
                     next_try = time.monotonic() + (_CONNECT_SECONDS if is_answered else _POLL_SECONDS)
                 await news.wait(self._dropped, _CONNECTED_POLL_SECONDS if self._streams else _RESTART_POLL_SECONDS)
