@@ -57,9 +57,10 @@ class Understudy:
         self._folder = folder
         self._cover_seconds = cover_seconds
         self._handles: set[str] = set()
-        """Those that it has seen the agent serve. Any other may be another plugin's."""
+        """Those for which it has seen a socket of the agent's. Any other may be another plugin's."""
 
     async def run(self) -> None:
+        self._follow(self._agents_handles())  # The agent may have been killed just before.
         is_settled = False
         while True:
             while not sockets.is_live(self._folder.socket):
@@ -68,7 +69,7 @@ class Understudy:
             if not sockets.of(folder, Owner.AGENT):  # Only an agent that was killed leaves its sockets behind.
                 await asyncio.sleep(_GRACE_SECONDS)
             if self._agent_serves():
-                served = {handle for handle in names.HANDLES if sockets.of(folder, Owner.AGENT, handle)}
+                served = self._agents_handles()
                 # An agent that has just begun has made only some of its sockets.
                 self._follow(served if is_settled and served else self._handles | served)
                 is_settled = await _stay_open([self._folder.socket, *sockets.of(folder, Owner.AGENT)[:1]])
@@ -81,6 +82,9 @@ class Understudy:
         if handles != self._handles:
             log.info("standing by for %s", ", ".join(sorted(handles)))
         self._handles = handles
+
+    def _agents_handles(self) -> set[str]:
+        return {handle for handle in names.HANDLES if sockets.of(self._folder.path, Owner.AGENT, handle)}
 
     def _agent_serves(self) -> bool:
         return sockets.is_served(self._folder.path, Owner.AGENT)

@@ -118,6 +118,18 @@ def test_it_gives_up_on_an_agent_that_stays_away(play, caplog):
     play(scene, cover_seconds=1)
 
 
+def test_one_that_starts_late_serves_what_a_killed_agent_has_left(play, caplog):
+    async def scene(kubelet, folder):
+        await until(lambda: "kubelet fails new pods" in caplog.text)
+        await kubelet.hears()
+        with socket.socket(socket.AF_UNIX) as left:
+            left.bind(str(folder / sockets.new_name(Owner.AGENT, names.SLOT)))
+        async with running(understudy.Understudy(PluginFolder([folder])).run()):
+            await kubelet.hears(Owner.UNDERSTUDY)
+
+    play(scene, cover_seconds=0.5)
+
+
 def test_it_does_not_register_over_another_plugin(play, caplog):
     async def scene(kubelet, folder):
         state = {"Data": {"PodDeviceEntries": [], "RegisteredDevices": {names.SLOT: ["GPU-0"]}}}
