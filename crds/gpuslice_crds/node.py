@@ -147,6 +147,13 @@ class DeviceUsage(Model):
     slices: int = Field(description="How many slices it carries.")
 
 
+class Earmarked(Model):
+    namespace: str = Field(description="The namespace of the pod or reservation that waits.")
+    name: str = Field(description="Its name.")
+    pod_uid: str | None = Field(default=None, description="Its UID, if it is a pod.")
+    devices: tuple[DeviceSlice, ...] = Field(description="The room that is kept for it, one entry per device.")
+
+
 class AgentEndpoint(Model):
     ip: str = Field(description="The IP address of the agent's pod.")
     port: int = Field(description="Its metrics port.")
@@ -172,6 +179,11 @@ class NodeStatus(Model):
         default=None, description="Where the operator stays connected, to learn at once when the agent is gone."
     )
     usage: tuple[DeviceUsage, ...] = Field(default=(), description="What is held on each device.")
+    earmarked: tuple[Earmarked, ...] | None = Field(
+        default=None,
+        description="Room that is kept for waiting requests as it frees up. Those behind them in the queue cannot "
+        "have it, although freeMiB counts it.",
+    )
     device_count: int | None = Field(default=None, description="How many devices the node has.")
     models: str | None = Field(default=None, description="The models, with the number of each.")
     allocatable_mib: int | None = Field(default=None, description="Allocatable memory of all devices, in MiB.")

@@ -788,6 +788,65 @@ spec:
                   - slices
                   type: object
                 type: array
+              earmarked:
+                items:
+                  properties:
+                    namespace:
+                      description: The namespace of the pod or reservation that waits.
+                      type: string
+                    name:
+                      description: Its name.
+                      type: string
+                    podUid:
+                      type: string
+                      description: Its UID, if it is a pod.
+                    devices:
+                      description: The room that is kept for it, one entry per device.
+                      items:
+                        properties:
+                          uuid:
+                            description: The device's UUID.
+                            type: string
+                          index:
+                            description: The device's index on its node.
+                            type: integer
+                          memoryMiB:
+                            description: Memory held on the device, in MiB.
+                            minimum: 1
+                            type: integer
+                          compute:
+                            description: Percent of the device's compute that is booked.
+                            maximum: 100
+                            minimum: 0
+                            type: integer
+                          whole:
+                            default: false
+                            description: Whether the device is held whole, and so shared with nobody.
+                            type: boolean
+                          template:
+                            type: string
+                            description: The vNPU template, for part of an Ascend NPU.
+                          aiCores:
+                            type: integer
+                            description: The AI cores that the template takes.
+                          aiCPUs:
+                            type: integer
+                            description: The AI CPUs that the template takes.
+                        required:
+                        - uuid
+                        - index
+                        - memoryMiB
+                        - compute
+                        type: object
+                      type: array
+                  required:
+                  - namespace
+                  - name
+                  - devices
+                  type: object
+                type: array
+                description: Room that is kept for waiting requests as it frees up. Those behind them in the queue
+                  cannot have it, although freeMiB counts it.
               deviceCount:
                 type: integer
                 description: How many devices the node has.
