@@ -9,6 +9,7 @@ from gpuslice_agent import lock, processes
 from gpuslice_agent.delivery import store
 from gpuslice_agent.delivery.specs import Specs
 from gpuslice_agent.kubelet import sockets
+from gpuslice_agent.kubelet.sockets import Owner
 from gpuslice_agent.settings import Settings
 
 # By name, since --state-dir may have been pointed at a folder that holds other things too.
@@ -31,7 +32,7 @@ def clean_up(settings: Settings) -> None:
 
     with closing(lock.NodeLock(state_dir)) as node_lock:
         node_lock.take()
-        for folder, owner in itertools.product(settings.device_plugin_dirs, sockets.Owner):
+        for folder, owner in itertools.product(settings.device_plugin_dirs, (Owner.UNDERSTUDY, Owner.AGENT)):
             sockets.remove(folder, owner)
         Specs(settings.cdi_dir).remove_all()
         for path in (state_dir / name for name in _OURS):

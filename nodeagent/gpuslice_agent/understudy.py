@@ -17,6 +17,7 @@ from pathlib import Path
 
 from gpuslice_agent import news
 from gpuslice_agent.kubelet import checkpoint, rivals, sockets
+from gpuslice_agent.kubelet.connections import Inbox, Inherited
 from gpuslice_agent.kubelet.folder import PluginFolder
 from gpuslice_agent.kubelet.plugin import Plugin
 from gpuslice_agent.kubelet.sockets import Owner
@@ -58,14 +59,20 @@ class Understudy:
         self._cover_seconds = cover_seconds
         self._handles: set[str] = set()
         """Those for which it has seen a socket of the agent's. Any other may be another plugin's."""
+        self._inbox = Inbox()
 
     async def run(self) -> None:
+        with closing(self._inbox):
+            await self._watch()
+
+    async def _watch(self) -> None:
         self._follow(self._agents_handles())  # The agent may have been killed just before.
         is_settled = False
         while True:
             while not sockets.is_live(self._folder.socket):
                 await asyncio.sleep(_POLL_SECONDS if self._handles else _IDLE_SECONDS)
             folder = self._folder.path
+            self._inbox.open_in(folder)
             if not sockets.of(folder, Owner.AGENT):  # Only an agent that was killed leaves its sockets behind.
                 await asyncio.sleep(_GRACE_SECONDS)
             if self._agent_serves():
@@ -94,13 +101,13 @@ class Understudy:
         try:
             async with asyncio.timeout(self._cover_seconds), asyncio.TaskGroup() as group:
                 for handle in self._handles:
-                    group.create_task(self._serve_until_the_agent_is_back(handle))
+                    group.create_task(self._serve_until_the_agent_is_back(handle, self._inbox.take(handle)))
             log.info("the agent is back")
         except TimeoutError:
             log.warning("the agent has been away for %.0f s; kubelet fails new pods from now on", self._cover_seconds)
             self._handles = set()
 
-    async def _serve_until_the_agent_is_back(self, handle: str) -> None:
+    async def _serve_until_the_agent_is_back(self, handle: str, inherited: Inherited) -> None:
         plugin = Plugin(
             handle,
             self._folder,
@@ -108,12 +115,18 @@ class Understudy:
             on_change=lambda: None,
             is_free=self._is_free,
             owner=Owner.UNDERSTUDY,
-            has_turn=lambda: not self._agent_serves(),
+            has_turn=lambda: not (inherited.is_open or self._agent_serves()),
         )
         async with asyncio.TaskGroup() as group:
             serving = group.create_task(plugin.run())
-            while not self._agent_serves() or self._must_stay(plugin):
-                await asyncio.sleep(_POLL_SECONDS)
+            with closing(inherited):
+                while inherited.is_open and not plugin.socket:
+                    await asyncio.sleep(_POLL_SECONDS)
+                if inherited.is_open and plugin.socket:
+                    inherited.redirect_to(plugin.socket)
+                    log.info("took over kubelet's connection for %s", handle)
+                while not self._agent_serves() or self._must_stay(plugin):
+                    await asyncio.sleep(_POLL_SECONDS)
             serving.cancel()
 
     def _must_stay(self, plugin: Plugin) -> bool:

@@ -1,7 +1,10 @@
 import copy
 import os
+import re
 import signal
+import subprocess
 from contextlib import contextmanager
+from pathlib import Path
 
 import pytest
 
@@ -131,10 +134,10 @@ def test_a_node_whose_agent_has_died_takes_no_pods_before_its_kubelet_says_so(cl
 
 
 def stood_in(cluster, node):
-    """How often the understudy has registered a handle. It first waits until that has seen the agent."""
+    """How often the understudy has taken up a handle. It first waits until that has seen the agent."""
     log = cluster.sandbox.part(f"understudy/{node}").log
     eventually(lambda: "nvidia.com/gpu" in log.read_text().rpartition("standing by for")[2])
-    return log.read_text().count("registered nvidia.com/gpu")
+    return len(re.findall("(registered|connection for) nvidia.com/gpu", log.read_text()))
 
 
 def test_a_pod_that_arrives_while_the_agent_is_dead_waits_for_it(cluster):
@@ -143,6 +146,29 @@ def test_a_pod_that_arrives_while_the_agent_is_dead_waits_for_it(cluster):
         eventually(lambda: stood_in(cluster, "eight-80g") > before)
         cluster.create(pod("pinned", mem=1000, spec={"nodeName": "eight-80g"}))
         cluster.event("pinned", "the node's agent is away")
+
+    assert cluster.memory_of("pinned") == 1000
+
+
+def unread_on_understudys_copies(cluster, node):
+    """The bytes that wait on each of kubelet's connections to the agent, if the understudy has it open too."""
+    leader = cluster.sandbox.part(f"understudy/{node}").pid
+    (pid,) = Path(f"/proc/{leader}/task/{leader}/children").read_text().split()
+    listing = subprocess.run(["ss", "--unix", "--processes"], capture_output=True, text=True, check=True).stdout
+    return [int(line.split()[2]) for line in listing.splitlines() if f"pid={pid}," in line and "s/gpuslice-" in line]
+
+
+def test_a_pod_survives_the_agents_death_in_the_middle_of_its_admission(cluster):
+    node, kubelet = "one-24g", cluster.sandbox.part("kubelet/one-24g")
+    eventually(lambda: len(unread_on_understudys_copies(cluster, node)) == 3)
+    streams_ended = kubelet.log.read_text().count("atch ended unexpectedly")
+
+    with paused(cluster, f"agent/{node}"):
+        cluster.create(pod("pinned", mem=1000, spec={"nodeName": node}))
+        eventually(lambda: any(unread_on_understudys_copies(cluster, node)))
+        with killed(cluster, f"agent/{node}"):
+            cluster.event("pinned", "the node's agent is away")
+            assert kubelet.log.read_text().count("atch ended unexpectedly") == streams_ended
 
     assert cluster.memory_of("pinned") == 1000
 

@@ -92,7 +92,7 @@ def test_it_serves_the_agents_handles_alone_and_hands_them_back(play, monkeypatc
         await kubelet.hears(Owner.UNDERSTUDY)
         async with agent(folder):
             await kubelet.hears(Owner.AGENT)
-            assert sockets.of(folder, Owner.UNDERSTUDY) == []
+            assert sockets.of(folder, Owner.UNDERSTUDY, names.SLOT) == []
 
     play(scene)
 
@@ -113,7 +113,7 @@ def test_it_gives_up_on_an_agent_that_stays_away(play, caplog):
     async def scene(kubelet, folder):
         await until(lambda: "kubelet fails new pods" in caplog.text)
         await kubelet.hears()
-        assert sockets.of(folder, Owner.UNDERSTUDY) == []
+        assert sockets.of(folder, Owner.UNDERSTUDY, names.SLOT) == []
 
     play(scene, cover_seconds=1)
 

@@ -4,9 +4,10 @@ import asyncio
 import time
 from collections.abc import Callable, Iterable
 from functools import partial
+from pathlib import Path
 
 from gpuslice_agent import news
-from gpuslice_agent.kubelet import checkpoint, rivals, sockets
+from gpuslice_agent.kubelet import checkpoint, connections, rivals, sockets
 from gpuslice_agent.kubelet.folder import PluginFolder
 from gpuslice_agent.kubelet.plugin import Gatekeeper, Plugin
 from gpuslice_agent.kubelet.rivals import has_live_rival as has_live_rival
@@ -37,6 +38,7 @@ class Handles:
         """The handles whose slots kubelet does not have on record, whatever streams are open."""
         self._waits_since: dict[str, float] = {}
         """By handle that an understudy still serves."""
+        self._shared: tuple[list[Path], float] = [], 0
 
     @property
     def awaited(self) -> bool:
@@ -66,8 +68,16 @@ class Handles:
                     self._plugins = {**self._plugins, handle: plugin}
                     group.create_task(plugin.run())
                 self._look()
+                self._share_connections()
                 await asyncio.sleep(0.1)
                 await news.wait(changed, 0.1 if self._unheeded and not self._conflict else _LOOK_SECONDS)
+
+    def _share_connections(self) -> None:
+        """At each change, and each look for the sake of an understudy that has just started."""
+        served = [each.socket for each in self._plugins.values() if each.socket and each.connected]
+        if (now := time.monotonic()) > self._shared[1] + _LOOK_SECONDS or served != self._shared[0]:
+            connections.share(self._folder.path, served)
+            self._shared = served, now
 
     def _has_turn(self, handle: str) -> bool:
         if sockets.is_served(self._folder.path, Owner.UNDERSTUDY, handle):

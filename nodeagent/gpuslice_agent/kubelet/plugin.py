@@ -77,6 +77,11 @@ class Plugin:
         return not self._streams and self._folder.socket.exists()
 
     @property
+    def socket(self) -> Path | None:
+        """Where it has last listened."""
+        return self._socket
+
+    @property
     def seconds_since_registration(self) -> float:
         """Of the socket that it serves on now."""
         return time.monotonic() - self._registered_at
@@ -99,11 +104,12 @@ class Plugin:
 
     async def _serve(self) -> None:
         """Serves on a socket of its own until a restarting kubelet deletes it."""
-        socket = self._socket = self._folder.path / sockets.new_name(self._owner, self._handle)
+        socket = self._folder.path / sockets.new_name(self._owner, self._handle)
         self._registered_at = -math.inf
         server = grpc.aio.server(handlers=[self._handlers()])
         server.add_insecure_port(f"unix:{socket}")
         await server.start()
+        self._socket = socket
         try:
             next_try = 0.0
             while socket.exists():

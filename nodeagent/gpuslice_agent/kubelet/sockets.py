@@ -22,8 +22,13 @@ def new_name(owner: Owner, handle: str) -> str:
 
 
 def of(folder: Path, owner: Owner, handle: str = "") -> list[Path]:
-    """With those that a killed process has left."""
-    return list(folder.glob(f"{owner}{handle and _tag(handle)}*.sock"))
+    """With those that a killed process has left, but not the agent's names that the understudy has taken over."""
+    named = folder.glob(f"{owner}{handle and _tag(handle)}*.sock")
+    return [path for path in named if owner is Owner.UNDERSTUDY or not _is_second_name(path)]
+
+
+def serves(path: Path, handle: str) -> bool:
+    return path.name.startswith(tuple(f"{owner}{_tag(handle)}" for owner in Owner))
 
 
 def is_served(folder: Path, owner: Owner, handle: str = "") -> bool:
@@ -46,6 +51,12 @@ def is_live(path: Path) -> bool:
         probe.settimeout(0.2)
         probe.connect(str(path))
         return True
+    return False
+
+
+def _is_second_name(path: Path) -> bool:
+    with suppress(FileNotFoundError):
+        return path.stat().st_nlink > 1
     return False
 
 
