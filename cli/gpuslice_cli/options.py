@@ -4,7 +4,9 @@ from typing import Annotated, Any
 
 import typer
 
-ALL_VENDORS = "nvidia,ascend"
+from gpuslice_crds.vendors import VENDORS
+
+ALL_VENDORS = ",".join(VENDORS)
 
 Verbose = Annotated[bool, typer.Option("--verbose", help="Log more.")]
 Vendors = Annotated[str, typer.Option(help="The vendors to serve, comma-separated. Others are left alone.")]
@@ -17,6 +19,6 @@ def address(text: str) -> Any:
 
 def vendors_in(text: str, option: str = "--vendors") -> tuple[str, ...]:
     vendors = tuple(filter(None, (name.strip().lower() for name in text.split(","))))
-    if not vendors or set(vendors) - set(ALL_VENDORS.split(",")):
+    if not vendors or set(vendors) - set(VENDORS):
         raise typer.BadParameter(f"{text!r} names no vendor; choose from {ALL_VENDORS}", param_hint=option)
     return vendors

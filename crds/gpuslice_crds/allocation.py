@@ -7,6 +7,7 @@ from pydantic import ConfigDict, Field, WithJsonSchema
 
 from gpuslice_crds import names, quantity
 from gpuslice_crds.base import Condition, Metadata, Model, Vendor, between, keyed_by, rules
+from gpuslice_crds.vendors import DEFAULT, TRAITS, Traits, traits_of
 
 UP_TO_DATE = "UpToDate"
 WITHIN_LIMITS = "WithinLimits"
@@ -50,7 +51,8 @@ Memory = Annotated[str, WithJsonSchema({"x-kubernetes-int-or-string": True, "max
 Names = Annotated[
     tuple[Annotated[str, Field(min_length=1, max_length=MAX_NAME_LENGTH)], ...], Field(max_length=MAX_NAMES)
 ]
-_IS_VNPU = "self.vendor == 'ascend' && (has(self.memory) || (has(self.memoryPercent) && self.memoryPercent < 100))"
+_BY_TEMPLATE = " || ".join(f"self.vendor == '{name}'" for name, traits in TRAITS.items() if traits.by_template)
+_IS_VNPU = f"({_BY_TEMPLATE}) && (has(self.memory) || (has(self.memoryPercent) && self.memoryPercent < 100))"
 
 
 class Toleration(Model):
@@ -85,7 +87,7 @@ class AllocationSpec(Model):
         }
     )
 
-    vendor: Vendor = Field(default="nvidia", description="Whose devices to use.")
+    vendor: Vendor = Field(default=DEFAULT.name, description="Whose devices to use.")
     count: int = Field(
         default=1,
         description=f"How many distinct devices, all on one node: 1 to {quantity.MAX_COUNT}.",
@@ -148,6 +150,10 @@ class AllocationSpec(Model):
         max_length=253,
         description="The PriorityClass that orders a reservation while it waits.",
     )
+
+    @property
+    def traits(self) -> Traits:
+        return traits_of(self.vendor)
 
     @property
     def whole(self) -> bool:

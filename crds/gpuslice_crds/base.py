@@ -7,9 +7,10 @@ from typing import Any, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field
 from pydantic.alias_generators import to_camel
 
+from gpuslice_crds.vendors import VENDORS as VENDORS
+from gpuslice_crds.vendors import Vendor as Vendor
+
 Json = dict[str, Any]
-Vendor = Literal["nvidia", "ascend"]
-VENDORS: tuple[Vendor, ...] = ("nvidia", "ascend")
 
 READY = "Ready"
 

@@ -1,6 +1,7 @@
 """Every name that gpuslice puts on a Kubernetes object."""
 
-from gpuslice_crds import ascend
+from gpuslice_crds import nvidia
+from gpuslice_crds.vendors import ASCEND, NVIDIA, TRAITS
 
 GROUP = "gpuslice.dev"
 VERSION = "v1alpha1"
@@ -43,28 +44,21 @@ ROLE = f"{GROUP}/role"
 ORDER = f"{GROUP}/order"
 
 # Handles: the resources that the agent registers. Kubelet calls the agent for any container that has one.
-NVIDIA_GPU = "nvidia.com/gpu"
-VOLCANO_NUMBER = "volcano.sh/vgpu-number"
+NVIDIA_GPU = nvidia.GPU
+VOLCANO_NUMBER = nvidia.VOLCANO_NUMBER
 SLOT = f"{GROUP}/slot"
-VENDOR_HANDLES = {"nvidia": (NVIDIA_GPU, VOLCANO_NUMBER), "ascend": tuple(chip.handle for chip in ascend.CHIPS)}
-HANDLES = (*VENDOR_HANDLES["nvidia"], *VENDOR_HANDLES["ascend"], SLOT)
+VENDOR_HANDLES = {name: traits.handles for name, traits in TRAITS.items()}
+HANDLES = (*(handle for traits in TRAITS.values() for handle in traits.handles), SLOT)
 SLOTS_PER_HANDLE = 256
 
-EVICTION_MARKER = f"{NVIDIA_GPU}-slice-holder"
-"""A resource that is asked for with an amount of 0, so that NVIDIA's GPU Operator takes the pod for a GPU pod."""
+EVICTION_MARKER = nvidia.EVICTION_MARKER
 
 # The dialects' amounts. They are per device and cannot be added up, so nodes advertise more than can be asked for.
-HAMI_AMOUNTS = ("nvidia.com/gpumem", "nvidia.com/gpumem-percentage", "nvidia.com/gpucores")
-VOLCANO_AMOUNTS = ("volcano.sh/vgpu-memory", "volcano.sh/vgpu-memory-percentage", "volcano.sh/vgpu-cores")
-GPUSHARE_AMOUNTS = ("aliyun.com/gpu-mem", "aliyun.com/gpu-count")
-VENDOR_AMOUNTS = {
-    "nvidia": (*HAMI_AMOUNTS, *VOLCANO_AMOUNTS, *GPUSHARE_AMOUNTS),
-    "ascend": (
-        *(f"huawei.com/{word}-memory" for word in (*ascend.BY_WORD, *ascend.OLD_WORDS)),
-        *(f"huawei.com/{word}" for word in ascend.OLD_WORDS),
-    ),
-}
-AMOUNTS = (*VENDOR_AMOUNTS["nvidia"], *VENDOR_AMOUNTS["ascend"])
+HAMI_AMOUNTS = nvidia.HAMI_AMOUNTS
+VOLCANO_AMOUNTS = nvidia.VOLCANO_AMOUNTS
+GPUSHARE_AMOUNTS = nvidia.GPUSHARE_AMOUNTS
+VENDOR_AMOUNTS = {name: traits.amounts for name, traits in TRAITS.items()}
+AMOUNTS = tuple(amount for traits in TRAITS.values() for amount in traits.amounts)
 
 # Node totals, for schedulers and autoscalers that only add integers.
 TOTAL_MEMORY = f"{GROUP}/memory"
@@ -75,14 +69,10 @@ SHARES_PER_DEVICE = 1000
 PRESENCE_PATH = "/presence/{node}"
 """The agent's WebSocket, which stays open while kubelet is connected."""
 
-VISIBLE_DEVICES = "NVIDIA_VISIBLE_DEVICES"
-ASCEND_VISIBLE_DEVICES = "ASCEND_VISIBLE_DEVICES"
+VISIBLE_DEVICES = NVIDIA.visible_devices
+ASCEND_VISIBLE_DEVICES = ASCEND.visible_devices
 ASCEND_VNPU_SPECS = "ASCEND_VNPU_SPECS"
 
 
 def handles_for(vendor: str, model: str) -> tuple[str, ...]:
-    """A node has only its own devices' handles, so that any scheduler sends a pod to the right kind."""
-    if vendor == "ascend":
-        chip = ascend.chip_of(model)
-        return (chip.handle,) if chip else ()
-    return VENDOR_HANDLES[vendor]
+    return TRAITS[vendor].handles_for(model)

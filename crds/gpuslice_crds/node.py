@@ -5,6 +5,7 @@ from pydantic import Field
 from gpuslice_crds import names, quantity
 from gpuslice_crds.allocation import DeviceSlice
 from gpuslice_crds.base import Condition, Metadata, Model, Vendor, between, keyed_by
+from gpuslice_crds.vendors import Traits, traits_of
 
 AGENT_READY = "AgentReady"
 DEVICES_HEALTHY = "DevicesHealthy"
@@ -73,7 +74,7 @@ class NodeSpec(Model):
 
     def capacity_mib(self, device: "Device") -> int:
         """What the device's slices may add up to. A vNPU is a real partition, so NPUs are never overcommitted."""
-        overcommit = 1 if device.vendor == "ascend" else self.memory_overcommit or 1
+        overcommit = 1 if device.traits.by_template else self.memory_overcommit or 1
         return int(self.allocatable_mib(device) * overcommit)
 
 
@@ -99,12 +100,16 @@ class Device(Model):
     reason: str | None = Field(default=None, description="Why it is not healthy.")
 
     @property
+    def traits(self) -> Traits:
+        return traits_of(self.vendor)
+
+    @property
     def label(self) -> str:
         return f"{noun(self.vendor)} {self.index}"
 
 
 def noun(vendor: str) -> str:
-    return "NPU" if vendor == "ascend" else "GPU"
+    return traits_of(vendor).noun
 
 
 class Refusal(Model):

@@ -313,11 +313,11 @@ spec:
               rule: '!(has(self.memory) && has(self.memoryPercent))'
             - fieldPath: .count
               message: 'several NPUs can only be given whole; write count: 1, or leave the memory out'
-              rule: '!(self.vendor == ''ascend'' && (has(self.memory) || (has(self.memoryPercent) && self.memoryPercent
+              rule: '!((self.vendor == ''ascend'') && (has(self.memory) || (has(self.memoryPercent) && self.memoryPercent
                 < 100)) && self.count > 1)'
             - fieldPath: .sharing
               message: 'a vNPU has one user at a time; write sharing: Exclusive or PerPod'
-              rule: '!(self.vendor == ''ascend'' && (has(self.memory) || (has(self.memoryPercent) && self.memoryPercent
+              rule: '!((self.vendor == ''ascend'') && (has(self.memory) || (has(self.memoryPercent) && self.memoryPercent
                 < 100)) && self.sharing == ''Shared'')'
             description: What is asked for.
             default: {}

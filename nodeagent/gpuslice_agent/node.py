@@ -32,6 +32,7 @@ from gpuslice_agent.vendors.vendor import Vendor
 from gpuslice_agent.vendors.vnpu_sweeper import Sweeper
 from gpuslice_crds.allocation import DeviceSlice
 from gpuslice_crds.node import DRIVER_INJECTED, TOOLKIT_NOT_READY, Device, NodeSpec
+from gpuslice_crds.vendors import ASCEND, NVIDIA
 
 _HEAD_START_SECONDS = 1.0
 
@@ -45,8 +46,8 @@ class Node:
         toolkit = Toolkit(cdi_dirs, driver, lambda: self._runtime.nvidias(cluster.runtime), settings.driver_injection)
         sweeper = Sweeper(self._occupied_slices) if settings.destroy_stray_vnpus else None
         known: dict[str, Vendor] = {
-            "nvidia": Nvidia(settings.sysfs, driver, toolkit),
-            "ascend": Ascend(settings.sysfs, settings.ascend_root, sweeper),
+            NVIDIA.name: Nvidia(settings.sysfs, driver, toolkit),
+            ASCEND.name: Ascend(settings.sysfs, settings.ascend_root, sweeper),
         }
         served = {name: vendor for name, vendor in known.items() if name in settings.vendors}
         vendor = Installed(served, {device.vendor for device in this_boots(stored).devices})
@@ -118,7 +119,7 @@ class Node:
         return [held for ticket in tickets.keys() & deliveries.keys() for held in deliveries[ticket].devices]
 
     def _gpus(self) -> list[str]:
-        return [each.uuid for each in self.monitor.inventory.devices if each.vendor == "nvidia"]
+        return [each.uuid for each in self.monitor.inventory.devices if each.traits.cuda]
 
     def _supply(self) -> Supply | None:
         """None unless there are GPUs, and a runtime to give them to containers."""

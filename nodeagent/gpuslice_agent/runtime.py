@@ -11,7 +11,7 @@ from typing import NamedTuple
 from gpuslice_agent import processes
 from gpuslice_agent.files import beneath
 from gpuslice_agent.vendors.nvidia_driver import VALIDATIONS
-from gpuslice_agent.vendors.nvidia_supply import NvidiaRuntime
+from gpuslice_agent.vendors.nvidia_supply import RUNTIME_NAME, NvidiaRuntime
 from gpuslice_crds.base import Json
 from gpuslice_crds.node import RUNTIME_HARDENED, RUNTIME_HAS_CDI
 
@@ -65,7 +65,7 @@ class Runtime:
             mode=str(mode or "auto") if path else None,
             default_kind=str(kind) if kind else None,
             hardened=config.get(_TRUSTS_VARIABLE, True) is False,
-            is_default=any("nvidia" in str(name) for name in defaults) if is_containerd else None,
+            is_default=any(RUNTIME_NAME in str(name) for name in defaults) if is_containerd else None,
             is_starting=not is_ready and (path == _OPERATORS_CONFIG or beneath(self._host_root, VALIDATIONS).exists()),
         )
 

@@ -6,14 +6,13 @@ from http import HTTPStatus
 from gpuslice_cli.admin.findings import Finding, fault, or_ok, warning
 from gpuslice_cli.admin.session import items_if_served
 from gpuslice_crds import names
-from gpuslice_crds.base import Json
+from gpuslice_crds.base import VENDORS, Json
+from gpuslice_crds.vendors import TRAITS
 from gpuslice_kube.client import ApiError, Client
 from gpuslice_kube.kinds import Kind
 from gpuslice_operator.ledger.rules import Rules
 
 _GROUP = "resource.k8s.io"
-_GPU_DRIVER = "gpu.nvidia.com"
-"""NVIDIA's other driver, for compute domains, gives out no cards."""
 _NODES_SHOWN = 5
 
 
@@ -29,8 +28,7 @@ async def examine(
         remedy = "run this as one who may list DeviceClasses and ResourceSlices"
         return [warning("dra", f"it cannot be checked: {error}", remedy)]
     found = list(contested_names(classes, rules.dialects.vendors)) if in_by_default else []
-    if "nvidia" in rules.dialects.vendors:
-        found += contested_cards(slices, ours, candidates)
+    found += contested_cards(slices, ours, candidates, rules.dialects.vendors)
     return or_ok("dra", found, "it is not known to compete for our pods or cards")
 
 
@@ -56,16 +54,25 @@ def contested_names(classes: Iterable[Json], vendors: Collection[str]) -> Iterat
             yield warning("dra", message, remedy)
 
 
-def contested_cards(slices: Iterable[Json], ours: Collection[str], candidates: Collection[str]) -> Iterator[Finding]:
-    specs = (each["spec"] for each in slices)
-    served = {spec.get("nodeName") for spec in specs if spec["driver"] == _GPU_DRIVER and spec.get("devices")}
+def contested_cards(
+    slices: Iterable[Json], ours: Collection[str], candidates: Collection[str], vendors: Collection[str] = VENDORS
+) -> Iterator[Finding]:
+    specs = [each["spec"] for each in slices]
+    for driver in (traits.dra_driver for name, traits in TRAITS.items() if name in vendors and traits.dra_driver):
+        served = {spec.get("nodeName") for spec in specs if spec["driver"] == driver and spec.get("devices")}
+        yield from _contested_by(driver, served, ours, candidates)
+
+
+def _contested_by(
+    driver: str, served: set[str], ours: Collection[str], candidates: Collection[str]
+) -> Iterator[Finding]:
     for node in sorted(served.intersection(ours)):
-        message = f"{node}: the DRA driver {_GPU_DRIVER} offers its GPUs too, so a card can be given out twice"
+        message = f"{node}: the DRA driver {driver} offers its GPUs too, so a card can be given out twice"
         remedy = f"keep that driver off the node, or hand the node back: gpuslice uninstall --node {node}"
         yield fault("dra", message, remedy)
     if later := sorted(served.intersection(candidates).difference(ours)):
         some = ", ".join(later[:_NODES_SHOWN]) + (
             f" and {len(later) - _NODES_SHOWN} more" if later[_NODES_SHOWN:] else ""
         )
-        message = f"the DRA driver {_GPU_DRIVER} offers the GPUs of {some}"
+        message = f"the DRA driver {driver} offers the GPUs of {some}"
         yield warning("dra", message, "keep that driver off a node before you label it")

@@ -11,6 +11,7 @@ from gpuslice_crds import charging, names, pods
 from gpuslice_crds.base import Json, Metadata
 from gpuslice_crds.charging import IDLE
 from gpuslice_crds.node import Device, GPUNode, NodeStatus
+from gpuslice_crds.vendors import DEFAULT
 from gpuslice_operator.dialects import pod as dialects
 from gpuslice_operator.dialects.request import BadRequest
 from gpuslice_operator.ledger import views
@@ -22,10 +23,8 @@ from gpuslice_operator.placement.fleet import NodeView
 from gpuslice_operator.placement.place import Placer
 from gpuslice_operator.placement.table import FleetTable
 
-_LIKELY_RESERVE_MIB = 640
-"""What a driver keeps for itself is known only once an agent runs. This is a generous guess."""
 _OPT_OUT = f'or keep it from gpuslice with the pod label {names.MANAGED}: "false"'
-_TIGHT = f"if the driver keeps {_LIKELY_RESERVE_MIB} MiB of each card for itself"
+_TIGHT = f"if the driver keeps {DEFAULT.likely_reserve_mib} MiB of each card for itself"
 
 
 class Workload(NamedTuple):
@@ -115,9 +114,7 @@ def _left_over(empty: NodeView, demands: Sequence[tuple[str, Demand]]) -> Iterat
 
 
 def _less_reserve(node: NodeView) -> NodeView:
-    sizes = [
-        max(1, device.allocatable_mib - _LIKELY_RESERVE_MIB * (device.vendor == "nvidia")) for device in node.devices
-    ]
+    sizes = [max(1, device.allocatable_mib - device.traits.likely_reserve_mib) for device in node.devices]
     devices = (
         replace(
             each, allocatable_mib=mib, capacity_mib=max(mib, mib * each.capacity_mib // max(1, each.allocatable_mib))

@@ -7,6 +7,7 @@ from contextlib import suppress
 from gpuslice_crds import quantity
 from gpuslice_crds.base import Json, Vendor
 from gpuslice_crds.node import Device
+from gpuslice_crds.vendors import ASCEND, NVIDIA
 
 Card = tuple[Vendor, str, str, int]
 """Vendor, UUID, model and MiB."""
@@ -21,7 +22,7 @@ def devices(node: Json, gpushare_unit: str) -> list[Device]:
         labelled = _by_feature_discovery(node["metadata"].get("labels", {}))
         registered = list(_by_annotations(node["metadata"].get("annotations", {})))
         # HAMi registers memory times its overcommit factor, while NVIDIA's labels have the real size.
-        if labelled and len({model for _, _, model, _ in registered}) == 1 and registered[0][0] == "nvidia":
+        if labelled and len({model for _, _, model, _ in registered}) == 1 and registered[0][0] == labelled[0][0]:
             registered = [(*card[:3], min(card[3], labelled[0][3])) for card in registered]
         cards = registered or labelled or _by_gpushare(node["status"].get("capacity", {}), gpushare_unit)
     return [
@@ -35,7 +36,7 @@ def _by_annotations(annotations: dict[str, str]) -> Iterator[Card]:
         is_ascend = key.startswith("hami.io/node-register-Ascend")
         if not is_ascend and key not in ("hami.io/node-nvidia-register", "volcano.sh/node-vgpu-register"):
             continue
-        vendor: Vendor = "ascend" if is_ascend else "nvidia"
+        vendor = (ASCEND if is_ascend else NVIDIA).name
         if text.lstrip().startswith("["):
             for card in json.loads(text):
                 fields = {name.lower(): value for name, value in card.items()}
@@ -49,7 +50,7 @@ def _by_annotations(annotations: dict[str, str]) -> Iterator[Card]:
 def _by_feature_discovery(labels: dict[str, str]) -> list[Card]:
     count, mib = (int(labels.get(f"nvidia.com/gpu.{name}", 0)) for name in ("count", "memory"))
     model = labels.get("nvidia.com/gpu.product", "unknown")
-    return [("nvidia", f"GPU-{index}", model, mib) for index in range(count if mib and count <= _MOST_CARDS else 0)]
+    return [(NVIDIA.name, f"GPU-{index}", model, mib) for index in range(count if mib and count <= _MOST_CARDS else 0)]
 
 
 def _by_gpushare(capacity: dict[str, str], unit: str) -> list[Card]:
@@ -57,4 +58,4 @@ def _by_gpushare(capacity: dict[str, str], unit: str) -> list[Card]:
     if not total or count > _MOST_CARDS:
         return []
     scale = 1024 if unit == "GiB" else 1
-    return [("nvidia", f"GPU-{index}", "unknown", total * scale // count) for index in range(count)]
+    return [(NVIDIA.name, f"GPU-{index}", "unknown", total * scale // count) for index in range(count)]

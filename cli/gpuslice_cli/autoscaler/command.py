@@ -9,6 +9,7 @@ from gpuslice_cli.admin.commands import Context, Kubeconfig, Output
 from gpuslice_crds.ascend import CHIPS, chip_of
 from gpuslice_crds.node import MAX_OVERCOMMIT
 from gpuslice_crds.quantity import MAX_COUNT, MAX_MEMORY_MIB, MIN_MEMORY_MIB
+from gpuslice_crds.vendors import ASCEND, NVIDIA
 
 _LABEL_VALUE = re.compile(r"[A-Za-z0-9]([-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?")
 
@@ -65,11 +66,11 @@ def _card(model: str, memory_mib: int | None, overcommit: float | None) -> tuple
     if chip := chip_of(model):
         if overcommit not in (None, 1):
             raise typer.BadParameter("an NPU is never overcommitted; leave it out", param_hint="--memory-overcommit")
-        return "ascend", chip.name, memory_mib or chip.allocatable_mib
+        return ASCEND.name, chip.name, memory_mib or chip.allocatable_mib
     if re.search("ascend|^[39]10", model, re.IGNORECASE):
         known = ", ".join(each.word for each in CHIPS)
         raise typer.BadParameter(f"{model!r} is no known NPU; choose from {known}", param_hint="--model")
     if memory_mib is None:
         problem = "--model needs it; give one card's MiB less the driver's reserve, such as 14910 for a T4"
         raise typer.BadParameter(problem, param_hint="--memory-mib")
-    return "nvidia", model, int(memory_mib * (overcommit or 1))
+    return NVIDIA.name, model, int(memory_mib * (overcommit or 1))

@@ -12,7 +12,7 @@ from gpuslice_crds.base import VENDORS, Json
 from gpuslice_crds.definitions import definitions, dump
 from gpuslice_operator.dialects.astray import LOOKALIKES, POD_ANNOTATIONS
 from gpuslice_operator.dialects.pod import amounts_read
-from gpuslice_operator.dialects.unsupported import RESOURCE_PREFIXES
+from gpuslice_operator.dialects.unsupported import refused_prefixes
 from gpuslice_operator.service.webhooks import WORKLOADS
 from gpuslice_sandbox import binaries, chart
 
@@ -51,7 +51,7 @@ def _vocabulary() -> Json:
                 "handles": list(names.VENDOR_HANDLES[vendor]),
                 "amounts": list(names.VENDOR_AMOUNTS[vendor]),
                 "read": amounts_read([vendor]),
-                "refusedPrefixes": list(RESOURCE_PREFIXES) if vendor == "nvidia" else [],
+                "refusedPrefixes": list(refused_prefixes([vendor])),
                 "lookalikes": [LOOKALIKES[vendor]],
             }
             for vendor in VENDORS

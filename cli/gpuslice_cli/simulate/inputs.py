@@ -16,6 +16,7 @@ from gpuslice_crds.ascend import chip_of
 from gpuslice_crds.base import Json
 from gpuslice_crds.names import SLOTS_PER_HANDLE
 from gpuslice_crds.node import DEFAULT_MAX_SLICES
+from gpuslice_crds.vendors import DEFAULT
 from gpuslice_operator.claims.pods import own_asks
 from gpuslice_operator.dialects import pod as dialects
 from gpuslice_operator.dialects.request import BadRequest, Options
@@ -43,7 +44,7 @@ def nodes_from_csv(path: Path) -> Start:
         size = row.integer("gpu_memory_mib", 1, quantity.MAX_MEMORY_MIB, _TRACE_CARD_MIB)
         indexes = range(row.integer("gpu", 0, quantity.MAX_COUNT))
         cards = tuple(
-            DeviceView(f"{name}/{index}", index, "nvidia", row.text("model"), size, size) for index in indexes
+            DeviceView(f"{name}/{index}", index, DEFAULT.name, row.text("model"), size, size) for index in indexes
         )
         nodes[name] = NodeView(name, cards, host=_host(row))
     return _start(list(nodes.values()), str(path))

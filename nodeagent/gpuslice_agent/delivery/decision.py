@@ -8,7 +8,6 @@ from gpuslice_agent.delivery.records import Delivery
 from gpuslice_agent.kubelet.tickets import Ticket
 from gpuslice_crds import charging, names, pods
 from gpuslice_crds.allocation import GPUAllocation, Sharing
-from gpuslice_crds.ascend import chip_of
 from gpuslice_crds.base import Json
 from gpuslice_crds.charging import IDLE, Loads
 from gpuslice_crds.node import Device, NodeSpec, Refusal
@@ -194,7 +193,7 @@ def _excess(wanted: Sequence[Delivery], others: Iterable[Delivery], state: NodeS
     for uuid, load in (item for moment in _moments(wanted) for item in moment.items()):
         device = state.devices[uuid]
         after, capacity = held.get(uuid, IDLE) + load, state.settings.capacity_mib(device)
-        if after.exceeds(capacity, chip_of(device.model)):
+        if after.exceeds(capacity, device.traits.chip_of(device.model)):
             amounts = f"{after.memory_mib} of {capacity} MiB and {after.compute}% compute in {after.slices} slices"
             return f"{device.label} would carry {amounts}"
     return None

@@ -10,6 +10,7 @@ from gpuslice_crds.allocation import DeviceSlice
 from gpuslice_crds.base import Model
 from gpuslice_crds.charging import Grant
 from gpuslice_crds.pods import Role, Stage
+from gpuslice_crds.vendors import needs_limiter
 
 
 class Delivery(Model):
@@ -40,8 +41,8 @@ class Delivery(Model):
 
     @property
     def limited(self) -> bool:
-        """Whether its container gets the limiter, which is for parts of NVIDIA's devices."""
-        return any(not held.whole and held.uuid.startswith("GPU-") for held in self.devices)
+        """Whether its container gets the limiter, which is for parts of devices that no hardware divides."""
+        return any(not held.whole and needs_limiter(held.uuid) for held in self.devices)
 
     def slice_on(self, uuid: str) -> DeviceSlice | None:
         return next((held for held in self.devices if held.uuid == uuid), None)

@@ -10,6 +10,9 @@ from gpuslice_agent.vendors.nvidia_specs import MANAGEMENT_KIND, Spec
 from gpuslice_crds.injection import Injection
 from gpuslice_crds.node import VENDOR_SPEC
 
+RUNTIME_NAME = "nvidia"
+"""Part of each name under which the toolkit registers its runtime."""
+
 
 @dataclass(frozen=True)
 class NvidiaRuntime:

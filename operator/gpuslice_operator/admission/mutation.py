@@ -5,6 +5,7 @@ from collections.abc import Collection, Mapping
 from gpuslice_crds import names, pods
 from gpuslice_crds.allocation import GPUAllocation
 from gpuslice_crds.base import VENDORS, Json
+from gpuslice_crds.vendors import TRAITS, Traits
 from gpuslice_operator.claims import totals
 from gpuslice_operator.claims.pods import template_asks
 from gpuslice_operator.claims.reservations import is_template
@@ -17,7 +18,7 @@ from gpuslice_operator.placement.table import FleetTable
 TOLERATION = {"key": names.MANAGED, "operator": "Exists"}
 _DEFAULT_SCHEDULER = "default-scheduler"
 _GATE = {"name": names.GATE}
-VISIBLE_DEVICES = {"nvidia": names.VISIBLE_DEVICES, "ascend": names.ASCEND_VISIBLE_DEVICES}
+VISIBLE_DEVICES = {name: traits.visible_devices for name, traits in TRAITS.items()}
 
 
 def mutate(
@@ -53,8 +54,8 @@ def mutate(
         set_resources(container.body, _totals(counted.get(container.name), fleet))
         for vendor in sorted(vendors):
             hide_devices(container.body, VISIBLE_DEVICES[vendor])
-    if "nvidia" in vendors:
-        _mark_for_eviction(pod)
+    for vendor in sorted(vendors):
+        _mark_for_eviction(pod, TRAITS[vendor])
     if len(vendors) == 1 and (runtime_class := (runtime_classes or {}).get(min(vendors))):
         spec["runtimeClassName"] = spec.get("runtimeClassName") or runtime_class
     if foreign and request.allocation:
@@ -86,11 +87,12 @@ def _guide(spec: Json, template: GPUAllocation | None) -> None:
         _add(spec, "schedulingGates", _GATE)
 
 
-def _mark_for_eviction(pod: Json) -> None:
-    """Before a driver upgrade, NVIDIA's operator evicts only pods with such a name on an ordinary container."""
+def _mark_for_eviction(pod: Json, traits: Traits) -> None:
+    """Before a driver upgrade, the vendor's operator evicts only pods with such a name on an ordinary container."""
     apps = [container for container in pods.containers(pod) if container.stage.role is pods.Role.APP]
-    if apps and not any(name.startswith(names.NVIDIA_GPU) for app in apps for name in app.resources):
-        set_resources(apps[0].body, {names.EVICTION_MARKER: 0})
+    is_known = any(name.startswith(traits.handles[0]) for app in apps for name in app.resources)
+    if traits.eviction_marker and apps and not is_known:
+        set_resources(apps[0].body, {traits.eviction_marker: 0})
 
 
 def _vendors_of_handles(pod: Json) -> set[str]:

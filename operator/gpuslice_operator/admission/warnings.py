@@ -42,7 +42,7 @@ def about_pod(ledger: Ledger, namespace: str, pod: Json, reading: PodReading) ->
 
 def about_allocation(ledger: Ledger, spec: AllocationSpec) -> Iterator[str]:
     yield from _too_large("it", ledger, Demand((Ask(spec),)), {}, None)
-    if spec.vendor == "ascend" and spec.sharing is Sharing.SHARED:
+    if spec.traits.one_opener and spec.sharing is Sharing.SHARED:
         yield "spec.sharing: a second container can open an NPU only if sharing is enabled for it in the driver"
     if spec.priority_class_name and spec.priority_class_name not in ledger.priorities:
         yield f"spec.priorityClassName: there is no PriorityClass {spec.priority_class_name}, so it counts as 0"
@@ -61,7 +61,7 @@ def about_deployment(ledger: Ledger, namespace: str, spec: Json, request: PodReq
 
 
 def _wrong_handles(pod: Json, named: GPUAllocation) -> Iterator[str]:
-    usable = (names.SLOT, *names.VENDOR_HANDLES[named.spec.vendor])
+    usable = (names.SLOT, *named.spec.traits.handles)
     for name in {name for each in pods.containers(pod) for name in each.resources if name in names.HANDLES}:
         if name not in usable:
             yield f"GPUAllocation {named.metadata.name} is for {named.spec.vendor} nodes, which lack {name}; remove it"

@@ -7,14 +7,11 @@ from collections.abc import Collection, Iterable, Iterator
 from gpuslice_crds import names, pods
 from gpuslice_crds.base import Json
 from gpuslice_crds.pods import Container
+from gpuslice_crds.vendors import DEFAULT, TRAITS
 from gpuslice_operator.dialects import hami, preferences
 from gpuslice_operator.dialects.amounts import Amounts
 
-LOOKALIKES = {
-    "nvidia": "(?i)^(nvidia[^/]*|volcano[.]sh|aliyun[.]com|hami[.]io)/.*gpu|^nvidia[.]com/priority$",
-    "ascend": "(?i)^huawei[.]com/ascend",
-}
-"""Resource names that mean a device. The API server reads these patterns too, so they keep to RE2."""
+LOOKALIKES = {name: traits.lookalikes for name, traits in TRAITS.items()}
 
 _FOR_USERS = (names.ALLOCATION, names.COLOCATE, names.CONTAINERS, names.POLICY)
 POD_ANNOTATIONS = (
@@ -36,16 +33,14 @@ _EXPANSION = re.compile(rf"\$\$|\$\(({'|'.join(_DELIVERED)})\)")
 def resources(container: Container, root: str, vendors: Iterable[str], known: Collection[str]) -> Iterator[str]:
     amounts = Amounts(container, root)
     for name in container.resources:
-        vendor = next((each for each in vendors if re.search(LOOKALIKES[each], name)), None)
+        vendor = next((TRAITS[each] for each in vendors if re.search(LOOKALIKES[each], name)), None)
         if name in known or not (vendor or name.startswith(f"{names.GROUP}/")) or str(container.resources[name]) == "0":
             continue
         if name == hami.PRIORITY and any(map(amounts.has, hami.RESOURCES)):
             continue  # That dialect drops it, and says so.
-        usual = ", ".join(names.VENDOR_HANDLES["ascend"])
-        instead = f"one of {usual}" if vendor == "ascend" else f"{names.NVIDIA_GPU} for GPUs, {hami.MEMORY} for MiB"
         yield (
             f"{amounts.path(name)} is not a name that gpuslice reads, so the pod waits for a node that has it; "
-            f"write {instead}"
+            f"write {(vendor or DEFAULT).usual_names}"
         )
 
 

@@ -9,6 +9,7 @@ from gpuslice_crds import names, pods
 from gpuslice_crds.base import Json
 from gpuslice_crds.pods import Container
 from gpuslice_crds.quantity import MAX_DEVICE_CONTAINERS
+from gpuslice_crds.vendors import ASCEND, NVIDIA
 from gpuslice_operator.dialects import (
     ascend,
     astray,
@@ -40,10 +41,10 @@ class Dialect(NamedTuple):
 
 
 _DIALECTS = (
-    Dialect("nvidia", hami.RESOURCES, hami.read),
-    Dialect("nvidia", volcano.RESOURCES, volcano.read),
-    Dialect("nvidia", gpushare.RESOURCES, gpushare.read),
-    *(Dialect("ascend", ascend.resources_of(word), partial(ascend.read, word)) for word in ascend.WORDS),
+    Dialect(NVIDIA.name, hami.RESOURCES, hami.read),
+    Dialect(NVIDIA.name, volcano.RESOURCES, volcano.read),
+    Dialect(NVIDIA.name, gpushare.RESOURCES, gpushare.read),
+    *(Dialect(ASCEND.name, ascend.resources_of(word), partial(ascend.read, word)) for word in ascend.WORDS),
 )
 _KNOWN = frozenset({names.SLOT, *names.TOTALS, *(name for dialect in _DIALECTS for name in dialect.resources)})
 
@@ -58,9 +59,8 @@ def read(pod: Json, root: str = "", options: Options = DEFAULT_OPTIONS) -> PodRe
     """Raises BadRequest. `root` is the path of a template in its workload, such as `spec.template.`."""
     annotations = Annotations(pod, root)
     containers = list(pods.containers(pod))
-    if "nvidia" in options.vendors:
-        for container in containers:
-            unsupported.refuse_resources(container, Amounts(container, root))
+    for container in containers:
+        unsupported.refuse_resources(container, Amounts(container, root), options.vendors)
     if annotations.has(names.ALLOCATION):
         reading = declared.read(pod, root)
     else:

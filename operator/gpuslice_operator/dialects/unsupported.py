@@ -1,9 +1,11 @@
 """What the peers offer and gpuslice does not. None of it may pass in silence."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from gpuslice_crds import names
+from gpuslice_crds.base import VENDORS
 from gpuslice_crds.pods import Container
+from gpuslice_crds.vendors import NVIDIA
 from gpuslice_operator.dialects.amounts import Amounts
 from gpuslice_operator.dialects.annotations import Annotations
 from gpuslice_operator.dialects.request import BadRequest
@@ -16,6 +18,7 @@ RESOURCE_PREFIXES = {
     "volcano.sh/gpu-number": f"{_OLD_VOLCANO}; write {names.VOLCANO_NUMBER}, or {_OPT_OUT}",
     "aliyun.com/gpu-core": f"gpuslice does not read cGPU's compute share; write {names.HAMI_AMOUNTS[2]}, or {_OPT_OUT}",
 }
+_BY_VENDOR: dict[str, dict[str, str]] = {NVIDIA.name: RESOURCE_PREFIXES}
 
 _PEERS_ANNOTATIONS = (
     *("hami.io/", "volcano.sh/vgpu-", "volcano.sh/gpu-", "huawei.com/vnpu-", "ALIYUN_COM_GPU_"),
@@ -30,9 +33,14 @@ _LIMIT_VARIABLES = ("CUDA_DEVICE_MEMORY_LIMIT", "CUDA_DEVICE_SM_LIMIT")
 _ASCEND_RUNTIME_VARIABLES = (names.ASCEND_VNPU_SPECS, "ASCEND_RUNTIME_OPTIONS")
 
 
-def refuse_resources(container: Container, amounts: Amounts) -> None:
+def refused_prefixes(vendors: Iterable[str]) -> dict[str, str]:
+    return {prefix: problem for vendor in vendors for prefix, problem in _BY_VENDOR.get(vendor, {}).items()}
+
+
+def refuse_resources(container: Container, amounts: Amounts, vendors: Iterable[str] = VENDORS) -> None:
+    refused = refused_prefixes(vendors)
     for name in container.resources:
-        for prefix, problem in RESOURCE_PREFIXES.items():
+        for prefix, problem in refused.items():
             if name.startswith(prefix) and not amounts.is_zero(name):
                 raise BadRequest(amounts.path(name), problem)
 

@@ -83,7 +83,7 @@ def _device(device: Device, spec: NodeSpec, cordoned: Container[str], rules: Rul
         closed = "is cordoned by an annotation"
     elif device.vendor not in rules.dialects.vendors:
         closed = f"is of the vendor {device.vendor}, which is switched off"
-    most_slices = names.SLOTS_PER_HANDLE if device.vendor == "ascend" else rules.max_slices
+    most_slices = names.SLOTS_PER_HANDLE if device.traits.by_template else rules.max_slices
     return DeviceView(
         uuid=device.uuid,
         index=device.index,

@@ -47,7 +47,7 @@ def counted(devices: Iterable[DeviceView], loads: Loads) -> Counter[str]:
 
 
 def counted_on(device: DeviceView, load: Load) -> dict[str, int]:
-    if device.vendor == "ascend" and device.chip is None:
+    if device.traits.by_template and device.chip is None:
         return {}
     memory, compute = _KEYS_BY_WORD[device.chip.word] if device.chip else (GPU_MEMORY, GPU_COMPUTE)
     return {memory: load.memory_mib, compute: MAX_COMPUTE if load.whole else load.compute}

@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from gpuslice_crds.ascend import Chip, chip_of
+from gpuslice_crds.ascend import Chip
 from gpuslice_crds.charging import IDLE, Load
 from gpuslice_crds.node import DEFAULT_MAX_SLICES, noun
+from gpuslice_crds.vendors import Traits, traits_of
 
 
 class Why(NamedTuple):
@@ -52,12 +53,16 @@ class DeviceView:
     """Whether part of the load is room that is kept for a request which still waits."""
 
     @property
+    def traits(self) -> Traits:
+        return traits_of(self.vendor)
+
+    @property
     def label(self) -> str:
         return f"{noun(self.vendor)} {self.index}"
 
     @property
     def chip(self) -> Chip | None:
-        return chip_of(self.model) if self.vendor == "ascend" else None
+        return traits_of(self.vendor).chip_of(self.model)
 
     @property
     def free_mib(self) -> int:

@@ -6,6 +6,7 @@ from functools import lru_cache
 from gpuslice_crds import names
 from gpuslice_crds.allocation import AllocationSpec, Toleration
 from gpuslice_crds.ascend import chip_of
+from gpuslice_crds.vendors import NVIDIA
 from gpuslice_operator.placement.demand import Demand
 from gpuslice_operator.placement.fleet import DeviceView, NodeView, Taint
 
@@ -33,7 +34,7 @@ def names_model(listed: tuple[str, ...], match: str | None, model: str) -> bool:
     if match == "Exact":
         return not spellings.isdisjoint(_lowered(listed))
     if match == "Substring":  # HAMi puts the maker in front of a name that lacks it, and lists may rely on that.
-        spellings |= {f"nvidia-{each}" for each in spellings if not each.startswith("nvidia")}
+        spellings |= {f"{NVIDIA.name}-{each}" for each in spellings if not each.startswith(NVIDIA.name)}
         return any(name in each for name in _lowered(listed) for each in spellings)
     return any(_words(name) in _words(each) for name in listed for each in spellings)
 

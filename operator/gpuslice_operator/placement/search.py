@@ -43,7 +43,7 @@ def copies_that_fit(ask: Ask, device: DeviceView, colocate: bool, beside: Sequen
     """How many of the ask's slices the device can take, beside those of the pod's other containers."""
     if not matching.device_matches(ask.spec, device):
         return 0
-    most = ask.spec.count if colocate and not ask.spec.whole and device.vendor != "ascend" else 1
+    most = ask.spec.count if colocate and not ask.spec.whole and not device.traits.by_template else 1
 
     def are_too_many(copies: int) -> bool:
         # Overcommit lets slices add up to more than the device, but no one of them could be honoured.
@@ -112,7 +112,7 @@ def _choices(
     room_for = {device.uuid: copies_that_fit(ask, device, demand.colocate, placed) for device in devices}
     ranked = [device for device in devices if room_for[device.uuid]]
     yield from map(grant, topology.groups(ask.spec, ranked))
-    for pool in topology.pools(ask.spec, ranked) if demand.colocate and ask.spec.vendor != "ascend" else ():
+    for pool in topology.pools(ask.spec, ranked) if demand.colocate and not ask.spec.traits.by_template else ():
         evenly = [device for turn in range(count) for device in pool if room_for[device.uuid] > turn]
         tightly = [device for device in pool for _ in range(room_for[device.uuid])]
         if len(evenly) >= count:

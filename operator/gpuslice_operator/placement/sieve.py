@@ -60,7 +60,7 @@ def fits(wish: Wish, table: FleetTable, rows: Array) -> Array:
     if wish.whole[wish.allowed].all():
         return usable & (field(table, t.IDLE, rows) > 0)
     room: Array = (field(table, t.FREE_MIB, rows) >= wish.memory_mib[kinds]) & (field(table, t.FREE_SLICES, rows) > 0)
-    if wish.ask.spec.vendor != "ascend":
+    if not wish.ask.spec.traits.by_template:
         room &= field(table, t.FREE_COMPUTE, rows) >= max(1, wish.ask.spec.compute)
         if wish.ask.spec.compute == MAX_COMPUTE:
             room &= field(table, t.SLICES, rows) == 0
