@@ -66,7 +66,9 @@ def test_compute_is_capped_too_and_a_whole_card_counts_as_all_of_it(cluster):
     cluster.in_phase("GPUAllocation", "whole", "Bound")
     cluster.create(pod("fits", mem=1000, cores=20), pod("over", mem=1000, cores=1))
     cluster.bound("fits")
-    cluster.unschedulable("over", "gpucores of ResourceQuota gpus: 120% used, 1% asked, limit 120%")
+    told = "gpucores of ResourceQuota gpus: 120 percent used, 1 percent asked, limit 120 percent"
+    cluster.unschedulable("over", told)
+    cluster.event("over", f"refused by gpuslice: would exceed limits.nvidia.com/{told}")
     cluster.delete("ResourceQuota", "gpus")
     cluster.bound("over")
 

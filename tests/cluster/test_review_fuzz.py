@@ -6,16 +6,20 @@ import re
 import pytest
 import urllib3
 
+from gpuslice_operator.service.calls import OUR_FAULT
 from tests.support import commands
 from tests.support.fuzz import ODD, paths, with_value
 from tests.support.manifests import allocation, container, cron_job, deployment, init, pod
 
 TEMPLATE = pod("web", container(mem=4000, cores=10), inits=[init("i", gpu=1)], on="a10", annotations={"a": "b"})
 ROLLING = {"type": "RollingUpdate", "rollingUpdate": {"maxSurge": 1, "maxUnavailable": "25%"}}
+LIMITS = [{"type": "Container", "max": {"nvidia.com/gpumem": "8000"}, "min": {"cpu": "1"}}]
+LIMIT_RANGE = {"apiVersion": "v1", "kind": "LimitRange", "metadata": {"name": "l"}, "spec": {"limits": LIMITS}}
 CALLS = {
     "deployments": ("workloads", deployment(TEMPLATE, strategy=ROLLING)),
     "cronjobs": ("workloads", cron_job(TEMPLATE)),
     "gpuallocations": ("allocations", allocation("a", on="a10", memory="1Gi", count=1, models=["A10"])),
+    "limitranges": ("limitranges", LIMIT_RANGE),
 }
 
 
@@ -34,7 +38,7 @@ def post(cluster):
 
 
 def review(plural, body):
-    group, version = body["apiVersion"].split("/")
+    group, _, version = body["apiVersion"].rpartition("/")
     resource = {"group": group, "version": version, "resource": plural}
     request = {"uid": "u", "resource": resource, "operation": "UPDATE", "userInfo": {}, "oldObject": {"spec": {}}}
     body = body | {"metadata": body["metadata"] | {"namespace": "team", "uid": "1"}}
@@ -42,7 +46,7 @@ def review(plural, body):
 
 
 @pytest.mark.parametrize("plural", CALLS)
-def test_any_value_in_any_place(post, plural):
+def test_any_value_in_any_place(cluster, post, plural):
     path, body = CALLS[plural]
     sound, statuses = review(plural, body), set()
 
@@ -50,12 +54,15 @@ def test_any_value_in_any_place(post, plural):
         for value in ODD:
             answer = post(path, with_value(sound, place, value))
             statuses.add(answer.status)
+            assert answer.status in (200, 400), (place, value, answer.data)
+            assert OUR_FAULT.encode() not in answer.data, (place, value)
             # An error is not a denial: the API server then lets the object in, by `failurePolicy: Ignore`.
             if answer.status == 200 and not (verdict := answer.json()["response"])["allowed"]:
                 assert re.match(r"spec\.\S+: ", verdict["status"]["message"]), (place, value, verdict)
                 assert len(verdict["status"]["message"]) < 1000, (place, value)
 
     assert statuses == {200, 400}
+    assert "Traceback" not in (cluster.sandbox.layout.logs / "operator.log").read_text()
     assert post(path, sound).json()["response"] == {"uid": "u", "allowed": True}
 
 

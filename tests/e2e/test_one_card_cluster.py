@@ -59,7 +59,7 @@ def test_two_slices_for_one_card_are_explained_and_can_be_colocated(cluster):
     assert applied.returncode == 0
     assert "Warning: " in applied.stderr
     assert explanation in applied.stderr
-    cluster.unschedulable("two", explanation)
+    cluster.unschedulable("two", explanation.replace("%", " percent"))
 
     assert cluster.kubectl("annotate", "pod", "two", "gpuslice.dev/colocate=true").returncode == 0
     variables = cluster.received("two")

@@ -4,6 +4,8 @@ import asyncio
 import copy
 import io
 import json
+import logging
+from unittest.mock import Mock
 
 import pytest
 from aiohttp.test_utils import TestClient, TestServer
@@ -13,6 +15,7 @@ from hypothesis import strategies as st
 from gpuslice_crds import quantity
 from gpuslice_kube import kinds
 from gpuslice_kube.client import ApiError
+from gpuslice_operator.admission.mutation import TOLERATION
 from gpuslice_operator.dialects.pod import read
 from gpuslice_operator.dialects.request import BadRequest
 from gpuslice_operator.service import calls, webhook_server
@@ -27,6 +30,7 @@ ANNOTATIONS = [
     *(f"nvidia.com/{use}-{what}" for use in ("use", "nouse") for what in ("gputype", "gpuuuid")),
     *("nvidia.com/numa-bind", "nvidia.com/vgpu-mode", "hami.io/gpu-scheduler-policy", "hami.io/node-scheduler-policy"),
 ]
+PATHS = ["filter", "prioritize", "preempt", "bind", "pods", "other-pods"]
 
 
 class Unreachable:
@@ -39,10 +43,24 @@ def fixture(path):
     world = World(n1=[8000])
     world.create(pod("holder", mem=5000), pod("waiter", mem=7000))
     world.run_until_quiet()
-    main = container(mem=4000) | {"env": [{"name": "A", "value": "b"}]}
-    more = {"priority": 0, "affinity": {"podAffinity": {}}, "schedulingGates": []}
-    world.create(pod("p", main, inits=[init("i", gpu=1)], on="n1", annotations={"a": "b"}, spec=more))
+    main = container(mem=4000, limits={"cpu": "1"}) | {"env": [{"name": "A", "value": "b"}], "args": ["a"]}
+    more = {
+        "priority": 0,
+        "affinity": {"podAffinity": {}},
+        "schedulingGates": [],
+        "topologySpreadConstraints": [{"whenUnsatisfiable": "ScheduleAnyway"}],
+        "volumes": [{"name": "v"}],
+    }
+    main["securityContext"] = {"privileged": False}
+    marks = {"annotations": {"a": "b"}, "labels": {"a": "b"}}
+    world.create(pod("p", main, inits=[init("i", gpu=1)], on="n1", spec=more, **marks))
     body = copy.deepcopy(world.pods["p"])
+    body["metadata"]["ownerReferences"] = [{"controller": True}]
+    failed = {"reason": "SchedulerError", "message": "m"}
+    body["status"] = {"phase": "Pending", "conditions": [failed], "containerStatuses": [{"name": "main"}]}
+    old = {"metadata": {}, "spec": {"containers": [container(gpu=1, mem=4000)], "tolerations": [TOLERATION]}}
+    new = {"metadata": {}, "spec": {"containers": [container(mem="4k")], "ephemeralContainers": [{"name": "e"}]}}
+    update = {"uid": "u", "operation": "UPDATE", "object": new, "oldObject": old}
     victims = {"n1": {"Pods": [{"UID": world.pods["holder"]["metadata"]["uid"]}], "NumPDBViolations": 0}}
     return world, {
         "filter": {"Pod": body, "NodeNames": ["n1"]},
@@ -50,12 +68,13 @@ def fixture(path):
         "preempt": {"Pod": body, "NodeNameToMetaVictims": victims},
         "bind": {"PodName": "p", "PodNamespace": "team", "PodUID": body["metadata"]["uid"], "Node": "n1"},
         "pods": {"apiVersion": "admission.k8s.io/v1", "request": {"uid": "u", "namespace": "team", "object": body}},
+        "other-pods": {"apiVersion": "admission.k8s.io/v1", "request": update},
     }[path]
 
 
 def post_all(world, path, bodies, after_each=lambda: None):
     async def run():
-        if path == "pods":
+        if path.endswith("pods"):
             application = webhook_server.application({path: Webhooks(world.ledger, ["default-scheduler"]).review_pod})
         else:
             application = Extender(Unreachable(), world.broker, lambda: None).application()
@@ -70,9 +89,14 @@ def post_all(world, path, bodies, after_each=lambda: None):
     return asyncio.run(run())
 
 
-@pytest.mark.parametrize("path", ["filter", "preempt", "bind", "pods"])
+def assert_no_fault_of_ours(answers, caplog):
+    errors = [each for each in caplog.records if each.exc_info or each.levelno >= logging.ERROR]
+    assert not errors, logging.Formatter().format(errors[0])
+    assert {status for status, _ in answers} <= {200, 400, 413}
+
+
+@pytest.mark.parametrize("path", PATHS)
 def test_any_value_in_any_place(path, caplog):
-    caplog.set_level("CRITICAL")
     world, sound = fixture(path)
 
     def bodies():
@@ -86,6 +110,7 @@ def test_any_value_in_any_place(path, caplog):
                     yield json.dumps(with_value(sound, place, value)).encode()
 
     answers = post_all(world, path, bodies(), after_each=lambda: world.tick(0.001))
+    assert_no_fault_of_ours(answers, caplog)
     assert {status for status, _ in answers} == {200, 400}
     assert all(len(text) < 500 for status, text in answers if status == 400)
 
@@ -97,8 +122,8 @@ def test_any_value_in_any_place(path, caplog):
     assert world.held_by("waiter")[0]["status"]["phase"] == "Bound"
 
 
-@pytest.mark.parametrize("path", ["filter", "prioritize", "preempt", "bind", "pods"])
-def test_absurd_bodies_are_refused(path):
+@pytest.mark.parametrize("path", PATHS)
+def test_absurd_bodies_are_refused(path, caplog):
     world, sound = fixture(path)
     absurd = [
         b"",
@@ -110,6 +135,36 @@ def test_absurd_bodies_are_refused(path):
     ]
     answers = post_all(world, path, [*absurd, json.dumps(sound).encode()])
     assert [status for status, _ in answers] == [400] * 5 + [413, 200]
+    assert_no_fault_of_ours(answers, caplog)
+
+
+@pytest.mark.parametrize("error", [AttributeError, KeyError, TypeError, ValueError, RuntimeError])
+@pytest.mark.parametrize(
+    ("path", "owner", "method"),
+    [("filter", "broker", "consider"), ("preempt", "broker", "after_evictions"), ("pods", "ledger", "fleet")],
+)
+def test_an_error_of_ours_is_a_500_with_a_traceback(path, owner, method, error, caplog, monkeypatch):
+    world, sound = fixture(path)
+    monkeypatch.setattr(type(getattr(world, owner)), method, Mock(side_effect=error("planted")))
+    answers = post_all(world, path, [json.dumps(sound).encode()])
+
+    assert [status for status, _ in answers] == [500]
+    assert "Traceback" in caplog.text
+    with pytest.raises(AssertionError, match="planted"):
+        assert_no_fault_of_ours(answers, caplog)
+
+
+def test_the_scheduler_is_told_no_percent_sign():
+    world, sound = fixture("filter")
+    world.create(pod("q", percent=50, cores=30), pod("r", mem=1000, annotations={"nvidia.com/use-gputype": "%s"}))
+    asked = [json.dumps(sound | {"Pod": world.pods[name]}).encode() for name in "qr"]
+    amounts, model = (
+        json.loads(text)["FailedAndUnresolvableNodes"]["n1"] for _, text in post_all(world, "filter", asked)
+    )
+
+    assert "50 percent of the memory and 30 percent compute" in amounts
+    assert "\N{FULLWIDTH PERCENT SIGN}s" in model
+    assert "%" not in amounts + model
 
 
 @given(st.text(max_size=12) | st.from_regex(r"[-+.0-9eEinumkKMGTP]{1,90}", fullmatch=True))

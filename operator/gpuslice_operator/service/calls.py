@@ -1,48 +1,32 @@
-"""The bodies of the scheduler's calls. They are checked before anything of them is kept."""
+"""The bodies of the calls that we serve. One that cannot be parsed is a 400; any later error is ours, and a 500."""
 
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TypeVar
+
+from aiohttp import web
+from aiohttp.typedefs import Handler, Middleware
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, field_validator
-from pydantic.alias_generators import to_camel, to_pascal
+from pydantic.alias_generators import to_pascal
 
 from gpuslice_crds.base import Json
+from gpuslice_operator.service import shapes
+from gpuslice_operator.service.shapes import Name, Shape
+
+log = logging.getLogger(__name__)
 
 LARGEST_BYTES = 2**23
 """Two versions of the largest object that etcd takes, or one and the names of 5,000 nodes, with room to spare."""
 UNREADABLE = (AttributeError, LookupError, TypeError, ValueError)
 """What reading JSON of the wrong shape raises."""
+OUR_FAULT = "gpuslice has an internal error, with a traceback in the operator's log"
+
+_Body = TypeVar("_Body", bound=BaseModel)
 
 
-class _Kubernetes(BaseModel):
-    model_config = ConfigDict(alias_generator=to_camel, strict=True)
-
-
-class _Metadata(_Kubernetes):
-    name: str
-    namespace: str
-    uid: str
-    resource_version: str
-    creation_timestamp: str
-    annotations: dict[str, str] | None = None
-
-
-class _Named(_Kubernetes):
-    name: str
-
-
-class _Spec(_Kubernetes):
-    containers: list[_Named]
-    init_containers: list[_Named] | None = None
-    scheduling_gates: list[_Named] | None = None
-    node_selector: dict[str, str] | None = None
-    node_name: str | None = None
-    scheduler_name: str = ""
-    priority: int = 0
-
-
-class _Pod(_Kubernetes):
-    """The fields that go into the ledger as they are. All others are read, and fail, before it changes."""
-
-    metadata: _Metadata
-    spec: _Spec
+class Malformed(ValueError):
+    """The caller's fault."""
 
 
 class _Call(BaseModel):
@@ -55,12 +39,12 @@ class AboutPod(_Call):
     @field_validator("pod")
     @classmethod
     def _check(cls, pod: Json) -> Json:
-        _Pod.model_validate(pod)
+        shapes.StoredPod.model_validate(pod)
         return pod
 
 
 class Filter(AboutPod):
-    node_names: list[str]
+    node_names: list[Name]
 
 
 class _Victim(_Call):
@@ -73,14 +57,110 @@ class Victims(_Call):
 
 
 class Preempt(AboutPod):
-    node_name_to_meta_victims: dict[str, Victims] | None
+    node_name_to_meta_victims: dict[Name, Victims] | None
 
 
 class Bind(_Call):
-    pod_name: str
-    pod_namespace: str
-    pod_uid: str = Field(alias="PodUID")
-    node: str
+    pod_name: Name
+    pod_namespace: Name
+    pod_uid: Name = Field(alias="PodUID")
+    node: Name
+
+
+class _Request(Shape):
+    uid: str
+    operation: str | None = None
+
+
+class Review(Shape):
+    api_version: str
+    request: _Request
+
+
+class _PodCreation(_Request):
+    namespace: str
+    object: shapes.Pod
+
+
+class PodCreation(Review):
+    request: _PodCreation
+
+
+class _PodUpdate(_Request):
+    object: shapes.Pod
+    old_object: shapes.OldPod
+
+
+class PodUpdate(Review):
+    request: _PodUpdate
+
+
+class _Resource(Shape):
+    group: str
+    version: str
+    resource: str
+
+
+class _Identity(shapes.Metadata):
+    name: str = ""
+    namespace: str = ""
+
+
+class _Object(Shape):
+    kind: str
+    metadata: _Identity
+
+
+class _KopfsRequest(_Request):
+    resource: _Resource
+    user_info: Json
+    object: _Object
+    old_object: Json | None = None
+
+
+class KopfsReview(Review):
+    """What kopf reads before it calls a handler."""
+
+    request: _KopfsRequest
+
+
+@contextmanager
+def parsing() -> Iterator[None]:
+    """Put nothing but a parser in it, or a bug would pass for bad input."""
+    try:
+        yield
+    except ValueError as error:
+        raise Malformed(problem_of(error)) from error
+
+
+def check(model: type[_Body], body: object) -> _Body:
+    with parsing():
+        return model.model_validate(body)
+
+
+async def read(model: type[_Body], request: web.Request) -> _Body:
+    body = await request.read()
+    with parsing():
+        return model.model_validate_json(body)
+
+
+def answering_errors(hint: str) -> Middleware:
+    """`hint` says what to send instead."""
+
+    @web.middleware
+    async def answer(request: web.Request, handler: Handler) -> web.StreamResponse:
+        try:
+            return await handler(request)
+        except web.HTTPException:
+            raise
+        except Malformed as error:
+            log.warning("cannot read a call to %s: %s", request.path, error)
+            raise web.HTTPBadRequest(text=f"{error}: {hint}") from error
+        except Exception as error:
+            log.exception("cannot answer %s", request.path)
+            raise web.HTTPInternalServerError(text=f"{OUR_FAULT}: {problem_of(error)}") from error
+
+    return answer
 
 
 def problem_of(error: Exception) -> str:

@@ -1,11 +1,11 @@
 """The HTTP extender that an unmodified kube-scheduler consults."""
 
 import logging
+import re
 import time
 from collections.abc import Callable
 
 from aiohttp import web
-from aiohttp.typedefs import Handler
 
 from gpuslice_crds.base import Json
 from gpuslice_kube import evictions, kinds
@@ -21,6 +21,7 @@ log = logging.getLogger(__name__)
 
 _TOP_SCORE = 10
 _NODES_NAMED = 32
+_HINT = "the scheduler must send kube-scheduler's extender calls, with nodeCacheCapable: true"
 
 
 class Extender:
@@ -35,7 +36,7 @@ class Extender:
         self._pace = Pace(self._ledger)
 
     def application(self) -> web.Application:
-        application = web.Application(middlewares=[_refuse_malformed], client_max_size=calls.LARGEST_BYTES)
+        application = web.Application(middlewares=[calls.answering_errors(_HINT)], client_max_size=calls.LARGEST_BYTES)
         application.add_routes(
             [
                 web.post("/filter", self._filter),
@@ -47,7 +48,7 @@ class Extender:
         return application
 
     async def _filter(self, request: web.Request) -> web.Response:
-        call = calls.Filter.model_validate_json(await request.read())
+        call = await calls.read(calls.Filter, request)
         # The scheduler's copy of the pod may be newer than the one that our watch has brought.
         self._ledger.versions[kinds.PODS].observe(call.pod)
         answer = self._broker.consider(_key(call.pod), call.node_names, time.time())
@@ -57,16 +58,18 @@ class Extender:
         # The scheduler counts equal messages together, so all nodes get the one about the closest. Unresolvable,
         # because its preemption cannot see cards.
         # A node that the reply leaves out counts as that too, and a thousand copies would cost more than the decision.
-        failed = dict.fromkeys(call.node_names[:_NODES_NAMED], f"node(s) refused by gpuslice: {answer.message}")
+        failed = dict.fromkeys(
+            call.node_names[:_NODES_NAMED], _quotable(f"node(s) refused by gpuslice: {answer.message}")
+        )
         return web.json_response({"NodeNames": [], "FailedAndUnresolvableNodes": failed})
 
     async def _prioritize(self, request: web.Request) -> web.Response:
-        hold = self._ledger.holds.get(_key(calls.AboutPod.model_validate_json(await request.read()).pod))
+        hold = self._ledger.holds.get(_key((await calls.read(calls.AboutPod, request)).pod))
         return web.json_response([{"Host": hold.node, "Score": _TOP_SCORE}] if hold else [])
 
     async def _preempt(self, request: web.Request) -> web.Response:
         """The scheduler means to evict for CPUs or the like. It may, only where the pod would then get its devices."""
-        call = calls.Preempt.model_validate_json(await request.read())
+        call = await calls.read(calls.Preempt, request)
         self._ledger.versions[kinds.PODS].observe(call.pod)
         proposed = call.node_name_to_meta_victims or {}
         uids = {node: {each.uid for each in victims.pods or ()} for node, victims in proposed.items()}
@@ -87,15 +90,16 @@ class Extender:
         return web.json_response({"NodeNameToMetaVictims": kept})
 
     async def _bind(self, request: web.Request) -> web.Response:
-        call = calls.Bind.model_validate_json(await request.read())
+        call = await calls.read(calls.Bind, request)
         key, name, node = PodKey(call.pod_namespace, call.pod_uid), call.pod_name, call.node
         if why := await self._clear_to_bind(key, node):
-            return web.json_response({"Error": f"gpuslice: {why.message}"})
+            return web.json_response({"Error": _quotable(f"gpuslice: {why.message}")})
         binding = {"metadata": {"name": name, "uid": key.uid}, "target": {"kind": "Node", "name": node}}
         try:
             await self._client.create(kinds.PODS.path(key.namespace, name, "binding"), binding)
         except ApiError as error:
-            return web.json_response({"Error": str(error)})  # The hold stays: the binding may have taken effect.
+            # The hold stays: the binding may have taken effect.
+            return web.json_response({"Error": _quotable(str(error))})
         self._pace.note_binding(key, time.time())
         self._ledger.assume_bound(key, node)
         self._on_change()
@@ -120,11 +124,6 @@ def _key(pod: Json) -> PodKey:
     return PodKey(pod["metadata"]["namespace"], pod["metadata"]["uid"])
 
 
-@web.middleware
-async def _refuse_malformed(request: web.Request, handler: Handler) -> web.StreamResponse:
-    try:
-        return await handler(request)
-    except calls.UNREADABLE as error:
-        hint = "the scheduler must send kube-scheduler's extender calls, with nodeCacheCapable: true"
-        log.exception("cannot answer %s", request.path)
-        raise web.HTTPBadRequest(text=f"{calls.problem_of(error)}: {hint}") from error
+def _quotable(message: str) -> str:
+    """The scheduler takes it as a format for its Event, and as it is for the condition, so no escape suits both."""
+    return re.sub(r"(?<=\d)%", " percent", message).replace("%", "\N{FULLWIDTH PERCENT SIGN}")

@@ -1,7 +1,6 @@
 """The HTTPS server in front of kopf's admission handlers. Unlike kopf's own, it changes certificate while it serves."""
 
 import asyncio
-import logging
 import os
 import ssl
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
@@ -13,14 +12,14 @@ from aiohttp import web
 from pydantic_core import from_json
 
 from gpuslice_crds.base import Json
+from gpuslice_kube.kinds import Kind
 from gpuslice_operator.service import calls, metrics
 from gpuslice_operator.service.certificates import KeyPair
-
-log = logging.getLogger(__name__)
+from gpuslice_operator.service.webhooks import KOPFS_KINDS
 
 Reviewer = Callable[[Json], Awaitable[Json]]
 
-_KOPFS_PATHS = ("workloads", "allocations", "limitranges")
+_HINT = "send an admission.k8s.io/v1 AdmissionReview"
 
 
 class WebhookServer:
@@ -48,7 +47,7 @@ class WebhookServer:
 
     async def __call__(self, fn: kopf.WebhookFn) -> AsyncIterator[kopf.WebhookClientConfig]:
         await self._has_certificate.wait()
-        reviewers: dict[str, Reviewer] = {path: partial(_ask_kopf, fn, path) for path in _KOPFS_PATHS}
+        reviewers: dict[str, Reviewer] = {path: partial(_ask_kopf, fn, path) for path in KOPFS_KINDS}
         # Updates have their own path, so that during an upgrade an older replica cannot take one for a new pod.
         reviewers |= dict.fromkeys(("pods", "other-pods"), self._review_pod)
         runner = web.AppRunner(application(reviewers), access_log=None, shutdown_timeout=2)
@@ -66,12 +65,16 @@ class WebhookServer:
 
 def application(reviewers: Mapping[str, Reviewer]) -> web.Application:
     """`reviewers` are by path."""
-    served = web.Application(middlewares=[metrics.timed("webhook")], client_max_size=calls.LARGEST_BYTES)
+    middlewares = [metrics.timed("webhook"), calls.answering_errors(_HINT)]
+    served = web.Application(middlewares=middlewares, client_max_size=calls.LARGEST_BYTES)
     served.add_routes(web.post(f"/{path}", partial(_review, each)) for path, each in reviewers.items())
     return served
 
 
 async def _ask_kopf(fn: Any, path: str, review: Json) -> Json:
+    named = calls.check(calls.KopfsReview, review).request.resource
+    if Kind(named.group, named.version, named.resource) not in KOPFS_KINDS[path]:
+        raise calls.Malformed(f"request.resource: /{path} does not review it")
     # By its UID kopf would remember each updated object for ever: it forgets only those that it watches.
     review["request"]["object"]["metadata"].pop("uid", None)
     answer: Json = await fn(review, webhook=path)
@@ -80,9 +83,6 @@ async def _ask_kopf(fn: Any, path: str, review: Json) -> Json:
 
 async def _review(reviewer: Reviewer, request: web.Request) -> web.Response:
     body = await request.read()
-    try:
-        return web.json_response(await reviewer(from_json(body)))
-    except Exception as error:  # kopf's errors for a malformed review are not public.
-        problem = calls.problem_of(error)
-        log.warning("cannot read a call to %s: %s", request.path, problem)
-        raise web.HTTPBadRequest(text=f"{problem}: send an admission.k8s.io/v1 AdmissionReview") from error
+    with calls.parsing():
+        review = from_json(body)
+    return web.json_response(await reviewer(review))

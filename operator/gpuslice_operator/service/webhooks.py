@@ -2,13 +2,13 @@
 
 import base64
 import json
+import logging
 from collections.abc import Callable, Collection, Coroutine, Mapping
 from typing import Any
 
 import kopf
 
 from gpuslice_crds import names
-from gpuslice_crds.allocation import AllocationSpec
 from gpuslice_crds.base import Json
 from gpuslice_kube import kinds
 from gpuslice_kube.kinds import Kind
@@ -20,7 +20,9 @@ from gpuslice_operator.dialects import pod as dialects
 from gpuslice_operator.dialects.request import BadRequest, PodReading
 from gpuslice_operator.ledger.keys import AllocationKey
 from gpuslice_operator.ledger.ledger import Ledger
-from gpuslice_operator.service import calls
+from gpuslice_operator.service import calls, shapes
+
+log = logging.getLogger(__name__)
 
 _TEMPLATE = ("spec", "template")
 WORKLOADS = {
@@ -34,6 +36,8 @@ WORKLOADS = {
 """Where each keeps its pod template."""
 
 _LIMIT_RANGES = Kind("", "v1", "limitranges")
+KOPFS_KINDS = {"workloads": tuple(WORKLOADS), "allocations": (kinds.ALLOCATIONS,), "limitranges": (_LIMIT_RANGES,)}
+"""By URL path."""
 
 _Check = Callable[..., Coroutine[Any, Any, None]]
 
@@ -57,9 +61,11 @@ class Webhooks:
 
     async def review_pod(self, review: Json) -> Json:
         """Answers the AdmissionReview itself: it is on every pod's path, and kopf would double its cost."""
+        is_update = calls.check(calls.Review, review).request.operation == "UPDATE"
+        calls.check(calls.PodUpdate if is_update else calls.PodCreation, review)
         request = review["request"]
         try:
-            if request.get("operation") == "UPDATE":
+            if is_update:
                 warnings, patch = list[str](), self._admit_update(request["object"], request["oldObject"])
             else:
                 warnings, patch = self._admit_pod(request["object"], request["namespace"])
@@ -93,9 +99,12 @@ class Webhooks:
 
     async def _check_workload(self, **call: Any) -> None:
         path, workload = call["param"], dict(call["body"])
+        old = dict(call["old"] or {})
+        for each in (workload, old):
+            calls.check(shapes.Workload, each)
         template = _dig(workload, path)
         # A template that was let in before must not block scaling it down or deleting it.
-        is_new = not call["old"] or _dig(dict(call["old"]), path) != template
+        is_new = not old or _dig(old, path) != template
         try:
             reading = self._read(template, _root(path))
         except kopf.AdmissionError:
@@ -107,15 +116,16 @@ class Webhooks:
             notes = astray.beside_template(_dig(workload, owner), _root(owner), template, _root(path))
             call["warnings"].extend(notes)
         if workload["kind"] == "Deployment":
-            notes = warnings.about_deployment(self._ledger, call["namespace"], workload["spec"], reading.request)
-            call["warnings"].extend(notes)
+            spec = workload.get("spec") or {}
+            call["warnings"].extend(warnings.about_deployment(self._ledger, call["namespace"], spec, reading.request))
 
     async def _check_allocation(self, **call: Any) -> None:
         """The CRD's own rules refuse bad input, so that they hold while the operator is down."""
-        spec = AllocationSpec.model_validate(dict(call["spec"]))
+        spec = calls.check(shapes.Allocation, dict(call["body"])).spec
         call["warnings"].extend(warnings.about_allocation(self._ledger, spec))
 
     async def _check_limit_range(self, **call: Any) -> None:
+        calls.check(shapes.LimitRange, dict(call["body"]))
         call["warnings"].extend(limit_ranges.warnings(dict(call["body"]), self._ledger.rules.dialects))
 
     def _read(self, pod: Json, root: str) -> PodReading:
@@ -151,8 +161,14 @@ def _failing_open(check: _Check) -> _Check:
     async def handler(**call: Any) -> None:
         try:
             await check(**call)
-        except calls.UNREADABLE as error:
-            call["warnings"].append(f"gpuslice cannot read this, and has not checked it: {calls.problem_of(error)}")
+        except kopf.AdmissionError:
+            raise
+        except calls.Malformed as error:
+            log.warning("cannot read one of the %s: %s", call["resource"].plural, error)
+            call["warnings"].append(f"gpuslice cannot read this, and has not checked it: {error}")
+        except Exception:
+            log.exception("cannot check one of the %s", call["resource"].plural)
+            call["warnings"].append(f"{calls.OUR_FAULT}, and has not checked this")
 
     return handler
 
