@@ -3,14 +3,13 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import reduce
-from operator import attrgetter
+from operator import attrgetter, gt
 from typing import NamedTuple
 
-from gpuslice_crds import names, pods
+from gpuslice_crds import dimensions, names, pods
 from gpuslice_crds.allocation import DeviceSlice, GPUAllocation
 from gpuslice_crds.ascend import Chip
 from gpuslice_crds.pods import Role, Stage
-from gpuslice_crds.quantity import MAX_COMPUTE
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,9 +44,8 @@ class Load:
         )
 
     def exceeds(self, capacity_mib: int, chip: Chip | None = None) -> bool:
-        if chip and (self.ai_cores > chip.ai_cores or self.ai_cpus > chip.ai_cpus):
-            return True
-        return self.memory_mib > capacity_mib or self.compute > MAX_COMPUTE or (self.whole and self.slices > 1)
+        over = any(map(gt, dimensions.amounts(self), dimensions.capacities(capacity_mib, chip)))
+        return over or (self.whole and self.slices > 1)
 
 
 IDLE = Load()

@@ -2,8 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from operator import sub
 from typing import NamedTuple
 
+from gpuslice_crds import dimensions
 from gpuslice_crds.ascend import Chip
 from gpuslice_crds.charging import IDLE, Load
 from gpuslice_crds.node import DEFAULT_MAX_SLICES, noun
@@ -69,6 +71,13 @@ class DeviceView:
         if self.load.whole:
             return 0
         return max(0, self.capacity_mib - self.load.memory_mib - self.unmanaged_mib)
+
+    @property
+    def free(self) -> tuple[int, ...]:
+        """Of each dimension. Memory comes first, and is the only one that others than our tenants can use."""
+        capacities = dimensions.capacities(self.capacity_mib, self.chip, self.max_slices)
+        _, *others = map(sub, capacities, dimensions.amounts(self.load))
+        return self.free_mib, *others
 
 
 @dataclass(frozen=True, slots=True)

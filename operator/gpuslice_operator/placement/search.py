@@ -27,7 +27,7 @@ _state = attrgetter(*(name for name in DeviceView.__slots__ if name not in ("uui
 
 
 def fit(demand: Demand, node: NodeView, preference: Preference = None) -> Placement | None:
-    if not matching.selects(demand, node) or room.node_obstacle(demand, node):
+    if not matching.selects(demand, node) or room.keeps_off_node(demand, node):
         return None
     largest_first = (
         sorted(demand.asks, key=lambda ask: _size(ask, node), reverse=True) if demand.asks[1:] else demand.asks
@@ -48,7 +48,7 @@ def copies_that_fit(ask: Ask, device: DeviceView, colocate: bool, beside: Sequen
     def are_too_many(copies: int) -> bool:
         # Overcommit lets slices add up to more than the device, but no one of them could be honoured.
         too_large = ask.memory_on(device) * copies > device.allocatable_mib
-        return too_large or any(room.device_obstacle(device, load) for load in loads_on(device, ask, copies, beside))
+        return too_large or any(room.keeps_off_device(device, load) for load in loads_on(device, ask, copies, beside))
 
     return bisect(range(1, most + 1), False, key=are_too_many)
 

@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from operator import attrgetter
+from functools import cached_property
 
 import numpy as np
 
 from gpuslice_crds import names
+from gpuslice_crds.dimensions import DIMENSIONS, amounts
 from gpuslice_crds.pods import Role
 from gpuslice_crds.quantity import MAX_COMPUTE
 from gpuslice_operator.placement import allowance, matching
@@ -27,6 +28,18 @@ class Wish:
     whole: Array
     ai_cores: Array
     ai_cpus: Array
+    slices: Array | int = 1
+
+    @cached_property
+    def needs(self) -> list[Array | int]:
+        """What a device must have free, by dimension. It is a plain number where the kinds agree, which is quicker."""
+        parts, needs = np.flatnonzero(self.allowed & ~self.whole), []
+        for dimension, by_kind in zip(DIMENSIONS, amounts(self), strict=True):
+            distinct = {by_kind} if isinstance(by_kind, int) else set(by_kind[parts].tolist())
+            needs.append(
+                np.maximum(by_kind, dimension.least) if len(distinct) > 1 else max([dimension.least, *distinct])
+            )
+        return needs
 
 
 def wish_of(ask: Ask, table: FleetTable, allowances: Sequence[Allowance] = ()) -> Wish:
@@ -59,16 +72,17 @@ def fits(wish: Wish, table: FleetTable, rows: Array) -> Array:
     usable, kinds = matches(wish, table, rows), field(table, t.KIND, rows)
     if wish.whole[wish.allowed].all():
         return usable & (field(table, t.IDLE, rows) > 0)
-    room: Array = (field(table, t.FREE_MIB, rows) >= wish.memory_mib[kinds]) & (field(table, t.FREE_SLICES, rows) > 0)
-    if not wish.ask.spec.traits.by_template:
-        room &= field(table, t.FREE_COMPUTE, rows) >= max(1, wish.ask.spec.compute)
-        if wish.ask.spec.compute == MAX_COMPUTE:
-            room &= field(table, t.SLICES, rows) == 0
-        return usable & room
-    room &= field(table, t.FREE_COMPUTE, rows) >= wish.compute[kinds]
-    room &= field(table, t.FREE_AI_CORES, rows) >= wish.ai_cores[kinds]
-    room &= field(table, t.FREE_AI_CPUS, rows) >= wish.ai_cpus[kinds]
-    return usable & np.where(wish.whole[kinds], field(table, t.IDLE, rows) > 0, room)
+    room = usable
+    for at, need in enumerate(wish.needs):
+        if not isinstance(need, int):
+            room = room & (field(table, at, rows) >= need[kinds])
+        elif need:
+            room = room & (field(table, at, rows) >= need)
+    if wish.ask.spec.compute == MAX_COMPUTE:
+        room = room & (field(table, t.SLICES, rows) == 0)
+    if wish.whole[wish.allowed].any():
+        return np.where(wish.whole[kinds], usable & (field(table, t.IDLE, rows) > 0), room)
+    return room
 
 
 def could_fit_together(wishes: Sequence[Wish], table: FleetTable, rows: Array, colocate: bool) -> Array:
@@ -83,9 +97,9 @@ def could_fit_together(wishes: Sequence[Wish], table: FleetTable, rows: Array, c
     enough &= field(table, t.FREE_SLICES, rows).clip(0).sum(axis=1) >= slices
     parts = [wish for wish in lasting if not wish.whole[wish.allowed].any()]
     counts = np.array([wish.ask.spec.count for wish in parts], np.int64)
-    for which, amounts in ((t.FREE_MIB, attrgetter("memory_mib")), (t.FREE_COMPUTE, attrgetter("compute"))):
+    for which in (at for at, dimension in enumerate(DIMENSIONS) if dimension.per_copy):
         free = field(table, which, rows).clip(0)
-        sizes = np.array([amounts(wish)[wish.allowed].min() for wish in parts], np.int64)
+        sizes = np.array([amounts(wish)[which][wish.allowed].min() for wish in parts], np.int64)
         enough &= free.sum(axis=1) >= sizes @ counts
         for size in np.unique(sizes[sizes > 0]):
             enough &= (free // size).sum(axis=1) >= counts[sizes >= size].sum()

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from gpuslice_crds import names
-from gpuslice_crds.quantity import MAX_COMPUTE
+from gpuslice_crds.dimensions import DIMENSIONS
 from gpuslice_operator.placement.fleet import NO_HOST, DeviceView, Host, NodeView
 from gpuslice_operator.placement.room import WHOLE_TOLERATES_MIB
 
@@ -18,8 +18,9 @@ _UNLIMITED = 2**53
 LINKS_KNOWN = 62
 """A cell's LINKS has a bit for each of the first columns."""
 
-# What is known of each device.
-KIND, FREE_MIB, FREE_COMPUTE, FREE_SLICES, SLICES, FREE_AI_CORES, FREE_AI_CPUS, IDLE, NUMA, LINKS, TWIN = range(11)
+# What is known of each device: first what it has free, in the order of DIMENSIONS.
+FREE_MIB, FREE_AI_CORES, FREE_AI_CPUS, FREE_COMPUTE, FREE_SLICES = range(len(DIMENSIONS))
+KIND, SLICES, IDLE, NUMA, LINKS, TWIN = range(len(DIMENSIONS), len(DIMENSIONS) + 6)
 # And of each node. The spare totals follow, in the order of names.TOTALS.
 OPEN, FREE_CPU, FREE_HOST_MIB, SPARE = range(4)
 
@@ -123,20 +124,9 @@ class FleetTable:
         linked = enumerate(node.devices[:LINKS_KNOWN]) if device.links else ()
         links = sum(1 << column for column, other in linked if other.index in device.links)
         if device.closed:
-            return self._kind_of(device), 0, 0, 0, 0, 0, 0, False, numa, links
-        load, chip = device.load, device.chip
-        return (
-            self._kind_of(device),
-            device.free_mib,
-            MAX_COMPUTE - load.compute,
-            device.max_slices - load.slices,
-            load.slices,
-            chip.ai_cores - load.ai_cores if chip else 0,
-            chip.ai_cpus - load.ai_cpus if chip else 0,
-            not load.slices and device.unmanaged_mib <= WHOLE_TOLERATES_MIB,
-            numa,
-            links,
-        )
+            return *(0 for _ in DIMENSIONS), self._kind_of(device), 0, False, numa, links
+        idle = not device.load.slices and device.unmanaged_mib <= WHOLE_TOLERATES_MIB
+        return *device.free, self._kind_of(device), device.load.slices, idle, numa, links
 
     def _kind_of(self, device: DeviceView) -> int:
         kind = device.vendor, device.model, device.allocatable_mib, max(1, device.capacity_mib)
