@@ -40,7 +40,7 @@ _HEAD_START_SECONDS = 1.0
 class Node:
     def __init__(self, settings: Settings, cluster: Cluster, limiter: Limiter, inputs: News) -> None:
         """Reads the state folder, so the node's lock must be held."""
-        stored = stored_inventory(settings.state_dir)
+        stored = stored_inventory(settings.state_dir, settings.vendors)
         driver = DriverFiles(settings.host_root, settings.driver_root)
         cdi_dirs = [settings.cdi_dir, beneath(settings.host_root, Path("/etc/cdi"))]
         toolkit = Toolkit(cdi_dirs, driver, lambda: self._runtime.nvidias(cluster.runtime), settings.driver_injection)
@@ -62,11 +62,11 @@ class Node:
         self.store = Store(settings.state_dir, settings.cdi_dir, limiter)
         self.meter = Meter(self.store.deliveries, limiter.budgets)
         self.inspector = Inspector(self.store.deliveries, self.meter, inputs.announce)
-        self.monitor = Monitor(vendor, settings.state_dir, cluster, self.meter, inputs.announce)
+        self.monitor = Monitor(vendor, settings.state_dir, cluster, self.meter, inputs.announce, settings.vendors)
         self.courier = Courier(self.store, cluster, self.monitor, vendor, self._folder, inputs, toolkit.refresh)
         self.gate = Gate(self.courier)
         # The devices of the last run say which handles to register before any driver has answered.
-        expected = tuple(device for device in stored.devices if device.vendor in settings.vendors)
+        expected = stored.devices
         self._thread = HandlesThread(self._folder, self.gate, lambda: expected + self.monitor.inventory.devices, inputs)
         self._handles = self._thread.handles
 

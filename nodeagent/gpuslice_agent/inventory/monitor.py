@@ -5,7 +5,7 @@ import logging
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -18,6 +18,7 @@ from gpuslice_agent.inventory.health import Health, Inventory
 from gpuslice_agent.usage.memory import Process
 from gpuslice_agent.usage.meter import Activity, Meter
 from gpuslice_agent.vendors.vendor import DriverUnavailable, Reading, Vendor
+from gpuslice_crds.vendors import VENDORS
 
 log = logging.getLogger(__name__)
 
@@ -34,12 +35,16 @@ Trouble = tuple[str, str] | None
 """A reason and a message."""
 
 
-def stored_inventory(state_dir: Path) -> Inventory:
-    """The last that an agent saw on this node, which may be from before a reboot."""
+def stored_inventory(state_dir: Path, vendors: Collection[str] = VENDORS) -> Inventory:
+    """The last that an agent saw on this node, which may be from before a reboot, or with other vendors switched on.
+
+    Their devices are left out. Their faults stay, in case they are switched on again.
+    """
     try:
-        return Inventory.model_validate_json((state_dir / _FILE_NAME).read_bytes())
+        stored = Inventory.model_validate_json((state_dir / _FILE_NAME).read_bytes())
     except (OSError, ValidationError):
         return Inventory()
+    return stored.changed(devices=tuple(device for device in stored.devices if device.vendor in vendors))
 
 
 def this_boots(stored: Inventory) -> Inventory:
@@ -52,9 +57,15 @@ class Monitor:
     """Its attributes and the meter are changed only on the event loop."""
 
     def __init__(
-        self, vendor: Vendor, state_dir: Path, cluster: Cluster, meter: Meter, on_change: Callable[[], None]
+        self,
+        vendor: Vendor,
+        state_dir: Path,
+        cluster: Cluster,
+        meter: Meter,
+        on_change: Callable[[], None],
+        vendors: Collection[str] = VENDORS,
     ) -> None:
-        self.inventory = this_boots(stored_inventory(state_dir))
+        self.inventory = this_boots(stored_inventory(state_dir, vendors))
         self.has_read = False
         self.trouble: Trouble = None
         self._vendor = vendor
