@@ -7,6 +7,9 @@ from typer.testing import CliRunner
 from gpuslice_cli.main import app
 from gpuslice_cli.simulate import inputs
 from gpuslice_cli.simulate.tables import InputError
+from gpuslice_operator.dialects.request import DEFAULT_OPTIONS
+from gpuslice_operator.simulation import experiments
+from gpuslice_operator.simulation.world import World
 from tests.support.manifests import allocation, deployment, pod
 
 NODES = "sn,cpu_milli,memory_mib,gpu,model\n" + "".join(f"n{n},64000,262144,4,T4\n" for n in range(12))
@@ -89,3 +92,47 @@ def test_a_trace_means_the_same_however_it_was_saved(write, saved):
 def test_a_bad_value_is_named_by_row_and_column(write, old, new, message):
     with pytest.raises(InputError, match=message):
         inputs.pods_from_csv(write("p.csv", PODS.replace(old, new)), inputs.nodes_from_csv(write("n.csv", NODES)))
+
+
+def big_cards(nodes):
+    return "sn,cpu_milli,memory_mib,gpu,gpu_memory_mib\n" + "".join(f"n{n},1,1,8,81920\n" for n in range(nodes))
+
+
+def slices_of(mib):
+    return f"cpu_milli,memory_mib,num_gpu,gpu_memory_mib\n0,0,1,{mib}\n"
+
+
+@pytest.mark.parametrize(("mode", "arrivals"), [("fill", "1,022,362"), ("departures", "3,145,728")])
+def test_a_replay_that_would_draw_too_many_pods_is_refused_before_it_draws_any(write, monkeypatch, mode, arrivals):
+    monkeypatch.setattr(World, "admit", None)  # A replay that began would fail at once.
+    trace = "--nodes", write("n.csv", big_cards(120)), "--pods", write("p.csv", slices_of(100))
+    result = simulate(*trace, f"--mode={mode}", "--policy=binpack")
+
+    assert result.exit_code == 1
+    assert f"about {arrivals} pods" in result.stderr
+    assert "give fewer nodes or larger pods, or use --mode once" in result.stderr
+
+
+def test_manifests_may_not_have_more_pods_in_all_than_a_replay_takes(write, monkeypatch):
+    monkeypatch.setattr(experiments, "MOST_ARRIVALS", 5, raising=False)
+    manifests = yaml.safe_dump_all(deployment(pod(name, gpu=1), replicas=3) for name in "ab")
+    result = simulate("--nodes", write("n.csv", NODES), "-f", write("m.yaml", manifests), "--policy=binpack")
+    assert "m.yaml has more than 5 pods; lower their replicas" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("field", "value"),
+    [("count", 0), ("count", 65), ("memory", "-1Gi"), ("memory", "1Mi"), ("memoryPercent", -5), ("compute", 101)],
+)
+def test_an_allocation_that_a_cluster_would_refuse_is_refused(write, field, value):
+    manifest = write("m.yaml", yaml.safe_dump(allocation("a", **{field: value})))
+    with pytest.raises(InputError, match=f"gpuallocation/a: spec.{field}: .*; write "):
+        inputs.pods_from_manifests(manifest, inputs.nodes_from_csv(write("n.csv", NODES)), DEFAULT_OPTIONS)
+
+
+@pytest.mark.parametrize(("mib", "too_small", "capped"), [(99, True, True), (4096, False, True), (8192, False, False)])
+def test_it_says_when_slices_are_too_small_for_a_cluster_or_to_fill_a_card(write, mib, too_small, capped):
+    trace = "--nodes", write("n.csv", big_cards(1).replace(",8,", ",1,")), "--pods", write("p.csv", slices_of(mib))
+    notes = simulate(*trace, "--policy=binpack").stderr
+    assert ("a cluster refuses less than 100 MiB" in notes) == too_small
+    assert (f"maxSlicesPerDevice lets slices of this size fill about {1000 * mib / 81920:.3g}%" in notes) == capped

@@ -2,6 +2,7 @@
 
 import importlib.util
 import json
+import sys
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -63,7 +64,7 @@ def simulate(
     from gpuslice_sandbox.errors import SandboxError
     from gpuslice_sandbox.fleet import load
 
-    with explaining(InputError, SandboxError, OSError):
+    with explaining(InputError, SandboxError, OSError, experiments.TooManyPods):
         options = DEFAULT_OPTIONS
         if nodes:
             start = inputs.nodes_from_csv(nodes)
@@ -83,6 +84,8 @@ def simulate(
             experiment, start, arrivals, cpu_pods or ("kube-scheduler" if mode == "once" else "policy")
         )
         outcomes = report.run(replay, policies, range(first_seed, first_seed + seeds))
+        for note in report.notes(replay):
+            print(f"note: {note}", file=sys.stderr)
         summaries = {name: report.summary(each) for name, each in outcomes.items()}
         if output == "text":
             report.show(summaries)

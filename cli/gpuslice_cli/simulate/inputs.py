@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import islice
 from pathlib import Path
 from statistics import fmean
 
@@ -23,6 +24,7 @@ from gpuslice_operator.dialects.request import BadRequest, Options
 from gpuslice_operator.ledger.ledger import Ledger
 from gpuslice_operator.placement.demand import Ask, Demand
 from gpuslice_operator.placement.fleet import DeviceView, Host, NodeView
+from gpuslice_operator.simulation import experiments
 from gpuslice_operator.simulation.experiments import Pod
 from gpuslice_operator.simulation.world import Start
 from gpuslice_sandbox.fleet import Fleet, FleetDevice
@@ -90,10 +92,13 @@ def pods_from_manifests(path: Path, start: Start, options: Options) -> list[Pod]
     try:
         documents = [each for each in yaml.safe_load_all(path.read_bytes()) if isinstance(each, dict)]
         objects = [item for each in documents for item in each.get("items") or [each]]
-        mean = fmean(_sizes(start))
-        return _with_requests(
-            [_pod(*each, mean) for body in objects for each in _demands(body, objects, options)], path
+        mean, most = fmean(_sizes(start)), experiments.MOST_ARRIVALS
+        found = list(
+            islice((_pod(*each, mean) for body in objects for each in _demands(body, objects, options)), most + 1)
         )
+        if len(found) > most:
+            raise InputError(f"{path} has more than {most:,} pods; lower their replicas, or split the file")
+        return _with_requests(found, path)
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from error
     except (yaml.YAMLError, BadRequest, ValidationError) as error:
@@ -105,7 +110,7 @@ def pods_from_manifests(path: Path, start: Start, options: Options) -> list[Pod]
 def _demands(body: Json, objects: Sequence[Json], options: Options) -> Iterator[tuple[str, Demand]]:
     spec, name = body.get("spec") or {}, f"{body.get('kind', '').lower()}/{body['metadata']['name']}"
     if body["kind"] == "GPUAllocation":
-        if (declared := AllocationSpec.model_validate(spec)).sharing is not Sharing.PER_POD:
+        if (declared := _declared(body)).sharing is not Sharing.PER_POD:
             yield name, Demand((Ask(declared),))
         return
     pod = body if body["kind"] == "Pod" else spec.get("template")
@@ -121,7 +126,7 @@ def _demands(body: Json, objects: Sequence[Json], options: Options) -> Iterator[
         ]
         if not named:
             raise BadRequest(name, f"it names GPUAllocation {request.allocation}; put that in the same file")
-        shape = AllocationSpec.model_validate(named[0].get("spec") or {})
+        shape = _declared(named[0])
         asks = tuple(Ask(shape, *each) for each in request.receivers.items() if shape.sharing is Sharing.PER_POD)
     selector = pod["spec"].get("nodeSelector") or {}
     asks = tuple(replace(ask, spec=ask.spec.changed(node_selector=ask.spec.node_selector | selector)) for ask in asks)
@@ -131,6 +136,21 @@ def _demands(body: Json, objects: Sequence[Json], options: Options) -> Iterator[
         raise BadRequest(name, f"it has {replicas} replicas; write 0 to {_MOST_REPLICAS}")
     for number in range(replicas):
         yield name + f"-{number}" * (replicas > 1), Demand(asks, bool(request and request.colocate), host=host)
+
+
+def _declared(allocation: Json) -> AllocationSpec:
+    """In a cluster it is the CRD that checks these ranges."""
+    spec = AllocationSpec.model_validate(allocation.get("spec") or {})
+    for field, amount, low, high, unit in (
+        ("count", spec.count, 1, quantity.MAX_COUNT, ""),
+        ("memory", spec.memory_mib, quantity.MIN_MEMORY_MIB, quantity.MAX_MEMORY_MIB, "Mi"),
+        ("memoryPercent", spec.memory_percent, 1, 100, ""),
+        ("compute", spec.compute, 0, quantity.MAX_COMPUTE, ""),
+    ):
+        if amount is not None and not low <= amount <= high:
+            problem = f"a cluster would refuse {amount}{unit}; write {low}{unit} to {high}{unit}"
+            raise BadRequest(f"gpuallocation/{allocation['metadata']['name']}: spec.{field}", problem)
+    return spec
 
 
 def _spec(row: Row, sizes: Sequence[int]) -> AllocationSpec | None:

@@ -2,7 +2,7 @@
 
 import os
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +13,9 @@ from rich.progress import track
 from rich.table import Column, Table
 
 from gpuslice_crds.base import Json
-from gpuslice_operator.simulation.experiments import Outcome, Pod
+from gpuslice_crds.quantity import MIN_MEMORY_MIB
+from gpuslice_crds.text import printable
+from gpuslice_operator.simulation.experiments import Outcome, Pod, once
 from gpuslice_operator.simulation.world import CpuPods, Start, World
 
 _HEADINGS = {
@@ -55,6 +57,18 @@ def run(replay: Replay, policies: Sequence[str], seeds: Sequence[int]) -> dict[s
     return outcomes
 
 
+def notes(replay: Replay) -> Iterator[str]:
+    """What would make the figures mislead."""
+    asks = [ask for pod in replay.pods for ask in pod.demand.asks]
+    if small := sum(0 < (ask.fixed_mib or 0) < MIN_MEMORY_MIB for ask in asks):
+        yield f"a cluster refuses less than {MIN_MEMORY_MIB} MiB, as in {small} of the {len(asks)} requests"
+    devices = [device for node in replay.start.nodes for device in node.devices]
+    slice_mib = sum(pod.device_mib for pod in replay.pods) / sum(ask.spec.count for ask in asks)
+    fillable = slice_mib * sum(each.max_slices for each in devices) / sum(each.capacity_mib for each in devices)
+    if fillable < 1 and replay.experiment is not once:
+        yield f"maxSlicesPerDevice lets slices of this size fill about {100 * fillable:.3g}% of the fleet at most"
+
+
 def summary(outcomes: Sequence[Outcome]) -> Json:
     first = outcomes[0]
     result: Json = {name: round(fmean(each.figures[name] for each in outcomes), 2) for name in first.figures}
@@ -73,7 +87,7 @@ def show(summaries: Mapping[str, Json]) -> None:
     console.print(table)
     for policy, figures in summaries.items():
         for pod, why in list(figures.get("refusals", {}).items())[:_REFUSALS_SHOWN]:
-            console.print(f"{policy}: {pod} {why}", soft_wrap=True)
+            console.print(printable(f"{policy}: {pod} {why}"), soft_wrap=True)
 
 
 def plot(outcomes: Mapping[str, Sequence[Outcome]], path: Path) -> None:

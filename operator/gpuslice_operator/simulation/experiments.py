@@ -17,6 +17,12 @@ from gpuslice_operator.simulation.world import Tenant, World
 FULL_LOAD, OVERLOAD = 100, 130
 _LIFETIMES = 4
 """How long a run with departures lasts. Its first half only warms the fleet up."""
+MOST_ARRIVALS = 1_000_000
+"""In one replay, which then takes minutes."""
+
+
+class TooManyPods(ValueError):
+    """Says how many, and what to change."""
 
 
 class Pod(NamedTuple):
@@ -69,7 +75,7 @@ def churn(world: World, pods: Sequence[Pod], seed: int) -> Outcome:
     """Pods arrive at the rate that would just fill the fleet, and stay for exponentially distributed times."""
     random = np.random.default_rng(seed)
     per_lifetime = world.capacity_mib / fmean(pod.device_mib for pod in pods)
-    count = max(2, round(_LIFETIMES * per_lifetime))
+    count = max(2, _draws(pods, _LIFETIMES * world.capacity_mib))
     leaving: list[tuple[float, int, Tenant]] = []
     judged: list[tuple[Pod, bool]] = []
     for now, (drawn, stay) in enumerate(
@@ -99,8 +105,20 @@ def once(world: World, pods: Sequence[Pod], seed: int) -> Outcome:
     )
 
 
+def _draws(pods: Sequence[Pod], wanted_mib: float) -> int:
+    """How many it takes, on average, to ask for that much."""
+    mean_mib = fmean(pod.device_mib for pod in pods)
+    if (count := round(wanted_mib / mean_mib)) > MOST_ARRIVALS:
+        raise TooManyPods(
+            f"it takes about {count:,} pods of {mean_mib:.0f} MiB on average to load this fleet, and a replay draws at "
+            f"most {MOST_ARRIVALS:,}; give fewer nodes or larger pods, or use --mode once"
+        )
+    return count
+
+
 def _arrivals(pods: Sequence[Pod], wanted_mib: float, random: np.random.Generator) -> list[Pod]:
     """The list shuffled; then cut short, or lengthened by drawing from it again."""
+    _draws(pods, wanted_mib)
     order = [pods[at] for at in random.permutation(len(pods))]
     arrivals: list[Pod] = []
     while True:
