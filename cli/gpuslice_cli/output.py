@@ -8,6 +8,8 @@ from contextlib import contextmanager
 
 import typer
 
+from gpuslice_crds.text import printable
+
 
 def progress() -> Callable[[str], None]:
     started = time.monotonic()
@@ -20,7 +22,7 @@ def explaining(*expected: type[Exception]) -> Iterator[None]:
     try:
         yield
     except expected as error:
-        print(f"error: {error}", file=sys.stderr)
+        print(*map(printable, f"error: {error}".expandtabs().split("\n")), sep="\n", file=sys.stderr)
         raise typer.Exit(1) from error
 
 

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from gpuslice_crds.base import Json
+from gpuslice_crds.text import printable
 from gpuslice_kube import kinds
 from gpuslice_kube.client import ApiError, Client
 
@@ -68,7 +69,7 @@ def _body(event: Event, component: str, now: datetime) -> Json:
         },
         "type": "Warning" if event.warning else "Normal",
         "reason": event.reason,
-        "message": event.message[:_LONGEST_MESSAGE],
+        "message": printable(event.message)[:_LONGEST_MESSAGE],
         "source": {"component": component},
         "firstTimestamp": time,
         "lastTimestamp": time,

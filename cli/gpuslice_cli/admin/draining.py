@@ -10,6 +10,7 @@ from gpuslice_crds import names, pods
 from gpuslice_crds.allocation import AllocationStatus, GPUAllocation, OldSlice
 from gpuslice_crds.base import READY, find_condition
 from gpuslice_crds.node import GPUNode
+from gpuslice_crds.text import printable
 from gpuslice_kube import evictions, kinds
 from gpuslice_kube.client import Client
 from gpuslice_kube.evictions import Pod
@@ -33,7 +34,7 @@ async def run(client: Client, request: Request) -> None:
         raise CommandError(f"there is no GPUNode {request.node}; see: kubectl get gpunodes")
     gpu_node = GPUNode.model_validate(body)
     uuids = {_uuid(gpu_node, text) for text in request.devices}
-    what = f"{', '.join(sorted(uuids))} of node {request.node}" if uuids else f"node {request.node}"
+    what = f"{printable(', '.join(sorted(uuids)))} of node {request.node}" if uuids else f"node {request.node}"
     if not request.dry_run:
         annotation = _cordon(gpu_node, uuids, request.undo)
         await client.patch(

@@ -40,6 +40,7 @@ def show(found: Sequence[Finding], output: Format) -> None:
 
 
 def _render(finding: Finding) -> Text:
+    finding = session.for_terminal(finding)
     remedy = f"\n{'':21}remedy: {finding.remedy}" if finding.remedy else ""
     level = Text(f"{finding.level:8}", _STYLES[finding.level])
     return Text.assemble(level, f"{finding.check:13}{finding.message}{remedy}")

@@ -6,20 +6,23 @@ import logging
 from collections.abc import Awaitable, Callable
 from http import HTTPStatus
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import typer
 import yaml
 from rich.console import Console, RenderableType
+from rich.text import Text
 
 from gpuslice_cli.admin.commands import Format
 from gpuslice_cli.output import explaining
 from gpuslice_crds import names
 from gpuslice_crds.base import Json, Model
+from gpuslice_crds.text import printable
 from gpuslice_kube.client import ApiError, Client, CredentialsError, connect
 from gpuslice_kube.kinds import Kind
 
 T = TypeVar("T")
+M = TypeVar("M", bound=Model)
 
 
 class CommandError(Exception):
@@ -32,7 +35,7 @@ def run(kubeconfig: Path | None, context: str | None, work: Callable[[Client], A
             try:
                 return await work(client)
             except ApiError as error:
-                raise CommandError(f"{error}{_remedy(error)}") from error
+                raise CommandError(printable(f"{error}{_remedy(error)}")) from error
 
     logging.basicConfig(level=logging.WARNING, format="warning: %(message)s")  # Such as a watch that is cut off.
     try:
@@ -67,9 +70,27 @@ def console() -> Console:
     return Console(markup=False, emoji=False, highlight=False, soft_wrap=True)
 
 
+def for_terminal(result: M) -> M:
+    """Any of its strings may quote a stored object, and so a tenant. JSON and YAML have their own escapes."""
+
+    def escaped(value: Any) -> Any:
+        if isinstance(value, Model):
+            return for_terminal(value)
+        if isinstance(value, dict):
+            return {escaped(key): escaped(each) for key, each in value.items()}
+        if isinstance(value, tuple | list):
+            return type(value)(map(escaped, value))
+        return printable(value) if isinstance(value, str) else value
+
+    return result.changed(**{name: escaped(value) for name, value in result})
+
+
 def emit(result: Model, output: Format, as_text: Callable[[], RenderableType]) -> None:
     if output == "text":
-        console().print(as_text())
+        shown = as_text()
+        if isinstance(shown, Text):  # A last line of defence, which cannot tell a forged line break from a real one.
+            shown.plain = "".join(each if each.isprintable() or each == "\n" else "?" for each in shown.plain)
+        console().print(shown)
     elif output == "json":
         print(json.dumps(result.to_json(), indent=2), flush=True)
     else:

@@ -105,6 +105,7 @@ def _overview(bodies: Mapping[Kind, Iterable[Json]], query: Query, rules: Rules)
 
 
 def render(overview: Overview) -> Text:
+    overview = session.for_terminal(overview)
     if not overview.nodes:
         return Text(f"There are no GPU nodes. Hand one to gpuslice with: kubectl label node NODE {names.MANAGED}=true")
     title_width = max((len(_title(card)) for node in overview.nodes for card in node.cards), default=0)

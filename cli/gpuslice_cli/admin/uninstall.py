@@ -17,6 +17,7 @@ from gpuslice_cli.output import progress
 from gpuslice_crds import names, pods
 from gpuslice_crds.allocation import GPUAllocation
 from gpuslice_crds.base import Json, Model
+from gpuslice_crds.text import printable
 from gpuslice_kube import kinds
 from gpuslice_kube.client import Client
 from gpuslice_operator.placement.room import plural
@@ -97,7 +98,7 @@ async def _refuse_while_in_use(client: Client, nodes: Collection[str]) -> None:
     allocations = map(GPUAllocation.model_validate, await items_if_served(client, kinds.ALLOCATIONS))
     if found := users(allocations, await client.items(kinds.PODS), nodes):
         shown = [*found[:_PODS_SHOWN], *([f"and {len(found) - _PODS_SHOWN} more"] if found[_PODS_SHOWN:] else [])]
-        listing = "".join(f"\n  {each}" for each in shown)
+        listing = "".join(f"\n  {printable(each)}" for each in shown)
         raise CommandError(f"slices are in use by {plural(len(found), 'pod')}; end or move them first:{listing}")
 
 
@@ -138,6 +139,7 @@ async def _all(jobs: Iterable[Awaitable[list[str]]]) -> list[str]:
 
 
 def _render(outcome: Outcome) -> Text:
+    outcome = session.for_terminal(outcome)
     back, gone = ("Would hand back", "Would remove") if outcome.dry_run else ("Handed back", "Removed")
     sections = {back: outcome.nodes, gone: outcome.removed, "Left": outcome.left}
     lines = [line for title, items in sections.items() if items for line in (f"{title}:", *(f"  {i}" for i in items))]

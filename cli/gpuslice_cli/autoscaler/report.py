@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import yaml
 
 from gpuslice_cli.autoscaler.templates import Template, Templates
+from gpuslice_crds.text import printable
 
 
 def render(result: Templates) -> str:
@@ -31,4 +32,4 @@ def _sections(template: Template) -> Iterator[str]:
 
 def _comment(text: str) -> str:
     """A model's name comes from a node, and must not end the comment."""
-    return "# " + "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+    return f"# {printable(text)}"

@@ -1,5 +1,7 @@
 """Reads a pod's annotations as people type them."""
 
+import re
+
 from gpuslice_crds import pods
 from gpuslice_crds.allocation import MAX_NAME_LENGTH, MAX_NAMES
 from gpuslice_crds.base import Json
@@ -7,6 +9,7 @@ from gpuslice_operator.dialects.request import BadRequest
 
 _TRUE = ("true", "t", "1")
 _FALSE = ("false", "f", "0", "")
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
 
 class Annotations:
@@ -34,6 +37,9 @@ class Annotations:
         if len(items) > MAX_NAMES or any(len(item) > MAX_NAME_LENGTH for item in items):
             limits = f"at most {MAX_NAMES} names of {MAX_NAME_LENGTH} characters, with commas between them"
             raise BadRequest(self.path(key), f"the list is too long; write {limits}")
+        if odd := next(filter(_CONTROL.search, items), None):
+            problem = f"{odd!r} has a control character; remove it, and put commas between the names"
+            raise BadRequest(self.path(key), problem)
         return items
 
     def flag(self, key: str) -> bool:
