@@ -3,16 +3,16 @@
 The same writes meet the real API server in tests/cluster and tests/e2e.
 """
 
-import copy
 import itertools
+import pickle
 import types
 
 from gpuslice_kube import kinds
 from gpuslice_kube.client import ApiError
 
-_KINDS = {kind.plural: kind for kind in (kinds.PODS, kinds.NODES, kinds.ALLOCATIONS, kinds.GPU_NODES, kinds.QUOTAS)}
-
-
+_SERVED = (kinds.PODS, kinds.NODES, kinds.ALLOCATIONS, kinds.GPU_NODES, kinds.QUOTAS, kinds.PRIORITY_CLASSES)
+_KINDS = {kind.plural: kind for kind in _SERVED}
+HOME = "team"
 TERMINATING = {"deletionTimestamp": "now", "finalizers": ["kubelet"]}
 
 
@@ -20,6 +20,11 @@ TERMINATING = {"deletionTimestamp": "now", "finalizers": ["kubelet"]}
 def pause():
     """Hands control back to the test."""
     yield
+
+
+def name_of(body):
+    """What an object is filed under: its name, after its namespace unless that is HOME."""
+    return _qualified(body["metadata"].get("namespace", HOME), body["metadata"]["name"])
 
 
 class ModelApi:
@@ -32,23 +37,26 @@ class ModelApi:
         self.evicted = []
         self.trouble = lambda: None
         """Decides whether a call is lost on its way "there", or its reply on the way "back"."""
+        self.pause = pause
+        self.on_eviction = lambda uid: None
+        """Is told of the pod as the call is made, whatever becomes of it."""
         self._uids = itertools.count()
 
     def put(self, kind, body):
-        metadata = body["metadata"]
-        if self.objects[kind].get(metadata["name"]) == body:
-            return copy.deepcopy(body)
+        metadata, name = body["metadata"], name_of(body)
+        if self.objects[kind].get(name) == body:
+            return _copy(body)
         self.version += 1
         metadata.setdefault("uid", f"{next(self._uids):08x}")
         metadata.setdefault("creationTimestamp", f"{self.version:08}")
         metadata.setdefault("generation", 1)
         metadata["resourceVersion"] = str(self.version)
         gone = "deletionTimestamp" in metadata and not metadata.get("finalizers")
-        self.objects[kind][metadata["name"]] = copy.deepcopy(body)
+        self.objects[kind][name] = _copy(body)
         if gone:
-            del self.objects[kind][metadata["name"]]
-        self.events.append((kind, gone, copy.deepcopy(body)))
-        return copy.deepcopy(body)
+            del self.objects[kind][name]
+        self.events.append((kind, gone, _copy(body)))
+        return _copy(body)
 
     def edit(self, kind, name, patch):
         return self.put(kind, _merged(self.objects[kind][name], patch))
@@ -61,26 +69,47 @@ class ModelApi:
 
     async def get(self, path):
         kind, name = _locate(path)
-        return await self._call(lambda: copy.deepcopy(self.objects[kind].get(name)))
+        return await self._call(lambda: _copy(self.objects[kind].get(name)))
 
     async def pages(self, path):
         yield {"items": []}  # Only disruption budgets are listed, and there are none.
 
     async def create(self, path, body):
-        def evict():
-            found = self.objects[kinds.PODS].get(body["metadata"]["name"])
-            if found is None or found["metadata"]["uid"] != body["deleteOptions"]["preconditions"]["uid"]:
-                raise ApiError(404, "not found")
-            if "dryRun" not in body["deleteOptions"]:
-                self.evicted.append(copy.deepcopy(found))
-                self.edit(kinds.PODS, found["metadata"]["name"], {"metadata": TERMINATING})
+        if path.endswith("/eviction"):
+            return await self._evict(_locate(path)[1], body["deleteOptions"])
+        if path.endswith("/binding"):
+            return await self._call(lambda: self._bind(_locate(path)[1], body))
 
         def create():
-            if body["metadata"]["name"] in self.objects[kinds.ALLOCATIONS]:
+            assert path == kinds.ALLOCATIONS.path(body["metadata"]["namespace"])
+            if name_of(body) in self.objects[kinds.ALLOCATIONS]:
                 raise ApiError(409, "already exists")
-            return self.put(kinds.ALLOCATIONS, copy.deepcopy(body) | {"status": {}})
+            return self.put(kinds.ALLOCATIONS, _copy(body) | {"status": {}})
 
-        return await self._call(evict if path.endswith("/eviction") else create)
+        return await self._call(create)
+
+    async def _evict(self, name, options):
+        def evict():
+            found = self._pod(name, uid)
+            if "dryRun" not in options:
+                self.evicted.append(_copy(found))
+                self.edit(kinds.PODS, name, {"metadata": TERMINATING})
+
+        uid = options["preconditions"]["uid"]
+        if "dryRun" not in options:
+            self.on_eviction(uid)
+        return await self._call(evict)
+
+    def _bind(self, name, binding):
+        if self._pod(name, binding["metadata"]["uid"])["spec"].get("nodeName"):
+            raise ApiError(409, "already bound")
+        return self.edit(kinds.PODS, name, {"spec": {"nodeName": binding["target"]["name"]}})
+
+    def _pod(self, name, uid):
+        found = self.objects[kinds.PODS].get(name)
+        if found is None or found["metadata"]["uid"] != uid:
+            raise ApiError(404, "not found")
+        return found
 
     async def replace(self, path, body):
         return await self._change(path, body["metadata"], lambda old: old | {"status": body["status"]})
@@ -104,7 +133,7 @@ class ModelApi:
         kind, name = _locate(path)
 
         def write():
-            old = copy.deepcopy(self.objects[kind].get(name))
+            old = _copy(self.objects[kind].get(name))
             if old is None:
                 raise ApiError(404, "not found")
             if any(
@@ -120,25 +149,34 @@ class ModelApi:
         return await self._call(write)
 
     async def _call(self, effect):
-        await pause()
+        await self.pause()
         trouble = self.trouble()
         if trouble == "there":
             raise ApiError(None, "timed out")
         reply = effect()
-        await pause()
+        await self.pause()
         if trouble == "back":
             raise ApiError(None, "timed out")
         return reply
 
 
+def _copy(body):
+    """Several times as fast as deepcopy."""
+    return pickle.loads(pickle.dumps(body))
+
+
 def _locate(path):
     parts = path.split("/")
     at = next(at for at, part in enumerate(parts) if part in _KINDS)
-    return _KINDS[parts[at]], parts[at + 1]
+    return _KINDS[parts[at]], _qualified(parts[at - 1] if parts[at - 2] == "namespaces" else HOME, parts[at + 1])
+
+
+def _qualified(namespace, name):
+    return name if namespace == HOME else f"{namespace}/{name}"
 
 
 def _merged(old, patch):
-    new = copy.deepcopy(old)
+    new = _copy(old)
     for key, value in patch.items():
         if value is None:
             new.pop(key, None)

@@ -14,7 +14,10 @@ from gpuslice_operator.placement.fleet import Why
 from gpuslice_operator.placement.place import Placer
 from gpuslice_operator.reconcilers import plan
 from gpuslice_operator.service.writer import Writer
-from tests.support.model_api import ModelApi, pause
+from tests.support.model_api import HOME, ModelApi, name_of, pause
+
+NPU = "910B4"
+"""In place of a GPU's size."""
 
 
 class World:
@@ -35,9 +38,14 @@ class World:
         labels = {"gpuslice.dev/managed": "true", "kubernetes.io/hostname": name}
         status = {"conditions": [ready | {"type": "Ready"}], "allocatable": {"gpuslice.dev/slot": "256"}}
         self.api.put(kinds.NODES, {"metadata": {"name": name, "labels": labels}, "status": status})
-        card = {"vendor": "nvidia", "model": "A10", "healthy": True}
+        gpu, npu = {"vendor": "nvidia", "model": "A10"}, {"vendor": "ascend", "model": "910B4"}
         devices = [
-            card | {"uuid": f"{name}-{index}", "index": index, "memoryMiB": size, "allocatableMiB": size}
+            (
+                npu | {"memoryMiB": 32768, "allocatableMiB": 32768}
+                if size == NPU
+                else gpu | {"memoryMiB": size, "allocatableMiB": size}
+            )
+            | {"uuid": f"{name}-{index}", "index": index, "healthy": True}
             for index, size in enumerate(sizes)
         ]
         status = {"devices": devices, "conditions": [ready | {"type": "AgentReady"}]}
@@ -55,9 +63,9 @@ class World:
     def gpu_nodes(self):
         return self.api.objects[kinds.GPU_NODES]
 
-    def create(self, *bodies):
+    def create(self, *bodies, namespace=HOME):
         for body in bodies:
-            body["metadata"]["namespace"] = "team"
+            body["metadata"]["namespace"] = namespace
             if body["kind"] == "Pod":
                 mutate(body, dialects.read(body), ["default-scheduler"])
             kind = {"Pod": kinds.PODS, "GPUAllocation": kinds.ALLOCATIONS, "ResourceQuota": kinds.QUOTAS}[body["kind"]]
@@ -74,6 +82,10 @@ class World:
         self.relist()
         self.broker.settle(self.now)
         self.broker.recall_unscheduled(self.now)
+
+    def close(self):
+        for task in self.tasks.values():
+            task.close()
 
     def relist(self):
         for kind, objects in self.api.objects.items():
@@ -108,20 +120,23 @@ class World:
         if body["spec"]["schedulerName"] == "foreign":  # It asks nobody.
             pinned = body["metadata"]["annotations"].get("gpuslice.dev/sent-to")
             node = pinned or choose(list(self.gpu_nodes))
-            self.api.edit(kinds.PODS, body["metadata"]["name"], {"spec": {"nodeName": node}})
+            self.api.edit(kinds.PODS, name_of(body), {"spec": {"nodeName": node}})
             return
-        self.ledger.versions[kinds.PODS].observe(body)
         selected = body["spec"]["nodeSelector"].get("kubernetes.io/hostname")
-        answer = self.broker.consider(_key(body), [selected] if selected else list(self.gpu_nodes), self.now)
+        answer = self.consider(body, [selected] if selected else list(self.gpu_nodes))
         if isinstance(answer, Why):
             self.tried[body["metadata"]["uid"]] = body["metadata"]["annotations"]
-            self.refusals[body["metadata"]["name"]] = answer
+            self.refusals[name_of(body)] = answer
         else:
             self.to_bind.append((body, choose(answer)))
 
+    def consider(self, body, nodes):
+        self.ledger.versions[kinds.PODS].observe(body)
+        return self.broker.consider(_key(body), nodes, self.now)
+
     def bind(self, body, node):
         self.to_bind.remove((body, node))
-        name = body["metadata"]["name"]
+        name = name_of(body)
         exists = name in self.pods and _key(self.pods[name]) == _key(body)
         if not self.broker.confirm(_key(body), node, self.now) and exists:
             self.api.edit(kinds.PODS, name, {"spec": {"nodeName": node}})
