@@ -59,7 +59,7 @@ class PodRecord:
     has_claims: bool = False
     """Whether the scheduler may have to wait for volumes or other claims before it binds the pod."""
     scheduler_error: str | None = None
-    """How the scheduler's last try failed, if not for lack of a node."""
+    """How the scheduler's last try failed, if not for lack of a node. Of a pod that preempts, for whatever reason."""
     taken_up: bool = False
     """Whether kubelet has admitted it. Known only of a pod that asks for devices."""
 
@@ -129,7 +129,8 @@ def _has_claims(spec: Json) -> bool:
 
 def _scheduler_error(pod: Json) -> str | None:
     conditions = (pod.get("status") or {}).get("conditions") or ()
-    return next((each.get("message", "") for each in conditions if each.get("reason") == "SchedulerError"), None)
+    reasons = ("SchedulerError", "Unschedulable")[: 1 + (names.PREEMPTING_ON in pods.annotations(pod))]
+    return next((each.get("message", "") for each in conditions if each.get("reason") in reasons), None)
 
 
 class _Asked(NamedTuple):

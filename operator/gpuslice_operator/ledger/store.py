@@ -1,4 +1,4 @@
-"""The ledger's rows: the objects that the operator has seen and the room that it has promised, with their indexes."""
+"""Keeps the rows current, and notes what has changed."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
@@ -6,14 +6,15 @@ from dataclasses import dataclass, field, replace
 from gpuslice_crds import names
 from gpuslice_crds.allocation import GPUAllocation
 from gpuslice_crds.base import Json
-from gpuslice_crds.node import AgentEndpoint, GPUNode
+from gpuslice_crds.node import GPUNode
 from gpuslice_kube import kinds
 from gpuslice_operator.ledger.keys import AllocationKey, Holder, PodKey, QuotaKey, holder_of, key_of
 from gpuslice_operator.ledger.promises import Earmark, Hold
 from gpuslice_operator.ledger.quotas import QuotaRecord, quota_record
-from gpuslice_operator.ledger.records import NodeRecord, PodRecord, node_record, pod_record
+from gpuslice_operator.ledger.records import PodRecord, node_record, pod_record
+from gpuslice_operator.ledger.rows import Rows, vacated_nodes
+from gpuslice_operator.ledger.rows import users_of as users_of
 from gpuslice_operator.ledger.rules import DEFAULT_RULES, Rules
-from gpuslice_operator.ledger.table import Index, Table
 from gpuslice_operator.ledger.versions import Ref, Versions
 
 
@@ -22,26 +23,13 @@ class Changes:
     holders: set[Holder] = field(default_factory=set)
     nodes: set[str] = field(default_factory=set)
     quotas: set[QuotaKey] = field(default_factory=set)
+    machines: set[str] = field(default_factory=set)
+    """Those of the nodes that have changed themselves, and not only in what is held on them."""
 
 
-class Store:
+class Store(Rows):
     def __init__(self, rules: Rules = DEFAULT_RULES) -> None:
-        self.rules = rules
-        self.pods: Table[PodKey, PodRecord] = Table()
-        self.allocations: Table[AllocationKey, GPUAllocation] = Table()
-        self.holds: Table[Holder, Hold] = Table()
-        self.earmarks: Table[Holder, Earmark] = Table()
-        self.quotas: Table[QuotaKey, QuotaRecord] = Table()
-        self.nodes: dict[str, NodeRecord] = {}
-        self.gpu_nodes: dict[str, GPUNode] = {}
-        self.agent_endpoints: dict[str, AgentEndpoint] = {}
-        self.lost_agents: set[str] = set()
-        """The nodes whose agent has just died or lost its kubelet, which the API server may not show yet."""
-        self.priorities: dict[str, int] = {}
-        self.protected: set[PodKey] = set()
-        """Pods whose eviction was refused a moment ago."""
-        self.warned: set[tuple[str, str]] = set()
-        """The UID and problem of each quota that has had its Event."""
+        super().__init__(rules)
         self.versions = {
             kinds.PRIORITY_CLASSES: Versions(self._priority_changed, self._priority_removed),
             kinds.QUOTAS: Versions(self._quota_changed, self._quota_removed),
@@ -50,22 +38,6 @@ class Store:
             kinds.ALLOCATIONS: Versions(self._allocation_changed, self._allocation_removed),
             kinds.PODS: Versions(self._pod_changed, self._pod_removed),
         }
-
-        self.pods_naming: Index[AllocationKey, PodRecord] = self.pods.index(lambda pod: [pod.names])
-        self.held_by: Index[Holder, GPUAllocation] = self.allocations.index(lambda each: [holder_of(each)])
-        self.used_by: Index[PodKey, GPUAllocation] = self.allocations.index(users_of)
-        self.quotas_in: Index[str, QuotaRecord] = self.quotas.index(lambda quota: [quota.key.namespace])
-        self.earmarks_on: Index[str, Earmark] = self.earmarks.index(lambda earmark: [earmark.node])
-        self.device_pods_on: Index[str, PodRecord] = self.pods.index(lambda pod: [_device_node(pod)])
-        self.placed_at_priority: Index[int, PodRecord] = self.pods.index(_priority_if_placed)
-        self.swaying_in: Index[str, PodRecord] = self.pods.index(_namespace_if_swaying)
-        self.vacating_on: Index[str, GPUAllocation] = self.allocations.index(_vacated_nodes)
-        self._pods_on: Index[str, PodRecord] = self.pods.index(lambda pod: [None if pod.ended else pod.node])
-        self._allocations_on: Index[str, GPUAllocation] = self.allocations.index(lambda each: [each.status.node_name])
-        self._holds_on: Index[str, Hold] = self.holds.index(lambda hold: [hold.node])
-
-        self._unconfirmed: Table[Holder, GPUAllocation] = Table()
-        self._unconfirmed_on: Index[str, GPUAllocation] = self._unconfirmed.index(lambda each: [each.status.node_name])
         self._changes = Changes()
 
     # What a subclass has worked out from the rows is void once it is told one of these.
@@ -76,22 +48,12 @@ class Store:
 
     def _host_use_changed(self, node: str) -> None: ...
 
-    def holders_around(self, node: str) -> set[Holder]:
-        """All that a change of the node itself may concern."""
-        pods = (holder for pod in self.device_pods_on[node] for holder in (pod.key, pod.names) if holder)
-        return self._holders_on(node).union(pods, map(key_of, self.vacating_on[node]))
-
-    def _holders_on(self, node: str) -> set[Holder]:
-        allocations = (*self._allocations_on[node], *self._unconfirmed_on[node])
-        return {*map(holder_of, allocations), *(each.holder for each in self._promises_on(node))}
-
-    def _promises_on(self, node: str) -> list[Hold | Earmark]:
-        return [*self._holds_on[node], *self.earmarks_on[node]]
-
     # The operator's own doings
 
     def set_hold(self, holder: Holder, hold: Hold | None) -> None:
         old = self.holds.put(holder, hold)
+        if old == hold or (old and hold and (old.node, old.grants) == (hold.node, hold.grants)):
+            return  # No sum depends on the time.
         self._touch_nodes((each.node for each in (old, hold) if each), holder)
         if old and not hold:
             pod = self.pods.get(holder) if isinstance(holder, PodKey) else None
@@ -166,13 +128,14 @@ class Store:
         self._put_allocation(key_of(allocation), allocation)
 
     def _allocation_removed(self, ref: Ref) -> None:
+        self.warned -= {each for each in self.warned if each[0] == ref.uid}
         self._put_allocation(AllocationKey(ref.namespace, ref.name), None)
 
     def _put_allocation(self, key: AllocationKey, allocation: GPUAllocation | None) -> None:
         versions = [each for each in (self.allocations.put(key, allocation), allocation) if each]
         self._changes.holders.update(map(holder_of, versions))
         for each in versions:
-            self._touch_nodes([each.status.node_name, *_vacated_nodes(each)], holder_of(each))
+            self._touch_nodes([each.status.node_name, *vacated_nodes(each)], holder_of(each))
 
     def _node_changed(self, body: Json) -> None:
         node = node_record(body)
@@ -203,9 +166,15 @@ class Store:
 
     def _priority_changed(self, body: Json) -> None:
         self.priorities[body["metadata"]["name"]] = body["value"]
+        self._touch_class(body["metadata"]["name"])
 
     def _priority_removed(self, ref: Ref) -> None:
         del self.priorities[ref.name]
+        self._touch_class(ref.name)
+
+    def _touch_class(self, name: str) -> None:
+        """A pod gets its priority at admission. A reservation has only the name."""
+        self._changes.holders.update(key for key, e in self.allocations.items() if e.spec.priority_class_name == name)
 
     def _quota_changed(self, body: Json) -> None:
         metadata = body["metadata"]
@@ -220,6 +189,7 @@ class Store:
 
     def _touch_machine(self, node: str) -> None:
         self._machine_changed(node)
+        self._changes.machines.add(node)
         self._touch_nodes([node])
         self._changes.holders |= self.holders_around(node)
 
@@ -227,28 +197,6 @@ class Store:
         for node in filter(None, nodes):
             self._holdings_changed(node, holder)
             self._changes.nodes.add(node)
-
-
-def users_of(reservation: GPUAllocation) -> list[PodKey]:
-    status = reservation.status
-    users = (*status.pods, *(user for old in status.vacating or () for user in old.pods))
-    return [PodKey(reservation.metadata.namespace, user.uid) for user in users]
-
-
-def _vacated_nodes(reservation: GPUAllocation) -> list[str]:
-    return [old.node_name for old in reservation.status.vacating or ()]
-
-
-def _device_node(pod: PodRecord) -> str | None:
-    return pod.node if (pod.request or pod.problem) and not pod.ended else None
-
-
-def _priority_if_placed(pod: PodRecord) -> list[int]:
-    return [pod.priority] if _device_node(pod) else []
-
-
-def _namespace_if_swaying(pod: PodRecord) -> list[str]:
-    return [pod.key.namespace] if pod.sways_others and not pod.ended else []
 
 
 def _facts(gpu_node: GPUNode) -> object:

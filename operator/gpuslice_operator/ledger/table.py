@@ -45,6 +45,13 @@ class Table(Mapping[K, V]):
         self._indexes.append(Index(groups_of))
         return self._indexes[-1]
 
+    def copy_with(self, index: Index[G, V]) -> tuple["Table[K, V]", Index[G, V]]:
+        """A copy that has only this one of its indexes."""
+        table = Table[K, V]()
+        copied = table.index(index._groups_of)
+        table._rows, copied._groups = dict(self._rows), {group: dict(rows) for group, rows in index._groups.items()}
+        return table, copied
+
     def put(self, key: K, value: V | None) -> V | None:
         """Stores a row, or with None removes it. Returns the one before."""
         old = self._rows.pop(key, None)

@@ -3,15 +3,16 @@
 from gpuslice_crds import charging
 from gpuslice_crds.charging import Loads
 from gpuslice_crds.node import Unrecorded
+from gpuslice_crds.reasons import Reason
 from gpuslice_operator.ledger.keys import PodKey
 from gpuslice_operator.ledger.records import PodRecord
-from gpuslice_operator.ledger.store import Store
+from gpuslice_operator.ledger.rows import Rows
 from gpuslice_operator.placement.fleet import Why
 
-AWAITED = Why("Recovering", "is in use already, and waits for the node's agent to say on which devices")
+AWAITED = Why(Reason.RECOVERING, "is in use already, and waits for the node's agent to say on which devices")
 
 
-def of_pod(store: Store, pod: PodRecord) -> list[Unrecorded]:
+def of_pod(store: Rows, pod: PodRecord) -> list[Unrecorded]:
     """Only from the pod's own node, so that no agent can speak for another's."""
     gpu_node = store.gpu_nodes.get(pod.node or "")
     if gpu_node is None or not gpu_node.status.unrecorded or not pod.wants_devices or store.used_by[pod.key]:
@@ -19,12 +20,12 @@ def of_pod(store: Store, pod: PodRecord) -> list[Unrecorded]:
     return [each for each in gpu_node.status.unrecorded if PodKey(each.namespace, each.pod_uid) == pod.key]
 
 
-def has_slices(store: Store, pod: PodRecord) -> bool:
+def has_slices(store: Rows, pod: PodRecord) -> bool:
     """If so, it must not be placed anew."""
     return pod.delivered or bool(of_pod(store, pod))
 
 
-def loads_on(store: Store, node: str) -> Loads:
+def loads_on(store: Rows, node: str) -> Loads:
     """They stay charged until they are on record. Not knowing what runs together, it errs on the high side."""
     gpu_node = store.gpu_nodes.get(node)
     if gpu_node is None or not gpu_node.status.unrecorded:
@@ -37,14 +38,14 @@ def loads_on(store: Store, node: str) -> Loads:
     return charging.total({held.uuid: charging.load_of(held) for held in devices} for *_, devices in slices)
 
 
-def unknown_on(store: Store, node: str) -> Why | None:
+def unknown_on(store: Rows, node: str) -> Why | None:
     """Nobody can tell what is free on a node where a pod runs with a slice that is neither on record nor reported."""
     for pod in store.device_pods_on[node]:
         if pod.delivered and not pod.deleting and not _is_on_record(store, pod) and not of_pod(store, pod):
             lost = f"runs pod {pod.key.namespace}/{pod.name}, whose slice is not on record"
-            return Why("Recovering", f"{lost}; if its agent is up and this lasts, delete that pod")
+            return Why(Reason.RECOVERING, f"{lost}; if its agent is up and this lasts, delete that pod")
     return None
 
 
-def _is_on_record(store: Store, pod: PodRecord) -> bool:
+def _is_on_record(store: Rows, pod: PodRecord) -> bool:
     return bool(store.used_by[pod.key]) or any(each.bound for each in store.held_by[pod.key])

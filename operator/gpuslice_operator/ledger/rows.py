@@ -1,0 +1,83 @@
+"""The ledger's rows: the objects that the operator has seen and the room that it has promised, with their indexes."""
+
+from gpuslice_crds.allocation import GPUAllocation
+from gpuslice_crds.node import AgentEndpoint, GPUNode
+from gpuslice_kube.kinds import Kind
+from gpuslice_operator.ledger.keys import AllocationKey, Holder, PodKey, QuotaKey, holder_of, key_of
+from gpuslice_operator.ledger.promises import Earmark, Hold
+from gpuslice_operator.ledger.quotas import QuotaRecord
+from gpuslice_operator.ledger.records import NodeRecord, PodRecord
+from gpuslice_operator.ledger.rules import DEFAULT_RULES, Rules
+from gpuslice_operator.ledger.table import Index, Table
+from gpuslice_operator.ledger.versions import Versions
+
+
+class Rows:
+    def __init__(self, rules: Rules = DEFAULT_RULES) -> None:
+        self.rules = rules
+        self.pods: Table[PodKey, PodRecord] = Table()
+        self.allocations: Table[AllocationKey, GPUAllocation] = Table()
+        self.holds: Table[Holder, Hold] = Table()
+        self.earmarks: Table[Holder, Earmark] = Table()
+        self.quotas: Table[QuotaKey, QuotaRecord] = Table()
+        self.nodes: dict[str, NodeRecord] = {}
+        self.gpu_nodes: dict[str, GPUNode] = {}
+        self.agent_endpoints: dict[str, AgentEndpoint] = {}
+        self.lost_agents: set[str] = set()
+        """The nodes whose agent has just died or lost its kubelet, which the API server may not show yet."""
+        self.priorities: dict[str, int] = {}
+        self.protected: set[PodKey] = set()
+        """Pods whose eviction was refused a moment ago."""
+        self.warned: set[tuple[str, str]] = set()
+        """The UID and problem of each object that has had its Event."""
+        self.versions: dict[Kind, Versions] = {}
+
+        self.pods_naming: Index[AllocationKey, PodRecord] = self.pods.index(lambda pod: [pod.names])
+        self.held_by: Index[Holder, GPUAllocation] = self.allocations.index(lambda each: [holder_of(each)])
+        self.used_by: Index[PodKey, GPUAllocation] = self.allocations.index(users_of)
+        self.quotas_in: Index[str, QuotaRecord] = self.quotas.index(lambda quota: [quota.key.namespace])
+        self.earmarks_on: Index[str, Earmark] = self.earmarks.index(lambda earmark: [earmark.node])
+        self.device_pods_on: Index[str, PodRecord] = self.pods.index(lambda pod: [_device_node(pod)])
+        self.placed_at_priority: Index[int, PodRecord] = self.pods.index(_priority_if_placed)
+        self.swaying_in: Index[str, PodRecord] = self.pods.index(_namespace_if_swaying)
+        self.vacating_on: Index[str, GPUAllocation] = self.allocations.index(vacated_nodes)
+        self._pods_on: Index[str, PodRecord] = self.pods.index(lambda pod: [None if pod.ended else pod.node])
+        self._allocations_on: Index[str, GPUAllocation] = self.allocations.index(lambda each: [each.status.node_name])
+        self._holds_on: Index[str, Hold] = self.holds.index(lambda hold: [hold.node])
+
+        self._unconfirmed: Table[Holder, GPUAllocation] = Table()
+        self._unconfirmed_on: Index[str, GPUAllocation] = self._unconfirmed.index(lambda each: [each.status.node_name])
+
+    def holders_around(self, node: str) -> set[Holder]:
+        """All that a change of the node itself may concern."""
+        pods = (holder for pod in self.device_pods_on[node] for holder in (pod.key, pod.names) if holder)
+        return self._holders_on(node).union(pods, map(key_of, self.vacating_on[node]))
+
+    def _holders_on(self, node: str) -> set[Holder]:
+        allocations = (*self._allocations_on[node], *self._unconfirmed_on[node])
+        return {*map(holder_of, allocations), *(each.holder for each in self._promises_on(node))}
+
+    def _promises_on(self, node: str) -> list[Hold | Earmark]:
+        return [*self._holds_on[node], *self.earmarks_on[node]]
+
+
+def users_of(reservation: GPUAllocation) -> list[PodKey]:
+    status = reservation.status
+    users = (*status.pods, *(user for old in status.vacating or () for user in old.pods))
+    return [PodKey(reservation.metadata.namespace, user.uid) for user in users]
+
+
+def vacated_nodes(reservation: GPUAllocation) -> list[str]:
+    return [old.node_name for old in reservation.status.vacating or ()]
+
+
+def _device_node(pod: PodRecord) -> str | None:
+    return pod.node if (pod.request or pod.problem) and not pod.ended else None
+
+
+def _priority_if_placed(pod: PodRecord) -> list[int]:
+    return [pod.priority] if _device_node(pod) else []
+
+
+def _namespace_if_swaying(pod: PodRecord) -> list[str]:
+    return [pod.key.namespace] if pod.sways_others and not pod.ended else []
