@@ -209,7 +209,7 @@ def _refusal(code: int | None, request: str, reply: str, retry_after: str = "") 
 def _connector(login: Login) -> aiohttp.TCPConnector:
     context = tls.context_for(login.configuration)
     if login.proxy is None:
-        return aiohttp.TCPConnector(ssl=context)
+        return aiohttp.TCPConnector(ssl=context, limit=0)  # Or calls that hang would hold up all others.
     from gpuslice_kube.tunnel import Tunnel  # No pod needs it.
 
     return Tunnel(login.proxy, context, login.configuration.ssl_ca_cert)

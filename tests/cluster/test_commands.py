@@ -4,6 +4,8 @@ import json
 import os
 import signal
 import subprocess
+import time
+from datetime import datetime
 
 import pytest
 import yaml
@@ -179,6 +181,22 @@ def test_why_tells_who_is_next_and_who_is_behind(cluster):
 
     assert why(cluster, "urgent")["summary"].startswith("is next: room is kept for it")
     assert why(cluster, "small")["summary"].startswith("waits behind a request of higher priority")
+
+
+def test_why_knows_of_room_that_is_kept_for_an_older_request_whatever_the_messages_say(cluster):
+    cluster.create(pod("first", on="t4", mem=5000))
+    cluster.bound("first")
+    cluster.create(allocation("large", on="t4", memory="14000Mi"))
+    made = cluster.in_phase("GPUAllocation", "large", "Pending")["metadata"]["creationTimestamp"]
+    eventually(lambda: time.time() > datetime.fromisoformat(made).timestamp() + 1)  # Age is known to the second.
+    cluster.create(pod("later", on="t4", mem=5000))
+    cluster.bound("later")
+    cluster.delete("Pod", "first")
+    eventually(lambda: cluster.get("GPUNode", "t4")["status"].get("earmarked"))
+    cluster.create(pod("small", on="t4", mem=2000, spec={"schedulerName": "nobody"}))
+
+    assert why(cluster, "large")["summary"].startswith("is next: room is kept for it")
+    assert why(cluster, "small")["summary"].endswith(f"for which room is kept: {cluster.namespace}/large")
 
 
 def test_why_passes_on_the_schedulers_reason_where_devices_have_room(cluster):

@@ -13,7 +13,6 @@ SOURCES = sorted(
     path for part in ("cli", "crds", "kube", "nodeagent", "operator") for path in ROOT.glob(f"{part}/*/**/*.py")
 )
 RECORDS = "crds/gpuslice_crds/vendors.py"
-NOT_YET = {"operator/gpuslice_operator/placement/explain.py", "operator/gpuslice_operator/claims/waiting_list.py"}
 A_RECORD = re.compile(rf"(vendors\.)?({'|'.join(VENDORS).upper()})(\.name)?")
 
 
@@ -31,11 +30,7 @@ def offences(source):
 
 def test_no_other_code_compares_a_vendors_name():
     assert len(SOURCES) > 100
-    others = [
-        path
-        for path in SOURCES
-        if not path.stem.startswith(VENDORS) and str(path.relative_to(ROOT)) not in {RECORDS, *NOT_YET}
-    ]
+    others = [path for path in SOURCES if not path.stem.startswith(VENDORS) and str(path.relative_to(ROOT)) != RECORDS]
     found = [f"{path.relative_to(ROOT)}:{line}" for path in others for line in offences(path.read_text())]
     assert not found, "ask gpuslice_crds.vendors.Traits what the vendor does, and add a field if none says it"
 

@@ -1,7 +1,7 @@
 """What `why` answers, for a pod or an allocation. No I/O."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 from gpuslice_cli.admin import node_rules, shortfall
 from gpuslice_crds import charging, names, pods
@@ -9,16 +9,16 @@ from gpuslice_crds.allocation import GPUAllocation
 from gpuslice_crds.base import READY, Json, Model, find_condition
 from gpuslice_crds.charging import Loads
 from gpuslice_crds.node import noun
-from gpuslice_operator.claims import pods as pod_claims
-from gpuslice_operator.claims import reservations
-from gpuslice_operator.claims.outcomes import Need
+from gpuslice_crds.reasons import Reason
 from gpuslice_operator.ledger.keys import Holder, PodKey, holder_of
 from gpuslice_operator.ledger.ledger import Ledger
 from gpuslice_operator.placement.demand import Ask
 from gpuslice_operator.placement.fleet import Why
 from gpuslice_operator.placement.room import plural
-
-_IS_BEHIND, _HAS_ROOM_KEPT = "ahead in the queue", "room is kept for it"
+from gpuslice_operator.scheduling import pods as pod_rules
+from gpuslice_operator.scheduling import precedence, reservations
+from gpuslice_operator.scheduling.queue import rank_of
+from gpuslice_operator.scheduling.requests import Request
 
 
 class NodeAnswer(Model):
@@ -63,12 +63,12 @@ def about_pod(ledger: Ledger, body: Json) -> Answer:
     if not pod.wants_devices:
         return answer.changed(summary="asks gpuslice for no device")
 
-    asks, named = pod_claims.own_asks(ledger, pod), pod_claims.declared(ledger, pod)
+    asks, named = pod_rules.own_asks(ledger, pod), pod_rules.declared(ledger, pod)
     by_name = (
         [f"GPUAllocation {pod.names.name}" + (f": {describe(Ask(named.spec))}" if named else "")] if pod.names else []
     )
     answer = answer.changed(asked=tuple(by_name or (f"container {ask.container}: {describe(ask)}" for ask in asks)))
-    if pod_claims.is_served(ledger, pod):
+    if pod_rules.is_served(ledger, pod):
         held = "; ".join(_ready_message(each) for each in (*ledger.held_by[pod.key], *ledger.used_by[pod.key]))
         rest = f", but has not started: {_container_waits(body)}" if body["status"]["phase"] == "Pending" else ""
         return answer.changed(waiting=False, summary=f"has its slice ({held}){rest}")
@@ -80,12 +80,12 @@ def about_pod(ledger: Ledger, body: Json) -> Answer:
 
     ours = [] if pod.node else sorted(ledger.our_nodes())
     excluded = {name: why for name in ours if (why := node_rules.exclusion(spec, ledger.view(name)))}
-    claim = pod_claims.claim(ledger, pod, [name for name in ours if name not in excluded])
-    if isinstance(claim, Why) and named and claim.reason == "AllocationPending":
-        claim = reservations.claim(ledger, named) or claim
-    if isinstance(claim, Need):
-        return _with_shortfall(answer, ledger, claim, excluded)
-    return answer.changed(summary=f"waits: {claim.message}" if isinstance(claim, Why) else _has_room(answer))
+    want = pod_rules.want(ledger, pod, [name for name in ours if name not in excluded])
+    if isinstance(want, Why) and named and want.reason == Reason.ALLOCATION_PENDING:
+        want = reservations.want(ledger, named) or want
+    if isinstance(want, Request):
+        return _with_shortfall(answer, ledger, want, excluded)
+    return answer.changed(summary=f"waits: {want.message}" if isinstance(want, Why) else _has_room(answer))
 
 
 def about_allocation(ledger: Ledger, body: Json) -> Answer:
@@ -93,11 +93,11 @@ def about_allocation(ledger: Ledger, body: Json) -> Answer:
     answer = as_recorded("GPUAllocation", body).changed(asked=(describe(Ask(allocation.spec)),))
     holder = holder_of(allocation)
     if isinstance(holder, PodKey):
-        claim = pod_claims.claim(ledger, ledger.pods[holder]) if holder in ledger.pods else None
+        want = pod_rules.want(ledger, ledger.pods[holder]) if holder in ledger.pods else None
     else:
-        claim = reservations.claim(ledger, allocation)
-    if isinstance(claim, Need):
-        return _with_shortfall(answer.changed(waiting=True), ledger, claim, {})
+        want = reservations.want(ledger, allocation)
+    if isinstance(want, Request):
+        return _with_shortfall(answer.changed(waiting=True), ledger, want, {})
     return answer if answer.waiting else answer.changed(summary=f"does not wait: {_ready_message(allocation)}")
 
 
@@ -111,32 +111,42 @@ def describe(ask: Ask) -> str:
     return (plural(spec.count, f"whole {device}") if spec.whole else sliced) + only
 
 
-def _with_shortfall(answer: Answer, ledger: Ledger, need: Need, excluded: Mapping[str, str]) -> Answer:
-    views = [
-        ledger.view(name, without=[need.holder]) for name in (ledger.our_nodes() if need.nodes is None else need.nodes)
-    ]
+def _with_shortfall(answer: Answer, ledger: Ledger, request: Request, excluded: Mapping[str, str]) -> Answer:
+    ignoring = [request.holder, *precedence.behind(ledger, request.holder)]
+    views = [ledger.view(name, ignoring) for name in request.places(ledger)]
     views.sort(key=lambda node: (-max((device.free_mib for device in node.devices), default=0), node.name))
-    demand = need.within_quota(ledger)
+    demand = request.within_quota(ledger)
     nodes = [NodeAnswer(name=node.name, lacks=tuple(shortfall.lacks(demand, node))) for node in views]
     has_room = any(not node.lacks for node in nodes)
     nodes += [NodeAnswer(name=name, lacks=(why,)) for name, why in sorted(excluded.items())]
     answer = answer.changed(nodes=tuple(sorted(nodes, key=lambda node: bool(node.lacks))))
-    # What is kept for whom is known only to the operator, so its word counts for more than the sums here.
-    if _IS_BEHIND in (answer.recorded or ""):
-        summary = "waits behind a request of higher priority, or an older one, for which room is kept"
-        return answer.changed(summary=summary, changes=("give it a higher priority, or let that request go first",))
     if has_room:
         return answer.changed(summary=_has_room(answer))
-    if _HAS_ROOM_KEPT in (answer.recorded or ""):
+    if request.holder in ledger.earmarks:
         return answer.changed(summary="is next: room is kept for it, and it starts once the pods there have ended")
+    if ahead := _first_in_the_way(ledger, request, ignoring):
+        summary = f"waits behind a request of higher priority, or an older one, for which room is kept: {ahead}"
+        return answer.changed(summary=summary, changes=("give it a higher priority, or let that request go first",))
 
-    tenants = _tenants(ledger, need.holder)
+    tenants = _tenants(ledger, request.holder)
     changes = [change.text for change in shortfall.smallest_changes(demand, views, tenants.__getitem__)]
     if barred := next((name for name in excluded if shortfall.fits(demand, ledger.view(name))), None):
         changes.append(f"let it use node {barred}, which has room but {excluded[barred]}")
     add = f"add a node that can hold it, with the label {names.MANAGED}=true"
     lacking = "quota" if any(shortfall.over_quota(demand, node) for node in views) else "room"
     return answer.changed(summary=f"waits for {lacking}", changes=tuple(changes or [add]))
+
+
+def _first_in_the_way(ledger: Ledger, request: Request, ignoring: Collection[Holder]) -> str | None:
+    """Of those for which room is kept that the request could otherwise have."""
+    demand, places = request.within_quota(ledger), request.places(ledger)
+    ranks = [
+        rank_of(ledger, holder)
+        for holder, earmark in ledger.earmarks.items()
+        if holder not in ignoring and earmark.node in places
+        if shortfall.fits(demand, ledger.view(earmark.node, [request.holder, *ledger.earmarks]))
+    ]
+    return f"{min(ranks).namespace}/{min(ranks).name}" if ranks else None
 
 
 def _has_room(answer: Answer) -> str:

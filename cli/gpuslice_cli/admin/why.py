@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from http import HTTPStatus
 
 from rich.text import Text
@@ -12,8 +13,11 @@ from gpuslice_cli.admin.commands import Format
 from gpuslice_cli.admin.session import CommandError
 from gpuslice_crds import names, pods
 from gpuslice_crds.base import Json, Model
+from gpuslice_crds.reasons import Reason
 from gpuslice_kube import kinds
 from gpuslice_kube.client import ApiError, Client
+from gpuslice_operator.scheduling import published
+from gpuslice_operator.scheduling.verdicts import enact
 
 _KINDS = {"Pod": kinds.PODS, "GPUAllocation": kinds.ALLOCATIONS}
 _SPELLINGS = {
@@ -43,11 +47,30 @@ async def show(client: Client, name: str | None, namespace: str | None, output: 
         recorded = (answers.as_recorded(*subject) for subject in subjects)
         found = [each.changed(summary=each.summary + _NO_RIGHTS * each.waiting) for each in recorded]
     else:
+        for verdict in published.verdicts(ledger):
+            enact(verdict, ledger)
         found = [
             (answers.about_pod if kind == "Pod" else answers.about_allocation)(ledger, body) for kind, body in subjects
         ]
+    found = await _with_refused_writes(client, namespace, subjects, found)
     result = Answers(items=tuple(each for each in found if name or each.waiting))
     session.emit(result, output, lambda: Text("\n\n").join(map(render, result.items)) or f"Nothing waits in {where}.")
+
+
+async def _with_refused_writes(
+    client: Client, namespace: str, subjects: list[tuple[str, Json]], found: list[Answer]
+) -> list[Answer]:
+    """An allocation whose status cannot be written has only an Event to say so."""
+    refusals: dict[str, str] = {}
+    with suppress(ApiError):  # A tenant may lack the right.
+        events = await client.items(kinds.EVENTS, namespace, fields=f"reason={Reason.WRITE_REFUSED}")
+        refusals = {each["involvedObject"]["uid"]: each["message"] for each in events}
+    return [
+        answer.changed(summary=f"waits because the operator's writes to it are refused: {refusal}", changes=())
+        if answer.waiting and not answer.recorded and (refusal := refusals.get(body["metadata"]["uid"]))
+        else answer
+        for answer, (_, body) in zip(found, subjects, strict=True)
+    ]
 
 
 async def _named(client: Client, reference: str, namespace: str) -> list[tuple[str, Json]]:

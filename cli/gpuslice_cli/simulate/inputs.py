@@ -18,12 +18,12 @@ from gpuslice_crds.base import Json
 from gpuslice_crds.names import SLOTS_PER_HANDLE
 from gpuslice_crds.node import DEFAULT_MAX_SLICES
 from gpuslice_crds.vendors import DEFAULT
-from gpuslice_operator.claims.pods import own_asks
 from gpuslice_operator.dialects import pod as dialects
 from gpuslice_operator.dialects.request import BadRequest, Options
 from gpuslice_operator.ledger.ledger import Ledger
 from gpuslice_operator.placement.demand import Ask, Demand
 from gpuslice_operator.placement.fleet import DeviceView, Host, NodeView
+from gpuslice_operator.scheduling.pods import own_asks
 from gpuslice_operator.simulation import experiments
 from gpuslice_operator.simulation.experiments import Pod
 from gpuslice_operator.simulation.world import Start

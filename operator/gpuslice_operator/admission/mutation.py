@@ -6,14 +6,14 @@ from gpuslice_crds import names, pods
 from gpuslice_crds.allocation import GPUAllocation
 from gpuslice_crds.base import VENDORS, Json
 from gpuslice_crds.vendors import TRAITS, Traits
-from gpuslice_operator.claims import totals
-from gpuslice_operator.claims.pods import template_asks
-from gpuslice_operator.claims.reservations import is_template
 from gpuslice_operator.dialects.request import PodReading, PodRequest
 from gpuslice_operator.placement import shortlist
 from gpuslice_operator.placement.demand import Ask, Demand
 from gpuslice_operator.placement.explain import never_fits
 from gpuslice_operator.placement.table import FleetTable
+from gpuslice_operator.scheduling import totals
+from gpuslice_operator.scheduling.pods import template_asks
+from gpuslice_operator.scheduling.reservations import is_template
 
 TOLERATION = {"key": names.MANAGED, "operator": "Exists"}
 _DEFAULT_SCHEDULER = "default-scheduler"

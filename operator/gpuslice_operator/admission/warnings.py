@@ -5,7 +5,6 @@ from collections.abc import Iterator, Mapping
 from gpuslice_crds import names, pods
 from gpuslice_crds.allocation import AllocationSpec, GPUAllocation, Sharing
 from gpuslice_crds.base import Json
-from gpuslice_operator.claims.pods import template_asks
 from gpuslice_operator.dialects.request import PodReading, PodRequest
 from gpuslice_operator.ledger.keys import AllocationKey
 from gpuslice_operator.ledger.ledger import Ledger
@@ -14,6 +13,7 @@ from gpuslice_operator.placement.demand import Ask, Demand
 from gpuslice_operator.placement.explain import never_fits
 from gpuslice_operator.placement.matching import names_model
 from gpuslice_operator.placement.shortlist import could_ever_fit
+from gpuslice_operator.scheduling.pods import template_asks
 
 
 def about_pod(ledger: Ledger, namespace: str, pod: Json, reading: PodReading) -> Iterator[str]:

@@ -1,1 +1,1 @@
-"""Who gets room next: what each pod and reservation needs, the waiting list, and the holds. No I/O."""
+"""The first release's names for what is in `scheduling`, kept for the programs that use them."""

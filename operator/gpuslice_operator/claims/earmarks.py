@@ -1,4 +1,4 @@
-"""Keeps the ledger's earmarks current. The rules for them are in `precedence`."""
+"""A released class. `scheduling.cycle` now does its work."""
 
 from collections.abc import Callable
 

@@ -1,37 +1,14 @@
-"""Keeps a stream of small requests from overtaking a large one for ever.
-
-Small ones may use what a large one cannot. But once only such latecomers stand in its way, the devices are kept for it
-as they empty. The rule needs no clock and no memory, so a restart loses nothing.
-"""
+"""Released names, which are now in `scheduling`."""
 
 from collections.abc import Collection
 
-from gpuslice_operator.claims.outcomes import Need
-from gpuslice_operator.claims.waiting_list import Rank, rank_of
-from gpuslice_operator.ledger.keys import Holder, PodKey
+from gpuslice_operator.ledger.keys import Holder
 from gpuslice_operator.ledger.ledger import Ledger
 from gpuslice_operator.ledger.promises import Earmark
-from gpuslice_operator.placement import search
+from gpuslice_operator.scheduling import starvation
+from gpuslice_operator.scheduling.queue import Rank
+from gpuslice_operator.scheduling.requests import Request
 
 
-def plan_on(ledger: Ledger, need: Need, rank: Rank, node: str, ignoring: Collection[Holder] = ()) -> Earmark | None:
-    holdings = ledger.holdings_on(node)
-    # A reservation is never expected to end, so waiting for one would only leave the rest of its device idle.
-    latecomers = {key for key in holdings if isinstance(key, PodKey) and _came_after(ledger, key, rank)}
-    earlier = ledger.earmarks.get(need.holder)
-    if not latecomers and not earlier:
-        return None
-    view = ledger.view(node, {need.holder, *ignoring, *latecomers, *ledger.departing(node)})
-    kept = {held.uuid for grant in earlier.grants for held in grant.devices} if earlier else set()
-
-    # The devices that are kept already, or else those with the fewest pods to wait for.
-    costs = [
-        -1 if each.uuid in kept else sum(each.uuid in holdings[key] for key in latecomers) for each in view.devices
-    ]
-    placement = search.fit(need.within_quota(ledger), view, lambda ask: costs)
-    return Earmark(need.holder, node, placement.grants) if placement else None
-
-
-def _came_after(ledger: Ledger, key: PodKey, rank: Rank) -> bool:
-    other = rank_of(ledger, key) if key in ledger.pods else rank
-    return other.urgency >= rank.urgency and other.created > rank.created
+def plan_on(ledger: Ledger, need: Request, rank: Rank, node: str, ignoring: Collection[Holder] = ()) -> Earmark | None:
+    return starvation.plan_on(ledger, need, rank, node, ignoring)

@@ -6,6 +6,8 @@ from dataclasses import replace
 from gpuslice_crds import charging, names
 from gpuslice_crds.allocation import AllocationSpec
 from gpuslice_crds.node import noun
+from gpuslice_crds.reasons import Reason
+from gpuslice_crds.vendors import traits_of
 from gpuslice_operator.placement import allowance, matching, room, search, topology
 from gpuslice_operator.placement.demand import Ask, Demand
 from gpuslice_operator.placement.fleet import DeviceView, NodeView, Why
@@ -30,12 +32,14 @@ def explain(demand: Demand, nodes: Sequence[NodeView], standing_for: int = 0) ->
     obstacle = room.node_obstacle(demand, closest)
     # The totals run out when the devices do, and the devices tell it better.
     if obstacle and (closest.closed or _fits(replace(demand, totals={}, tolerations=None), closest)):
-        return Why("NodeUnavailable", f"{_needs(demand)}, but {where} {obstacle}")
+        return Why(Reason.NODE_UNAVAILABLE, f"{_needs(demand)}, but {where} {obstacle}")
     for ask in demand.asks:
         if _room_for(ask, demand, closest) < ask.spec.count:
-            return Why("NoRoom", f"{_ask_needs(ask, demand)}; on {where}, {_devices_lack(ask, demand, closest)}")
+            return Why(Reason.NO_ROOM, f"{_ask_needs(ask, demand)}; on {where}, {_devices_lack(ask, demand, closest)}")
     states = [f"{device.label} {device.closed or _spare(device)}" for device in closest.devices]
-    return Why("NoRoom", f"{_needs(demand)}; they do not fit together{_on_one(demand)} on {where}: {_some(states)}")
+    return Why(
+        Reason.NO_ROOM, f"{_needs(demand)}; they do not fit together{_on_one(demand)} on {where}: {_some(states)}"
+    )
 
 
 def _over_quota(demand: Demand, nodes: Sequence[NodeView]) -> Why | None:
@@ -66,36 +70,40 @@ def never_fits(demand: Demand, nodes: Sequence[NodeView]) -> Why | None:
     selected = [node.at_its_best() for node in nodes if matching.selects(demand, node)]
     if nodes and not selected:
         labels = ",".join(f"{k:.317}={v:.63}" for k, v in demand.asks[0].spec.node_selector.items())
-        return Why("NoMatchingNode", f"{_needs(demand)}, but no GPU node has the labels {labels}")
+        return Why(Reason.NO_MATCHING_NODE, f"{_needs(demand)}, but no GPU node has the labels {labels}")
     for ask in demand.asks:
         if why := _ask_never_fits(ask, demand, selected):
             return Why(why.reason, f"{_ask_needs(ask, demand)}, but {why.message}")
     largest = max(selected, key=lambda node: sum(device.allocatable_mib for device in node.devices))
     sizes = _some([f"{device.allocatable_mib} MiB" for device in largest.devices])
     largest_has = f"the largest has {noun(demand.asks[0].spec.vendor)}s of {sizes}"
-    return Why("TooLarge", f"{_needs(demand)}; they do not fit together{_on_one(demand)} on any node: {largest_has}")
+    return Why(
+        Reason.TOO_LARGE, f"{_needs(demand)}; they do not fit together{_on_one(demand)} on any node: {largest_has}"
+    )
 
 
 def _ask_never_fits(ask: Ask, demand: Demand, empty_nodes: Sequence[NodeView]) -> Why | None:
     devices = [device for node in empty_nodes for device in node.devices if device.vendor == ask.spec.vendor]
     if not devices:
-        return Why("NoMatchingDevice", f"no node that it can use has {ask.spec.vendor} devices")
+        return Why(Reason.NO_MATCHING_DEVICE, f"no node that it can use has {ask.spec.vendor} devices")
     matches = [device for device in devices if matching.device_matches(ask.spec, device)]
     if not matches:
         models = _some(sorted({device.model for device in devices}))
-        return Why("NoMatchingDevice", f"none matches {_filters(ask.spec)}; the models on offer are {models}")
+        return Why(Reason.NO_MATCHING_DEVICE, f"none matches {_filters(ask.spec)}; the models on offer are {models}")
     if all(ask.memory_on(device) > device.allocatable_mib for device in matches):
-        return Why("TooLarge", f"the largest has {max(device.allocatable_mib for device in matches)} MiB allocatable")
+        return Why(
+            Reason.TOO_LARGE, f"the largest has {max(device.allocatable_mib for device in matches)} MiB allocatable"
+        )
     most = max(_room_for(ask, demand, node) for node in empty_nodes)
     if most >= ask.spec.count:
         return None
     if demand.colocate and not ask.spec.whole:
-        return Why("TooLarge", f"the largest node can hold {most} of them")
+        return Why(Reason.TOO_LARGE, f"the largest node can hold {most} of them")
     sharing = replace(demand, colocate=True)
     message = f"the largest node has {most}"
     if ask.container and any(_room_for(ask, sharing, node) >= ask.spec.count for node in empty_nodes):
         message += f'; with the pod annotation {names.COLOCATE}: "true", its slices may share a GPU'
-    return Why("TooFewDevices", message)
+    return Why(Reason.TOO_FEW_DEVICES, message)
 
 
 def _fits(demand: Demand, node: NodeView) -> bool:
@@ -111,7 +119,9 @@ def _on_one(demand: Demand) -> str:
     if sum(ask.pods_device for ask in demand.asks) > 1:
         return " on one GPU, as gpushare's format asks,"
     return (
-        " in complete modules" if any(ask.spec.vendor == "ascend" and ask.spec.count > 1 for ask in demand.asks) else ""
+        " in complete modules"
+        if any(traits_of(ask.spec.vendor).by_template and ask.spec.count > 1 for ask in demand.asks)
+        else ""
     )
 
 
@@ -124,7 +134,8 @@ def _closeness(demand: Demand, node: NodeView) -> tuple[bool, int, bool, int]:
 
 def _devices_lack(ask: Ask, demand: Demand, node: NodeView) -> str:
     lacks = []
-    for device in sorted(node.devices, key=lambda device: (-device.free_mib, device.index)):
+    # Only a few are shown, and one that is kept may be all that stands in the way.
+    for device in sorted(node.devices, key=lambda device: (not device.kept, -device.free_mib, device.index)):
         if not matching.device_matches(ask.spec, device):
             continue
         copies = search.copies_that_fit(ask, device, demand.colocate)
@@ -157,7 +168,7 @@ def _ask_needs(ask: Ask, demand: Demand) -> str:
     if spec.compute:
         amounts += f" and {spec.compute}% compute"
     if spec.count == 1:
-        return f"{who} {'an' if spec.vendor == 'ascend' else 'a'} {device} with {amounts}"
+        return f"{who} {traits_of(spec.vendor).article} {device} with {amounts}"
     return f"{who} {spec.count} {'slices' if demand.colocate else f'distinct {device}s'}{where} with {amounts} each"
 
 

@@ -2,12 +2,12 @@
 
 from gpuslice_crds.allocation import AllocationStatus, GPUAllocation, OldSlice, User
 from gpuslice_crds.base import timestamp
-from gpuslice_operator.claims import reservations
 from gpuslice_operator.ledger import unrecorded
 from gpuslice_operator.ledger.ledger import Ledger
 from gpuslice_operator.ledger.records import PodRecord
 from gpuslice_operator.reconcilers import statuses
 from gpuslice_operator.reconcilers.steps import SetStatus
+from gpuslice_operator.scheduling import reservations
 
 
 def of_pod(ledger: Ledger, pod: PodRecord, now: float) -> SetStatus | None:

@@ -2,13 +2,16 @@
 
 from collections import Counter
 
-from gpuslice_crds import advertised
+from gpuslice_crds import advertised, charging
+from gpuslice_crds.allocation import DeviceSlice
 from gpuslice_crds.base import READY, Json, find_condition, next_condition
-from gpuslice_crds.node import RIVAL_PLUGIN, DeviceUsage, GPUNode
-from gpuslice_operator.claims import totals
+from gpuslice_crds.node import RIVAL_PLUGIN, DeviceUsage, Earmarked, GPUNode
+from gpuslice_crds.reasons import Reason
 from gpuslice_operator.ledger.ledger import Ledger
 from gpuslice_operator.placement.fleet import NodeView, Why
 from gpuslice_operator.reconcilers.steps import Advertise, SetNodeStatus, Step
+from gpuslice_operator.scheduling import totals
+from gpuslice_operator.scheduling.queue import rank_of
 
 NEVER_LIMITS = advertised.NEVER_LIMITS
 
@@ -18,7 +21,9 @@ def next_step(ledger: Ledger, name: str, now: float) -> Step | None:
     if gpu_node is None:
         return None
     view = ledger.recorded_view(name)
-    return _advertise(ledger, view) or _publish(gpu_node, view, ledger.rules.memory_overcommit, now)
+    return _advertise(ledger, view) or _publish(
+        gpu_node, view, _earmarked(ledger, name), ledger.rules.memory_overcommit, now
+    )
 
 
 def _advertise(ledger: Ledger, view: NodeView) -> Step | None:
@@ -39,7 +44,24 @@ def _advertise(ledger: Ledger, view: NodeView) -> Step | None:
     return Advertise(view.name, wanted)
 
 
-def _publish(gpu_node: GPUNode, view: NodeView, overcommit: float, now: float) -> Step | None:
+def _earmarked(ledger: Ledger, node: str) -> tuple[Earmarked, ...]:
+    """The first in the queue comes first."""
+    found = []
+    for rank, earmark in sorted((rank_of(ledger, each.holder), each) for each in ledger.earmarks_on[node]):
+        indexes = {held.uuid: held.index for grant in earmark.grants for held in grant.devices}
+        devices = tuple(
+            DeviceSlice(
+                uuid=uuid, index=indexes[uuid], memory_mib=load.memory_mib, compute=load.compute, whole=load.whole
+            )
+            for uuid, load in charging.charge(earmark.grants).items()
+        )
+        found.append(Earmarked(namespace=rank.namespace, name=rank.name, pod_uid=rank.uid or None, devices=devices))
+    return tuple(found)
+
+
+def _publish(
+    gpu_node: GPUNode, view: NodeView, earmarked: tuple[Earmarked, ...], overcommit: float, now: float
+) -> Step | None:
     usage = [
         DeviceUsage(
             uuid=device.uuid,
@@ -64,6 +86,8 @@ def _publish(gpu_node: GPUNode, view: NodeView, overcommit: float, now: float) -
     }
     if overcommit != 1:  # The agent checks each slice against it. Left out otherwise, so that older CRDs still do.
         sums["defaultMemoryOvercommit"] = overcommit
+    if earmarked or gpu_node.status.earmarked:
+        sums["earmarked"] = [each.to_json() for each in earmarked]
     status = gpu_node.status
     is_current = status.to_json().items() >= sums.items() and (status.default_memory_overcommit or 1) == overcommit
     holds, why = _readiness(view)
@@ -79,4 +103,4 @@ def _readiness(view: NodeView) -> tuple[bool, Why]:
     closed = [f"{device.label} {device.closed}" for device in view.devices if device.closed]
     usable = len(view.devices) - len(closed)
     message = "; ".join([f"{usable} of {len(view.devices)} devices take slices", *closed])
-    return usable > 0, Why("Ready" if usable else "NoUsableDevice", message)
+    return usable > 0, Why(Reason.READY if usable else Reason.NO_USABLE_DEVICE, message)

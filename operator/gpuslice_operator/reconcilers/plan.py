@@ -1,14 +1,16 @@
 """Routes a key to its reconciler."""
 
-from gpuslice_operator.claims.broker import Broker
 from gpuslice_operator.ledger.keys import AllocationKey, Key, PodKey, QuotaKey
 from gpuslice_operator.ledger.versions import Ref
 from gpuslice_operator.reconcilers import nodes, pods, reservations
 from gpuslice_operator.reconcilers.steps import Step, WarnAboutQuota
+from gpuslice_operator.scheduling.broker import Broker
 
 
 def next_step(broker: Broker, key: Key, now: float) -> Step | None:
     """The broker must have settled, so that its holds are current."""
+    if broker.defers(key):
+        return None
     if isinstance(key, PodKey):
         return pods.next_step(broker, key, now)
     if isinstance(key, AllocationKey):

@@ -3,9 +3,7 @@
 from gpuslice_crds import names
 from gpuslice_crds.allocation import GPUAllocation
 from gpuslice_crds.base import Json
-from gpuslice_operator.claims import pods
-from gpuslice_operator.claims.broker import Broker
-from gpuslice_operator.claims.outcomes import Need
+from gpuslice_crds.reasons import Reason
 from gpuslice_operator.ledger import unrecorded
 from gpuslice_operator.ledger.keys import PodKey
 from gpuslice_operator.ledger.ledger import Ledger
@@ -25,8 +23,11 @@ from gpuslice_operator.reconcilers.steps import (
     set_finalizer,
     set_status,
 )
+from gpuslice_operator.scheduling import pods
+from gpuslice_operator.scheduling.broker import Broker
+from gpuslice_operator.scheduling.requests import Request
 
-_INCOMPLETE = Why("Incomplete", "it is bound together with the pod's other allocations")
+_INCOMPLETE = Why(Reason.INCOMPLETE, "it is bound together with the pod's other allocations")
 
 
 def next_step(broker: Broker, key: PodKey, now: float) -> Step | None:
@@ -50,9 +51,9 @@ def next_step(broker: Broker, key: PodKey, now: float) -> Step | None:
     refusals = (set_status(each, statuses.refused(each, now)) for each in own if ledger.is_refused(each))
     if step := _first(*refusals, *(set_finalizer(each, True) for each in own), adoption.of_pod(ledger, pod, now)):
         return step
-    claim = pods.claim(ledger, pod)
-    why = broker.why_not(claim) if isinstance(claim, Why | Need) and key not in ledger.holds else None
-    step = (_create_missing(ledger, pod) or _record(ledger, pod, why, now)) if claim else _refresh(ledger, pod, now)
+    want = pods.want(ledger, pod)
+    why = broker.why_not(want) if isinstance(want, Why | Request) and key not in ledger.holds else None
+    step = (_create_missing(ledger, pod) or _record(ledger, pod, why, now)) if want else _refresh(ledger, pod, now)
     # The agent shows this in the pod's events, and its removal makes kubelet try the container again at once.
     waiting = why.message if why else None
     return step or (AnnotatePod(ref, names.WAITING, waiting) if waiting != pod.waiting else None)
@@ -68,7 +69,7 @@ def _preempt(ledger: Ledger, pod: PodRecord, ref: Ref) -> Step | None:
         return AnnotatePod(ref, names.PREEMPTING_ON, earmark.node)
     victims = sorted(Ref(key.namespace, ledger.pods[key].name, key.uid) for key in earmark.victims)
     why = f"to make room on node {earmark.node} for pod {ref.namespace}/{ref.name}, of priority {pod.priority}"
-    return Evict(tuple(victims), Why("Preempted", why), ref) if victims else None
+    return Evict(tuple(victims), Why(Reason.PREEMPTED, why), ref) if victims else None
 
 
 def _guide(broker: Broker, pod: PodRecord, ref: Ref) -> Step | None:
@@ -78,7 +79,7 @@ def _guide(broker: Broker, pod: PodRecord, ref: Ref) -> Step | None:
         return None
     if pod.gates and (hold or not pod.names or pods.own_asks(ledger, pod)):
         return LiftGate(ref, hold.node if hold else None)
-    waiting = None if hold else broker.why_not(pods.claim(ledger, pod, pods.guided_to(ledger, pod))).message
+    waiting = None if hold else broker.why_not(pods.want(ledger, pod, pods.guided_to(ledger, pod))).message
     return AnnotatePod(ref, names.WAITING, waiting) if waiting != pod.waiting else None
 
 

@@ -2,15 +2,16 @@
 
 from gpuslice_crds.allocation import UP_TO_DATE, AllocationStatus, GPUAllocation, OldSlice, Sharing, User
 from gpuslice_crds.base import next_condition, timestamp
-from gpuslice_operator.claims import reservations
-from gpuslice_operator.claims.broker import Broker
-from gpuslice_operator.claims.outcomes import Need
+from gpuslice_crds.reasons import Reason
 from gpuslice_operator.ledger.keys import AllocationKey, PodKey, key_of
 from gpuslice_operator.ledger.ledger import Ledger
 from gpuslice_operator.ledger.versions import Ref
 from gpuslice_operator.placement.fleet import Why
 from gpuslice_operator.reconcilers import adoption, statuses
 from gpuslice_operator.reconcilers.steps import Evict, ReadPod, Step, set_finalizer, set_status
+from gpuslice_operator.scheduling import reservations
+from gpuslice_operator.scheduling.broker import Broker
+from gpuslice_operator.scheduling.requests import Request
 
 RESCUE_SECONDS = 20
 """How long a device must stay failed before its pods are evicted. One that is back by then costs nobody a restart."""
@@ -58,7 +59,7 @@ def _rescue(ledger: Ledger, reservation: GPUAllocation, now: float) -> Evict | N
         for pod in reservations.stayers(ledger, reservation, [old]):
             if pod.controlled and pod.key not in ledger.protected:
                 why = f"{failed[0].label} has failed, and GPUAllocation {reservation.metadata.name} has moved"
-                return Evict((Ref(pod.key.namespace, pod.name, pod.key.uid),), Why("DeviceFailed", why))
+                return Evict((Ref(pod.key.namespace, pod.name, pod.key.uid),), Why(Reason.DEVICE_FAILED, why))
     return None
 
 
@@ -84,16 +85,18 @@ def _current_slice(broker: Broker, reservation: GPUAllocation, now: float) -> Al
     if hold := ledger.holds.get(key_of(reservation)):
         return statuses.bound(reservation, hold.node, hold.grants[0].devices, now).changed(sharing=sharing, pods=users)
 
-    claim = reservations.claim(ledger, reservation)
+    want = reservations.want(ledger, reservation)
     if status.node_name is None:
-        why = broker.why_not(claim) if claim else Why("Deleted", "is being deleted")
+        why = broker.why_not(want) if want else Why(Reason.DELETED, "is being deleted")
         return statuses.pending(reservation, why, now)
 
     trouble = reservations.trouble(ledger, reservation)
     wanted = statuses.bound(reservation, status.node_name, status.devices, now, trouble)
     if sharing is not spec.sharing or not reservations.holds_its_spec(ledger, reservation):
-        in_use = Why("InUse", f"the edit waits until no pod uses it; {len(users)} still do{'es' * (len(users) == 1)}")
-        why = broker.why_not(claim) if isinstance(claim, Need) else in_use
+        in_use = Why(
+            Reason.IN_USE, f"the edit waits until no pod uses it; {len(users)} still do{'es' * (len(users) == 1)}"
+        )
+        why = broker.why_not(want) if isinstance(want, Request) else in_use
         outdated = next_condition(status.conditions, UP_TO_DATE, False, *why, now)
         wanted = wanted.changed(conditions=(*wanted.conditions, outdated))
     newcomers = () if trouble or sharing is not spec.sharing else _newcomers(ledger, reservation, users)

@@ -13,6 +13,7 @@ from gpuslice_crds.allocation import (
 )
 from gpuslice_crds.base import READY, next_condition
 from gpuslice_crds.node import Device, GPUNode
+from gpuslice_crds.reasons import Reason
 from gpuslice_operator.placement.fleet import Why
 
 
@@ -21,7 +22,7 @@ def pending(allocation: GPUAllocation, why: Why, now: float) -> AllocationStatus
 
 
 def template(allocation: GPUAllocation, now: float) -> AllocationStatus:
-    why = Why("Template", "each pod that names it gets its own slice of this shape")
+    why = Why(Reason.TEMPLATE, "each pod that names it gets its own slice of this shape")
     return _status(allocation, Phase.TEMPLATE, True, why, _asked(allocation), now)
 
 
@@ -39,7 +40,7 @@ def bound(
         reason="",
     )
     slices = ", ".join(f"{held.memory_mib} MiB of GPU {held.index}" for held in devices)
-    why = trouble or Why("Reserved", f"holds {slices} on node {node}")
+    why = trouble or Why(Reason.RESERVED, f"holds {slices} on node {node}")
     return _status(allocation, Phase.BOUND, trouble is None, why, summary, now).changed(node_name=node, devices=devices)
 
 
@@ -50,7 +51,7 @@ def failed_devices(node: GPUNode | None, slices: Iterable[DeviceSlice]) -> list[
 
 def failure(node: GPUNode | None, slices: Iterable[DeviceSlice]) -> Why | None:
     failed = [f"{each.label} has failed: {each.reason}" for each in failed_devices(node, slices)]
-    return Why("DeviceFailed", f"on node {node.metadata.name}, {'; '.join(failed)}") if node and failed else None
+    return Why(Reason.DEVICE_FAILED, f"on node {node.metadata.name}, {'; '.join(failed)}") if node and failed else None
 
 
 def with_complaints(
@@ -79,7 +80,9 @@ def with_complaints(
 
 
 def refused(allocation: GPUAllocation, now: float) -> AllocationStatus:
-    why = Why("Refused", f"the agent of node {allocation.status.node_name} could not deliver it; it is placed anew")
+    why = Why(
+        Reason.REFUSED, f"the agent of node {allocation.status.node_name} could not deliver it; it is placed anew"
+    )
     return pending(allocation, why, now)
 
 

@@ -5,15 +5,17 @@ import logging
 import time
 
 from gpuslice_kube.client import ApiError
-from gpuslice_operator.claims.broker import Broker
 from gpuslice_operator.ledger.keys import Key, NodeKey
 from gpuslice_operator.reconcilers import plan
 from gpuslice_operator.reconcilers.steps import SetNodeStatus, Step
+from gpuslice_operator.scheduling.broker import Broker
+from gpuslice_operator.service.lanes import Lanes
 from gpuslice_operator.service.writer import Writer
 
 log = logging.getLogger(__name__)
 
-_CONCURRENT_WRITES = 32
+_BREATH_SECONDS = 0.02
+"""Between two turns at a backlog. A call takes several turns of the event loop, and gets them meanwhile."""
 _NODE_WRITE_SECONDS = (0.25, 2.0)
 """Before a write to a GPUNode, and between two. A burst then costs it a few writes, not one a pod."""
 _BURST = 4
@@ -27,22 +29,38 @@ class Controller:
         self._broker = broker
         self._writer = writer
         self._running: dict[Key, asyncio.Task[None]] = {}
-        self._write_slots = asyncio.Semaphore(_CONCURRENT_WRITES)
+        self._lanes = Lanes()
+        self._in_slow_lane: set[Key] = set()
         self._news = asyncio.Event()
+        self._stirred = asyncio.Event()
 
     def poke(self) -> None:
         """Says that the ledger or the broker has news."""
         self._news.set()
+        self._stirred.set()
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._tick())
+            tasks.create_task(self._catch_up())
             while True:
                 await self._news.wait()
                 self._news.clear()
                 self._broker.settle(time.time())
-                for key in self._broker.take_work() - self._running.keys():
-                    self._running[key] = tasks.create_task(self._reconcile(key))
+                for key in self._broker.take_work():
+                    if key in self._in_slow_lane and not self._broker.only_waits(key):
+                        self._in_slow_lane.remove(key)
+                        self._running.pop(key).cancel()
+                    if key not in self._running:
+                        self._running[key] = tasks.create_task(self._reconcile(key))
+
+    async def _catch_up(self) -> None:
+        while True:
+            await self._stirred.wait()
+            await asyncio.sleep(_BREATH_SECONDS)
+            if not self._broker.catch_up(time.time()):
+                self._stirred.clear()
+            self._news.set()
 
     async def _tick(self) -> None:
         while True:
@@ -57,7 +75,10 @@ class Controller:
                 is_busy = isinstance(done, SetNodeStatus) or len(self._running) > _BURST
                 await asyncio.sleep(_NODE_WRITE_SECONDS[is_busy])
             try:
-                async with self._write_slots:
+                if only_explains := self._broker.only_waits(key):
+                    self._in_slow_lane.add(key)
+                async with self._lanes.turn("" if isinstance(key, NodeKey) else key.namespace, only_explains):
+                    self._in_slow_lane.discard(key)
                     step = self._plan(key)
                     if step is None:
                         # With no await since planning, no news for this key can have slipped by.

@@ -10,9 +10,10 @@ from aiohttp import web
 from gpuslice_crds.base import Json
 from gpuslice_kube import evictions, kinds
 from gpuslice_kube.client import ApiError, Client
-from gpuslice_operator.claims.broker import Broker
 from gpuslice_operator.ledger.keys import PodKey
 from gpuslice_operator.placement.fleet import Why
+from gpuslice_operator.scheduling import wording
+from gpuslice_operator.scheduling.broker import Broker
 from gpuslice_operator.service import calls
 from gpuslice_operator.service.pace import Pace
 from gpuslice_operator.service.presence import Presence
@@ -112,7 +113,7 @@ class Extender:
         if why:
             return why
         if lag := await self._pace.wait_for_kubelet(node):
-            return Why("KubeletBehind", f"kubelet on {node} has not taken up a pod that was bound {lag:.0f} s ago")
+            return wording.kubelet_behind(node, lag)
         if self._presence:
             await self._presence.ping(node)
         why = self._broker.confirm(key, node, time.time())

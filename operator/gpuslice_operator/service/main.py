@@ -20,10 +20,10 @@ from aiohttp import web
 from gpuslice_crds import names
 from gpuslice_kube.client import ApiError, Client, connect
 from gpuslice_kube.events import Recorder
-from gpuslice_operator.claims.broker import Broker
 from gpuslice_operator.ledger.ledger import Ledger
 from gpuslice_operator.ledger.rules import DEFAULT_RULES, Rules
 from gpuslice_operator.placement.place import DEFAULT_POLICY, Placer
+from gpuslice_operator.scheduling.broker import Broker
 from gpuslice_operator.service import extender_keys, metrics
 from gpuslice_operator.service.controller import Controller
 from gpuslice_operator.service.extender import Extender
@@ -37,6 +37,8 @@ from gpuslice_operator.service.webhooks import Webhooks
 from gpuslice_operator.service.writer import FIELD_MANAGER
 
 log = logging.getLogger(__name__)
+
+_HEAD_START_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -88,7 +90,7 @@ class Operator:
         self._client = client
         self._settings = settings
         self._ledger = Ledger(settings.rules)
-        self._broker = Broker(self._ledger, Placer(settings.policy))
+        self._broker = Broker(self._ledger, Placer(settings.policy), time.thread_time)
         self._leadership = Leadership(settings.namespace, socket.gethostname() if settings.leader_election else None)
         self._recorder = Recorder(FIELD_MANAGER)
         self._controller = Controller(
@@ -109,6 +111,7 @@ class Operator:
             tasks = await stack.enter_async_context(asyncio.TaskGroup())
             background = [tasks.create_task(registration.run())]
             await self._load()
+            self._watches.register(registry := kopf.OperatorRegistry())
             loops = self._leadership.run(client), self._watches.run(), self._presence.run(), self._stand_by_then_lead()
             background += map(tasks.create_task, loops)
 
@@ -116,10 +119,8 @@ class Operator:
                 for task in background:
                     task.cancel()
 
-            registry = kopf.OperatorRegistry()
             kopf.on.login(registry=registry)(kopf.login_via_client)
             kopf.on.cleanup(registry=registry)(stop)  # Or kopf would wait for the tasks that these have started.
-            self._watches.register(registry)
             self._webhooks.register(registry)
             ours = _kopf_settings(self._webhook_server)
             identity: Any = FIELD_MANAGER  # Or kopf looks up the user's name, and a container's user has none.
@@ -134,7 +135,9 @@ class Operator:
             await self._load()  # A watch may lag behind the last leader's writes.
             self._ledger.touch_everything()
         # Pods that are already on nodes get their room before the scheduler is answered.
-        self._broker.settle(time.time())
+        until = time.monotonic() + _HEAD_START_SECONDS
+        while self._broker.catch_up(time.time()) and time.monotonic() < until:
+            await asyncio.sleep(0)
         self._broker.recall_unscheduled(time.time())
 
         extender = Extender(self._client, self._broker, self._controller.poke, self._presence).application()

@@ -10,7 +10,8 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from gpuslice_crds.quantity import MIB
-from gpuslice_operator.claims.broker import Broker
+from gpuslice_crds.reasons import Reason
+from gpuslice_operator.scheduling.broker import Broker
 
 _QUICK = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
 
@@ -58,7 +59,7 @@ class FleetCollector(Collector):
 
     def collect(self) -> Iterator[GaugeMetricFamily]:
         ledger = self._broker.ledger
-        waiting = {"NoRoom": 0} | self._broker.waiting_reasons()
+        waiting = {Reason.NO_ROOM.value: 0} | self._broker.waiting_reasons()
         yield _family("waiting_requests", "Pods and reservations that wait.", "reason", waiting)
         phases = Counter(str(each.status.phase or "Pending") for each in ledger.allocations.values())
         yield _family("allocations", "GPUAllocations.", "phase", phases)

@@ -1,11 +1,13 @@
 """Carries out the reconcilers' steps, and tells the ledger what came of them."""
 
+import itertools
 import logging
 from collections.abc import Awaitable, Callable
 
 from gpuslice_crds import names
 from gpuslice_crds.allocation import GPUAllocation
 from gpuslice_crds.base import Json
+from gpuslice_crds.reasons import Reason
 from gpuslice_kube import evictions, kinds
 from gpuslice_kube.client import ApiError, Client
 from gpuslice_kube.events import Event, Subject
@@ -19,6 +21,7 @@ from gpuslice_operator.reconcilers.steps import Step
 log = logging.getLogger(__name__)
 
 FIELD_MANAGER = "gpuslice-operator"
+_LONGEST_PAUSE = 30
 
 
 class Writer:
@@ -122,7 +125,7 @@ class Writer:
         self._ledger.set_unconfirmed(holder_of(allocation), allocation)
         try:
             in_doubt = False
-            while True:
+            for tries in itertools.count(1):
                 try:
                     return await self._write(kinds.ALLOCATIONS, namespace, name, self._client.replace(path, body))
                 except ApiError as error:
@@ -130,7 +133,8 @@ class Writer:
                     if not in_doubt:
                         raise
                     log.warning("repeating a write whose outcome is unknown: %s", error)
-                    await self._pause()
+                    for _ in range(min(tries, _LONGEST_PAUSE)):
+                        await self._pause()
         finally:
             self._ledger.set_unconfirmed(holder_of(allocation), None)
 
@@ -149,12 +153,26 @@ class Writer:
             reply = await request
         except ApiError as error:
             if not error.stale:
+                self._tell_of_refusal(kind, namespace, name, error)
                 raise
             reply = {}
         if "resourceVersion" in reply.get("metadata", {}):
             self._ledger.versions[kind].observe(reply)
         else:  # We were behind, or the reply is a bare Status.
             await self._read_back(kind, namespace, name)
+
+    def _tell_of_refusal(self, kind: Kind, namespace: str, name: str, error: ApiError) -> None:
+        """The status cannot say why it is not written, as when an admission policy or webhook is in the way."""
+        ref = self._ledger.versions[kind].current(namespace, name)
+        if (
+            ref
+            and kind == kinds.ALLOCATIONS
+            and error.status
+            and (ref.uid, str(error.status)) not in self._ledger.warned
+        ):
+            self._ledger.warned.add((ref.uid, str(error.status)))
+            subject = Subject(names.API_VERSION, "GPUAllocation", *ref)
+            self._record(Event(subject, Reason.WRITE_REFUSED, str(error), warning=True))
 
     async def _read_back(self, kind: Kind, namespace: str, name: str) -> Json | None:
         versions = self._ledger.versions[kind]

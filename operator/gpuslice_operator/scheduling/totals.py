@@ -8,10 +8,10 @@ from collections import Counter
 from collections.abc import Iterable
 
 from gpuslice_crds import names
-from gpuslice_operator.claims import pods
-from gpuslice_operator.ledger.ledger import Ledger
+from gpuslice_operator.ledger.snapshot import Snapshot
 from gpuslice_operator.placement.demand import Ask
 from gpuslice_operator.placement.fleet import DeviceView, NodeView
+from gpuslice_operator.scheduling import pods
 
 _SMALL_CARD_MIB = 14000
 """Less than a T4 has. A pod's charge cannot change, and a node of smaller cards may join while it waits."""
@@ -34,7 +34,7 @@ def charge(ask: Ask, devices: Iterable[DeviceView]) -> dict[str, int]:
     return {total: amount * ask.spec.count for total, amount in amounts.items() if amount}
 
 
-def overcharged(ledger: Ledger, node: NodeView) -> Counter[str]:
+def overcharged(ledger: Snapshot, node: NodeView) -> Counter[str]:
     """What the node's pods count beyond what they take, since they were charged before its cards were as they are."""
     excess: Counter[str] = Counter()
     for pod in ledger.device_pods_on[node.name]:

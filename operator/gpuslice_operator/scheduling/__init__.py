@@ -1,0 +1,1 @@
+"""Who gets room next. Start with `cycle`. No I/O."""

@@ -1,0 +1,205 @@
+"""The one queue of pods and reservations, by priority and then by age."""
+
+import sys
+from collections import Counter
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from operator import attrgetter
+from typing import NamedTuple
+
+from gpuslice_crds.vendors import traits_of
+from gpuslice_operator.ledger.keys import Holder, PodKey
+from gpuslice_operator.ledger.snapshot import Snapshot
+from gpuslice_operator.placement.fleet import DeviceView, NodeView, Why
+from gpuslice_operator.scheduling.preemption import preemptor
+from gpuslice_operator.scheduling.requests import Request, Want
+
+_FRESH_SECONDS = 10.0
+"""Nobody is evicted on the strength of an older word from the scheduler that a pod could use the node."""
+_CYCLES_BEFORE_OTHERS = 8
+"""A namespace whose requests have used up this many cycles of a backlog lets the other namespaces go first."""
+_but_load = attrgetter(*(name for name in DeviceView.__slots__ if name != "load"))
+
+
+class Rank(NamedTuple):
+    """The lower is ahead."""
+
+    urgency: int
+    """The priority, negated."""
+    created: str
+    name: str
+    namespace: str
+    uid: str
+
+
+class Entry(NamedTuple):
+    rank: Rank
+    holder: Holder
+    least_mib: int = 0
+    """A device with less free cannot help it."""
+    likeness: object = None
+    """Entries with the same one need the same room, so one's failure speaks for all. None is like no other."""
+    request: Request | None = None
+    """None if what it wants depends on what others are given, and so is worked out in each cycle."""
+
+
+class Due(NamedTuple):
+    """An entry that a cycle must judge, and what has not failed for it already."""
+
+    entry: Entry
+    candidates: frozenset[str] | None = None
+    """The nodes that our scheduler has offered the pod."""
+    everywhere: bool = False
+    gained: frozenset[str] = frozenset()
+    """The nodes on which something has been freed since it was last judged."""
+    searched: frozenset[str] | None = None
+    """The nodes that have been searched for victims. None if it is not to look for any."""
+    is_stale: bool = False
+    """Whether the scheduler's offer is too old to evict anyone for."""
+
+    @property
+    def holder(self) -> Holder:
+        return self.entry.holder
+
+    @property
+    def nodes(self) -> frozenset[str] | None:
+        """Where to look for room; None for anywhere."""
+        return None if self.everywhere else self.gained
+
+    def merged_with(self, later: "Due | None") -> "Due":
+        if later is None:
+            return self
+        # A search goes on where it was, or a busy fleet would never let it reach the last nodes.
+        searched = later.searched if self.searched is None else self.searched
+        gained = self.gained | later.gained if self.gained else later.gained
+        return Due(later.entry, everywhere=self.everywhere or later.everywhere, gained=gained, searched=searched)
+
+
+@dataclass(slots=True)
+class Call:
+    """The scheduler's last question about a pod that it has yet to bind."""
+
+    candidates: frozenset[str]
+    at: float = 0
+    told: Why | None = None
+    is_patient: bool = False
+    """Whether its hold lasts until the scheduler binds the pod or says that it has failed."""
+    earlier_error: str | None = None
+
+
+class Queue:
+    """Who waits, and what has happened since each was last judged."""
+
+    def __init__(self) -> None:
+        self.entries: dict[Holder, Entry] = {}
+        self.calls: dict[Holder, Call] = {}
+        self.backlog: dict[Holder, Due] = {}
+        """What was due in a cycle that had no time for it."""
+        self._due: dict[Holder, Due] = {}
+        self._offered: dict[str, NodeView] = {}
+        """Each node as the entries last saw it."""
+        self._no_victims: dict[object, Rank] = {}
+        """By likeness. Looking for victims is costly, and the scheduler asks again and again."""
+        self._cycles_used: Counter[str] = Counter()
+
+    def candidates_of(self, holder: Holder) -> frozenset[str] | None:
+        return call.candidates if (call := self.calls.get(holder)) else None
+
+    def put(self, holder: Holder, entry: Entry | None) -> None:
+        if entry:
+            self.entries[holder] = entry
+        else:
+            for each in (self.entries, self.backlog, self._due):
+                each.pop(holder, None)
+
+    def mark(self, due: Due) -> None:
+        self._due[due.holder] = earlier.merged_with(due) if (earlier := self._due.get(due.holder)) else due
+
+    def mark_for_victims(self, ledger: Snapshot, entry: Entry) -> None:
+        failed = self._no_victims.get(entry.likeness)
+        if entry.likeness is not None and preemptor(ledger, entry.holder) and (failed is None or entry.rank < failed):
+            self.mark(Due(entry, searched=frozenset()))
+
+    def mark_for_gains(self, ledger: Snapshot, changed: Collection[str]) -> None:
+        if not self.entries:
+            self._offered.clear()
+            return
+        views = {node: ledger.view(node) for node in changed}
+        gained = frozenset(node for node, view in views.items() if has_gained(self._offered.get(node), view))
+        self._offered |= views
+        largest_mib = max((device.allocatable_mib for node in gained for device in views[node].devices), default=0)
+        for entry in self.entries.values() if gained else ():
+            # What a namespace frees on one node, its quota lets it use on any other.
+            if (has_quota := entry.holder.namespace in ledger.quotas_in) or entry.least_mib <= largest_mib:
+                self.mark(Due(entry, everywhere=has_quota, gained=gained))
+
+    def note_no_victims(self, holders: Iterable[Holder]) -> None:
+        self._no_victims |= {each.likeness: each.rank for each in map(self.entries.get, holders) if each}
+
+    def expect_new_victims(self) -> None:
+        self._no_victims.clear()
+
+    def take_due(self, now: float, with_backlog: bool = False) -> list[Due]:
+        """In the order in which they are to be judged."""
+        marked, self._due = self._due, {}
+        for holder in list(self.backlog) if with_backlog else marked.keys() & self.backlog.keys():
+            marked[holder] = self.backlog.pop(holder).merged_with(marked.get(holder))
+
+        def complete(due: Due) -> Due:
+            entry, call = self.entries[due.holder], self.calls.get(due.holder)
+            is_stale = call is not None and now > call.at + _FRESH_SECONDS
+            return Due(entry, call.candidates if call else None, *due[2:5], is_stale)
+
+        def order(due: Due) -> tuple[int, Rank]:
+            return self._cycles_used[due.holder.namespace] // _CYCLES_BEFORE_OTHERS, due.entry.rank
+
+        return sorted(map(complete, marked.values()), key=order)
+
+    def leave_over(self, left_over: Sequence[Due], last_judged: Holder | None) -> None:
+        self.backlog |= {due.holder: due for due in left_over if due.holder in self.entries}
+        if not self.backlog:
+            self._cycles_used.clear()
+        elif left_over and last_judged:
+            self._cycles_used[last_judged.namespace] += 1
+
+
+def rank_of(ledger: Snapshot, holder: Holder) -> Rank:
+    if isinstance(holder, PodKey):
+        pod = ledger.pods[holder]
+        return Rank(-pod.priority, pod.created, pod.name, holder.namespace, holder.uid)
+    reservation = ledger.allocations[holder]
+    priority = ledger.priorities.get(reservation.spec.priority_class_name or "", 0)
+    return Rank(-priority, reservation.metadata.creation_timestamp, holder.name, holder.namespace, "")
+
+
+def entry_of(ledger: Snapshot, holder: Holder, want: Want) -> Entry:
+    rank = rank_of(ledger, holder)
+    if not isinstance(want, Request) or holds_something(ledger, want):
+        return Entry(rank, holder)
+    sizes = (ask.fixed_mib or 1 for ask in want.demand.asks if not traits_of(ask.spec.vendor).by_template)
+    nodes = want.nodes if want.nodes is None else frozenset(want.nodes)
+    likeness = sys.intern(repr(want.demand)), nodes, holder.namespace, rank.urgency
+    return Entry(rank, holder, max(sizes, default=1), likeness, want)
+
+
+def holds_something(ledger: Snapshot, request: Request) -> bool:
+    return request.on_behalf_of is not None or any(each.bound for each in ledger.held_by[request.holder])
+
+
+def has_gained(before: NodeView | None, after: NodeView) -> bool:
+    """Whether something may fit now that did not. Most changes only fill a node, and those wake nobody."""
+    if before is None or len(before.devices) != len(after.devices):
+        return True
+    if (before.labels, before.taints, before.closed) != (after.labels, after.taints, after.closed):
+        return True
+    if any(after.spare_totals.get(total, sys.maxsize) > spare for total, spare in before.spare_totals.items()):
+        return True
+    return any(
+        old is not new and (old.load.peak(new.load) != new.load or _but_load(old) != _but_load(new))
+        for old, new in zip(before.devices, after.devices, strict=True)
+    )
+
+
+def most_free_mib(nodes: Iterable[NodeView]) -> int:
+    """A device that is kept for someone may be free to whoever is ahead of them."""
+    return max((each.capacity_mib if each.kept else each.free_mib for n in nodes for each in n.devices), default=0)

@@ -1,0 +1,33 @@
+"""What any holder wants, by the rules of `pods` or of `reservations`."""
+
+from collections.abc import Collection
+
+from gpuslice_operator.ledger.keys import AllocationKey, Holder
+from gpuslice_operator.ledger.snapshot import Snapshot
+from gpuslice_operator.placement.fleet import Why
+from gpuslice_operator.scheduling import pods, precedence, reservations, wording
+from gpuslice_operator.scheduling.requests import Request, Want
+
+
+def of(ledger: Snapshot, holder: Holder, candidates: Collection[str] | None) -> Want:
+    """`candidates` are the nodes that our scheduler has offered a pod. Until it has, the pod wants nothing."""
+    if isinstance(holder, AllocationKey):
+        reservation = ledger.allocations.get(holder)
+        return reservations.want(ledger, reservation) if reservation and not reservation.pod_uid else None
+    pod = ledger.pods.get(holder)
+    if pod and pod.guided and not pods.own_asks(ledger, pod):
+        return pods.want(ledger, pod, pods.guided_to(ledger, pod))
+    if pod is None or (pod.node is None and candidates is None):
+        return None
+    if pod.node and pod.names and not pods.own_asks(ledger, pod):
+        return None  # It is let in by its reservation, which also moves for it.
+    return pods.want(ledger, pod, candidates or ())
+
+
+def why_not(ledger: Snapshot, want: Want) -> Why:
+    if not isinstance(want, Request):
+        return want if isinstance(want, Why) else wording.BEING_SERVED
+    lack = want.why_not(ledger, precedence.behind(ledger, want.holder))
+    if want.on_behalf_of and isinstance(want.holder, AllocationKey):
+        return wording.allocation_cannot_move(want.holder.name, lack)
+    return wording.with_earmark(lack, ledger.earmarks.get(want.holder))
