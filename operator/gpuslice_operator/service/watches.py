@@ -5,7 +5,6 @@ import logging
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import Any
 
 import kopf
 
@@ -17,12 +16,11 @@ from gpuslice_kube.following import follow
 from gpuslice_kube.kinds import Kind
 from gpuslice_operator.ledger.ledger import Ledger
 from gpuslice_operator.ledger.versions import ref_of
+from gpuslice_operator.service import handlers
 from gpuslice_operator.service.calls import UNREADABLE
 
 log = logging.getLogger(__name__)
 
-_NUMEROUS = (kinds.PODS, kinds.ALLOCATIONS)
-"""These are watched directly. kopf keeps a task and a queue for each object, and would list them all a second time."""
 _SWEEP_SECONDS = 60
 _SWEEPS_TO_REMEMBER_DELETIONS = 10
 _SECONDS_BETWEEN_SWEEPS = 2
@@ -33,7 +31,8 @@ class Watches:
         self._client = client
         self._ledger = ledger
         self._on_change = on_change
-        self._relisted = {kind: asyncio.Event() for kind in ledger.versions if kind not in _NUMEROUS}
+        self._direct = [kinds.PODS, kinds.ALLOCATIONS]
+        self._relisted = {kind: asyncio.Event() for kind in ledger.versions if kind not in self._direct}
         self._listed_at: dict[Kind, str] = {}
 
     async def load(self) -> None:
@@ -42,18 +41,17 @@ class Watches:
             self._listed_at[kind] = await self._list(kind)
 
     def register(self, registry: kopf.OperatorRegistry) -> None:
-        # Only `on.event`: kopf's other handlers write annotations and finalizers into what they watch.
-        for kind in self._relisted:
-            watch = kopf.on.event(kind.group, kind.version, kind.plural, id=kind.plural, param=kind, registry=registry)
-            watch(self._on_kopf_event)
+        """Call it before `run`, which otherwise watches the allocations itself."""
+        self._direct.remove(kinds.ALLOCATIONS)
+        self._relisted[kinds.ALLOCATIONS] = asyncio.Event()
+        handlers.register(registry, self._on_kopf_event)
 
     async def run(self) -> None:
         """Call it after `load`."""
-        loops = (*map(self._follow_for_ever, _NUMEROUS), *map(self._sweep_for_ever, self._relisted))
+        loops = (*map(self._follow_for_ever, self._direct), *map(self._sweep_for_ever, self._relisted))
         await asyncio.gather(*loops, self._age_for_ever())
 
-    async def _on_kopf_event(self, **arguments: Any) -> None:
-        event, kind = arguments["event"], arguments["param"]
+    def _on_kopf_event(self, kind: Kind, event: Json) -> None:
         self._apply(kind, event)
         if event["type"] is None:  # kopf has listed again, and never says what went meanwhile.
             self._relisted[kind].set()
