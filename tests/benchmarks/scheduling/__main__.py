@@ -13,7 +13,7 @@ from gpuslice_kube import kinds
 from gpuslice_sandbox import shell
 from gpuslice_sandbox.fleet import Fleet
 from gpuslice_sandbox.sandbox import Sandbox
-from tests.benchmarks.scheduling import decisions
+from tests.benchmarks.scheduling import decisions, stalls
 from tests.benchmarks.scheduling.load import (
     BOUND,
     RUNNING,
@@ -218,11 +218,17 @@ def measure_node(options):
         report("Agent with them", percent_of_a_core=shares, mib=[memory_mib(sandbox, "agent/n1")])
 
 
+def measure_stalls(options):
+    with bulk(options) as sandbox:
+        stalls.measure(report, sandbox, options.runs)
+
+
 MEASURES = {
     "decision": lambda options: decisions.measure(report, options.runs),
     "rate": measure_rate,
     "node": measure_node,
     "crowd": measure_crowd,
+    "stalls": measure_stalls,
 }
 
 if __name__ == "__main__":
