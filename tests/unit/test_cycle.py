@@ -20,7 +20,7 @@ from tests.support.world import World
 
 def ticking(seconds):
     """A clock that has gone on by so much each time that it is read."""
-    return map(lambda count: count * seconds, itertools.count()).__next__
+    return itertools.count(0, seconds).__next__
 
 
 def sums(snapshot):
