@@ -1,6 +1,9 @@
 """The invariants, over API objects and what containers received. It knows none of the product's code."""
 
+import re
 from collections import Counter, defaultdict
+
+from tests.support.referee import Referee, why_not_evict
 
 AGENT_WAS_AWAY = (
     "UnexpectedAdmissionError",
@@ -11,7 +14,15 @@ AGENT_WAS_AWAY = (
 """The others come while kubelet's copy of its Node still has the handles at 0."""
 START_CUT_SHORT = "StartError"
 TOTAL_RAN_OUT = ("OutOfgpuslice.dev/memory", "OutOfgpuslice.dev/share")
-MOST_SLICES = 10
+RACE_SECONDS = 5
+"""Two bindings that the checker first saw this close together may each have been decided without the other."""
+_ENDED_BY_DELETION = (0, 128, 137, 143)
+"""Exit codes: by itself, in mid-start, by SIGKILL and by SIGTERM."""
+
+
+def moments(lives):
+    """The sets of containers that certainly ran together, however briefly: one for each start."""
+    return [{other.seen for other in lives if other.started <= life.started <= other.alive_at} for life in lives]
 
 
 def over_capacity(together, capacity_by_uuid):
@@ -55,7 +66,7 @@ def restarts(pods):
                 yield f"{pod['metadata']['name']} was restarted: {earlier}"
 
 
-def failures(pods, disturbed_lately, known):
+def failures(pods, disturbed_lately, known, raced=lambda pod: False):
     """The pods that kubelet failed in a window that every device plugin has, by name; and complaints about the rest."""
     excused, complaints = {}, []
     for pod in pods:
@@ -63,12 +74,49 @@ def failures(pods, disturbed_lately, known):
         if status["phase"] != "Failed" or name in known:
             continue
         reason = status.get("reason") or (START_CUT_SHORT if _start_was_cut_short(spec, status) else "")
-        is_after_a_kill = reason in (*AGENT_WAS_AWAY, START_CUT_SHORT) and disturbed_lately(spec["nodeName"])
-        if is_after_a_kill or reason in TOTAL_RAN_OUT:
+        # A kubelet that restarts shows no totals until the operator has written them again.
+        is_in_a_window = reason in (*AGENT_WAS_AWAY, START_CUT_SHORT, *TOTAL_RAN_OUT)
+        if (is_in_a_window and disturbed_lately(spec["nodeName"])) or (reason in TOTAL_RAN_OUT and raced(pod)):
             excused[name] = f"{reason}, {pod['metadata']['labels']['placed-by']}"
-        elif "deletionTimestamp" not in pod["metadata"]:
+        elif not _was_ended_by_its_deletion(pod):
             complaints.append(f"{name} has failed: {status}")
     return excused, complaints
+
+
+def raced(pod, bindings):
+    """Whether another scheduler bound a pod to its node at the same time. `bindings` are (pod, when) by UID."""
+    _, when = bindings[pod["metadata"]["uid"]]
+    schedulers = {
+        other["metadata"]["labels"]["placed-by"]
+        for other, then in bindings.values()
+        if other["spec"]["nodeName"] == pod["spec"]["nodeName"] and abs(then - when) <= RACE_SECONDS
+    }
+    return schedulers >= {"gpuslice", "foreign"} and pod["metadata"]["labels"]["placed-by"] != "nodeName"
+
+
+def _was_ended_by_its_deletion(pod):
+    """Kubelet gives a reason whenever it is the one that fails a pod."""
+    status = pod["status"]
+    statuses = (*status.get("initContainerStatuses", []), *status.get("containerStatuses", []))
+    codes = {each["state"].get("terminated", {}).get("exitCode", 0) for each in statuses}
+    return "deletionTimestamp" in pod["metadata"] and not status.get("reason") and codes <= set(_ENDED_BY_DELETION)
+
+
+def preemptions(events, pods):
+    """By the operator's Event on each victim, which names the other: what was wrong with it, or None."""
+    by_name, judged = {pod["metadata"]["name"]: pod for pod in pods}, {}
+    for event in (each for each in events if each["reason"] == "Preempted"):
+        named = re.search(rf"{event['metadata']['namespace']}/([-\w]+)", event["message"])
+        victim, preemptor = by_name.get(event["involvedObject"]["name"]), named and by_name.get(named[1])
+        if victim and preemptor and victim["spec"].get("nodeName"):
+            # A preemptor that has found room elsewhere since was free to run here too.
+            is_pinned = preemptor["metadata"]["labels"]["placed-by"] == "nodeName"
+            spec = preemptor["spec"] | ({} if is_pinned else {"nodeName": None})
+            why = why_not_evict(victim, preemptor | {"spec": spec})
+            judged[victim["metadata"]["name"]] = (
+                why and f"{victim['metadata']['name']} was {event['message']}, but {why}"
+            )
+    return judged
 
 
 def failed_in_a_reboot(pods):
@@ -93,36 +141,23 @@ def leaks(allocations, pods):
     return [f"an allocation is kept for the pod {uid}, which is over" for uid in holders - _live(pods)]
 
 
-def waiting_in_vain(allocations, pods, gpu_nodes):
-    """Pods that have their slice and have not started; and those of one container, for which a card has room."""
-    served, free = {uid for uid, _ in _slices_by_container(allocations)}, _most_free_mib(allocations, gpu_nodes)
-    for pod in (each for each in pods if each["status"]["phase"] == "Pending"):
-        name, spec = pod["metadata"]["name"], pod["spec"]
-        asked = int(pod["metadata"]["labels"].get("plain-mib", 0))
-        room = free[spec["nodeName"]] if "nodeName" in spec else max(free.values())
-        is_ours = "nodeName" in spec or spec["schedulerName"] == "gpuslice-scheduler"
-        # Room that is kept for a larger pod ahead of it, or that waiting pods count in a node's total, is not free.
-        excuses = ("ahead in the queue", "gpuslice.dev/memory left by", "gpuslice.dev/share left by")
-        is_taken = any(words in str(pod) for words in excuses)
-        if pod["metadata"]["uid"] in served:
-            yield f"{name} has its slice, and has not started"
-        elif 0 < asked <= room and is_ours and not is_taken:
-            yield f"{name} waits for {asked} MiB, and {room} are free: {pod['status']} {pod['metadata']}"
+def waiting_in_vain(allocations, pods, gpu_nodes, nodes=(), quotas=()):
+    """Pods that have their slices and have not started, all that wait with room, and earmarks that are not due."""
+    served = {uid for uid, _ in _slices_by_container(allocations)}
+    for pod in pods:
+        if pod["status"]["phase"] == "Pending" and pod["metadata"]["uid"] in served:
+            yield f"{pod['metadata']['name']} has its slice, and has not started"
+    referee = Referee(pods, allocations, gpu_nodes, nodes, quotas)
+
+    def is_behind_an_unlisted_earmark(waiter, node):
+        is_told_so = not referee.kept and "ahead in the queue" in str(waiter)
+        return is_told_so and referee.could_be_kept_for_another(waiter, node)
+
+    yield from referee.complaints(excused=is_behind_an_unlisted_earmark)
 
 
-def _most_free_mib(allocations, gpu_nodes):
-    """By node. It adds a pod's init container to its others, so it never finds room that is not there."""
-    held = defaultdict(list)
-    for status in (each["status"] for each in allocations):
-        for device in (device for place in _places(status) for device in place.get("devices", [])):
-            held[device["uuid"]].append(device)
-
-    def free(device):
-        slices = held[device["uuid"]]
-        is_full = len(slices) >= MOST_SLICES or sum(each["compute"] for each in slices) >= 100
-        return 0 if is_full else device["allocatableMiB"] - sum(each["memoryMiB"] for each in slices)
-
-    return {node["metadata"]["name"]: max(map(free, node["status"]["devices"])) for node in gpu_nodes}
+def over_quota(allocations, gpu_nodes, quotas):
+    return list(Referee([], allocations, gpu_nodes, quotas=quotas).over_quota())
 
 
 def _slices_by_container(allocations):

@@ -5,9 +5,11 @@ import time
 from collections import Counter
 from datetime import datetime
 
-from tests.support.manifests import FOREIGN, STAY, allocation, container, job, pod
+from tests.support.manifests import FOREIGN, STAY, allocation, container, job, pod, quota
 
 RESERVATIONS = {"r0": "Exclusive", "r1": "Shared", "r2": "PerPod"}
+CEILING = "ceiling"
+"""A quota that stands throughout. Another, which is lower, comes and goes."""
 _SHAPES = ["plain"] * 6 + ["compute", "two", "init", "volcano", "gpushare", "whole", "named", "named"]
 _LINGERS = "trap 'sleep 2; exit 0' TERM; sleep infinity & wait"
 _YOUNG_SECONDS = 10
@@ -15,13 +17,18 @@ _OWN_UID = {"name": "POD_UID", "valueFrom": {"fieldRef": {"fieldPath": "metadata
 
 
 class Churn:
-    def __init__(self, cluster, nodes, random):
+    def __init__(self, cluster, nodes, random, policy_random):
         self.created = Counter()
         """By who chose the node."""
         self._cluster = cluster
         self._nodes = nodes
         self._random = random
         self._numbers = itertools.count()
+        # With dice of its own, so that priorities and quotas do not change which pods a seed makes.
+        self._policy_random = policy_random
+        urgent = [cluster.priority(10), cluster.priority(20), cluster.priority(20, preemptionPolicy="Never")]
+        self._priorities = [{}] * 9 + urgent
+        cluster.create(quota(CEILING, mem=170000))
 
     def arrive(self):
         choice = self._random.choice
@@ -41,14 +48,16 @@ class Churn:
             *(traceable(f"c{at}", ends, each) for at, each in enumerate(amounts)),
             inits=[traceable("first", "sleep 1", {"mem": 7000})] * (shape == "init"),
             uses=choice(list(RESERVATIONS)) if shape == "named" else None,
-            spec=where | {"restartPolicy": "OnFailure", "dnsPolicy": "Default"},
+            spec=where
+            | self._policy_random.choice(self._priorities)
+            | {"restartPolicy": "OnFailure", "dnsPolicy": "Default"},
         )
         labelled = body["metadata"]
         if ends.startswith("sleep") and self._random.random() < 0.1:
             body = job(body, parallelism=2)
             body["spec"] |= {"ttlSecondsAfterFinished": 0, "activeDeadlineSeconds": 30}
             labelled = body["spec"]["template"]["metadata"]
-        labelled["labels"] = {"placed-by": placed_by} | ({"plain-mib": str(mib)} if shape == "plain" else {})
+        labelled["labels"] = {"placed-by": placed_by}
         self._cluster.create(body)
         self.created[placed_by] += 1
 
@@ -68,6 +77,14 @@ class Churn:
             self._cluster.create(allocation(name, memory="4Gi", sharing=RESERVATIONS[name]))
         elif self._random.random() < 0.2:
             self._cluster.delete("GPUAllocation", name)
+
+    def change_quota(self):
+        if self._policy_random.random() > 0.05:
+            return
+        if self._cluster.get("ResourceQuota", "tight"):
+            self._cluster.delete("ResourceQuota", "tight")
+        elif self._policy_random.random() < 0.5:
+            self._cluster.create(quota("tight", **self._policy_random.choice([{"mem": 90000}, {"cores": 160}])))
 
 
 def traceable(name, then, amounts):

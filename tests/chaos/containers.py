@@ -2,7 +2,9 @@
 
 import os
 import re
-from contextlib import suppress
+import threading
+import time
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,6 +12,8 @@ from gpuslice_sandbox import image
 from tests.support.node_files import on_node
 
 _LIBRARIES = image.library_folder()
+_TICKS_PER_SECOND = os.sysconf("SC_CLK_TCK")
+_REMEMBERED_SECONDS = 60
 
 
 @dataclass(frozen=True)
@@ -25,15 +29,91 @@ class Seen:
     has_libcuda: bool = True
 
 
-def running(sandbox, nodes):
-    """Every process in a container's cgroup is read. Pods tell theirs apart by two variables."""
-    found = set()
-    for node in nodes:
-        top = Path((sandbox.layout.node(node) / "cgroups").read_text().splitlines()[0])
-        for folder, _, _ in os.walk(top):
+@dataclass
+class Life:
+    """A time throughout which a container certainly ran, in seconds since the machine's boot."""
+
+    seen: Seen
+    pid: str
+    started: float
+    alive_at: float
+
+
+class Lives:
+    """The kernel knows when a container started. When it ended takes looking often, and is never put too late."""
+
+    def __init__(self, sandbox, nodes):
+        self._sandbox, self._nodes = sandbox, nodes
+        self._lives = {}
+
+    def scan(self):
+        """Returns what runs, from every process in the nodes' cgroups. Pods tell theirs apart by two variables."""
+        found, began = set(), _now()
+        lives = {key: life for key, life in self._lives.items() if life.alive_at > began - _REMEMBERED_SECONDS}
+        for folder, pid in self._processes():
             with suppress(OSError):  # It has just exited.
-                found.update(filter(None, map(_seen, Path(folder, "cgroup.procs").read_text().split())))
-    return found
+                now, started = _now(), _started(pid)
+                if seen := _seen(pid):
+                    found.add(seen)
+                    life = lives.setdefault((folder, seen), Life(seen, pid, started, now))
+                    life.alive_at = now
+                    if started < life.started:
+                        life.pid, life.started = pid, started
+        self._lives = lives
+        return found
+
+    def recent(self):
+        return list(self._lives.values())
+
+    @contextmanager
+    def followed(self):
+        """Between scans a thread asks only whether each is still there, which costs little."""
+        done = threading.Event()
+
+        def follow():
+            ended = set()
+            while not done.wait(0.03):
+                for key, life in self._lives.items():
+                    if key not in ended and not _note_if_alive(life):
+                        ended.add(key)
+
+        thread = threading.Thread(target=follow)
+        thread.start()
+        try:
+            yield
+        finally:
+            done.set()
+            thread.join()
+
+    def _processes(self):
+        for node in self._nodes:
+            top = Path((self._sandbox.layout.node(node) / "cgroups").read_text().splitlines()[0])
+            for folder, _, _ in os.walk(top):
+                with suppress(OSError):
+                    yield from ((folder, pid) for pid in Path(folder, "cgroup.procs").read_text().split())
+
+
+def _now():
+    return time.clock_gettime(time.CLOCK_BOOTTIME)
+
+
+def _stat(pid):
+    return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+
+
+def _started(pid):
+    """Rounded up."""
+    return (int(_stat(pid)[19]) + 1) / _TICKS_PER_SECOND
+
+
+def _note_if_alive(life):
+    with suppress(OSError, IndexError):
+        now, fields = _now(), _stat(life.pid)
+        # One that is exiting has no memory left, and a later process with its PID has another start.
+        if int(fields[20]) and int(fields[19]) / _TICKS_PER_SECOND <= life.started:
+            life.alive_at = now
+            return True
+    return False
 
 
 def _seen(pid):

@@ -5,18 +5,19 @@ import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager
+from http import HTTPStatus
 
 import requests
 
 from gpuslice_sandbox.fleet import Fleet
 from tests.chaos import checker, containers
-from tests.chaos.churn import Churn
+from tests.chaos.churn import CEILING, Churn
 from tests.chaos.faults import Faults
 from tests.chaos.outages import Outages
 from tests.chaos.upgrades import Upgrades
 from tests.support import audit
-from tests.support.cluster import Cluster, eventually
+from tests.support.cluster import Cluster, Refused
 from tests.support.node_files import start_hook
 
 CARDS = {"a": [40960, 24576, 24576, 15360], "b": [40960, 40960, 15360]}
@@ -29,8 +30,19 @@ SETTINGS = ["operator.replicas=2"]
 PODS_AT_ONCE = 30
 PODS_PER_ROUND = 400
 PODS_PER_OUTAGE = 100
-REFUSED = (AssertionError, AttributeError, requests.RequestException)
-"""How a call fails while the API server or the webhook is away."""
+SETTLING_SECONDS = 180
+
+
+@contextmanager
+def unless_away():
+    """Lets a call fail as it does while the API server or the webhook is away. Any other error ends the run."""
+    try:
+        yield
+    except requests.RequestException:
+        pass
+    except Refused as error:
+        if error.status in (HTTPStatus.BAD_REQUEST, HTTPStatus.UNPROCESSABLE_ENTITY):
+            raise
 
 
 class Run:
@@ -39,13 +51,22 @@ class Run:
         self.cluster = Cluster(sandbox, has_kubelets=True)
         self._command = f"make chaos SEED={seed} PODS={pods} FAULTS={faults}" + " UPGRADES=1" * upgrades
         self._sandbox, self._pods, self._faults_per_pod = sandbox, pods, faults / pods
+        self._gpu_nodes = self.cluster.list("GPUNode")
         self._capacity = {d["uuid"]: d["allocatableMiB"] for node in CARDS for d in self.cluster.devices(node)}
+        self._lives = containers.Lives(sandbox, CARDS)
+        self._known, self._bindings, self._preemptions = {}, {}, {}
+        """By UID, each pod as it last was, and with when it was first seen on a node; and by victim, the verdict."""
         self._random = random.Random(seed)
-        self._churn = Churn(self.cluster, list(CARDS), random.Random(seed))
+        self._churn = Churn(self.cluster, list(CARDS), random.Random(seed), random.Random(f"policy {seed}"))
+        self._ceiling = self.cluster.get("ResourceQuota", CEILING)
         self._faults = (Upgrades if upgrades else Faults)(sandbox, CARDS, random.Random(seed))
         self._outages = Outages(self.cluster, list(CARDS), random.Random(seed))
 
     def play(self):
+        with self._lives.followed():
+            self._play()
+
+    def _play(self):
         for pods in (*range(PODS_PER_OUTAGE, self._pods, PODS_PER_OUTAGE), self._pods):
             with ExitStack() as stack:
                 for node in CARDS:  # So that more deletions and faults meet a container in mid-start.
@@ -56,6 +77,7 @@ class Run:
             if pods % PODS_PER_ROUND and pods < self._pods and not self.violations:
                 continue
             self._expect("once the faults were over", self._has_settled)
+            self._expect("of the preemptions", self._judges_preemptions)
             print(self.summary(), flush=True)
             if self.violations:
                 return
@@ -71,7 +93,7 @@ class Run:
             f"{self._churn.created.total()} pods and Jobs {dict(self._churn.created)}; "
             f"{self._faults.struck.total()} faults {dict(self._faults.struck)}; "
             f"outages {dict(self._outages.played)}; "
-            f"{len(self.checked)} containers checked; "
+            f"{len(self.checked)} containers checked; {len(self._preemptions)} preemptions judged; "
             f"failed by kubelet in its known windows: {dict(Counter(self.failed_by_kubelet.values()))}"
         )
 
@@ -86,7 +108,7 @@ class Run:
             while not self.violations and (self._churn.created.total() < pods or self._is_fault_due(pods)):
                 if time.monotonic() > deadline or not saboteur.is_alive():
                     self.violations.append("the run has stopped making progress")
-                with suppress(*REFUSED):
+                with unless_away():
                     self._step(self.check())
         finally:
             done.set()
@@ -120,23 +142,31 @@ class Run:
         self._churn.leave(pods, crowded=len(pods) > PODS_AT_ONCE - 3)
         if self._random.random() < 0.2:
             self._churn.declare()
+        self._churn.change_quota()
 
     def check(self):
         """What must hold at every moment. Returns the pods."""
-        before = containers.running(self._sandbox, CARDS)
+        before = self._lives.scan()
         time.sleep(0.3)
-        running = containers.running(self._sandbox, CARDS)
-        together = before & running
-        self.violations += checker.over_capacity(together, self._capacity)
+        running = self._lives.scan()
+        moments = set(map(frozenset, checker.moments(self._lives.recent())))
+        self.violations += [each for moment in moments for each in checker.over_capacity(moment, self._capacity)]
         allocations, pods = self.cluster.list("GPUAllocation"), self.cluster.list("Pod")
+        self._remember(pods)
         rebooted = self._outages.rebooted_pods
         spared = [pod for pod in pods if pod["metadata"]["uid"] not in rebooted]
         self.failed_by_kubelet |= checker.failed_in_a_reboot(pod for pod in pods if pod["metadata"]["uid"] in rebooted)
-        failed, failed_for_no_reason = checker.failures(spared, self._faults.disturbed_lately, self.failed_by_kubelet)
+        failed, failed_for_no_reason = checker.failures(
+            spared,
+            self._faults.disturbed_lately,
+            self.failed_by_kubelet,
+            lambda pod: checker.raced(pod, self._bindings),
+        )
         self.violations += [
             *checker.mismatches(before | running, allocations, pods),
-            *checker.shared_though_exclusive(together, allocations),
-            *checker.without_libraries(together),
+            *(each for moment in moments for each in checker.shared_though_exclusive(moment, allocations)),
+            *checker.over_quota(allocations, self._gpu_nodes, [self._ceiling]),
+            *checker.without_libraries(before & running),
             *checker.restarts(spared),
             *failed_for_no_reason,
         ]
@@ -146,24 +176,42 @@ class Run:
         self.checked |= before | running
         return pods
 
+    def _remember(self, pods):
+        for pod in pods:
+            self._known[pod["metadata"]["uid"]] = pod
+            if "nodeName" in pod["spec"]:
+                self._bindings.setdefault(pod["metadata"]["uid"], (pod, time.monotonic()))
+
     def _expect(self, when, check):
-        try:
-            if not self.violations:
-                eventually(lambda: self._asking_again(check), 180)
-        except AssertionError as error:
-            self.violations.append(f"{when}: {error}")
+        """Only a failed assertion means "not yet"."""
+        deadline, problem = time.monotonic() + SETTLING_SECONDS, "the API server is away"
+        while not self.violations:
+            try:
+                if self._asking_again(check):
+                    return
+            except AssertionError as error:
+                problem = error
+            self.violations += [f"{when}: {problem}"] * (time.monotonic() > deadline)
+            time.sleep(0.25)
 
     def _asking_again(self, check):
         self._faults.mend()
-        with suppress(requests.RequestException):
+        with unless_away():
             return check()
         return False
+
+    def _judges_preemptions(self):
+        events = self.cluster.list("Event", fieldSelector="reason=Preempted")
+        self._preemptions |= checker.preemptions(events, self._known.values())
+        self.violations += filter(None, self._preemptions.values())
+        return True
 
     def _has_settled(self):
         pods, allocations, nodes = self.check(), self.cluster.list("GPUAllocation"), self.cluster.list("GPUNode")
         assert all(device["healthy"] for node in nodes for device in node["status"]["devices"])
         audit.assert_within_capacity(allocations, nodes)
-        unsettled = [*checker.leaks(allocations, pods), *checker.waiting_in_vain(allocations, pods, nodes)]
+        limits = self.cluster.list("Node"), self.cluster.list("ResourceQuota")
+        unsettled = [*checker.leaks(allocations, pods), *checker.waiting_in_vain(allocations, pods, nodes, *limits)]
         assert not unsettled, unsettled
         return True
 

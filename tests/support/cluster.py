@@ -36,6 +36,14 @@ PATHS = {
 }
 
 
+class Refused(AssertionError):
+    """The API server's answer to a call that failed."""
+
+    def __init__(self, response):
+        super().__init__(response.text)
+        self.status = response.status_code
+
+
 def eventually(check, seconds=90):
     """Returns the first truthy result. A failed assertion or a missing key counts as "not yet"."""
     deadline = time.monotonic() + seconds
@@ -73,17 +81,18 @@ class Cluster:
         self.create({"kind": "Namespace", "metadata": {"name": self.namespace}})
         eventually(lambda: self.get("ServiceAccount", "default"))
 
-    def _request(self, method, kind, name="", **options):
+    def _request(self, method, kind, name="", may_be_missing=False, **options):
         url = f"{self._server}{PATHS[kind].format(self.namespace)}/{name}".rstrip("/")
         response = self._http.request(method, url, timeout=60, verify=self._http.verify, **options)
-        assert response.ok or response.status_code == 404, response.text
+        if not (response.ok or (may_be_missing and response.status_code == 404)):
+            raise Refused(response)
         return response if response.ok else None
 
     def create(self, *bodies):
         return [self._request("POST", body["kind"], json=body).json() for body in bodies][-1]
 
     def get(self, kind, name):
-        response = self._request("GET", kind, name)
+        response = self._request("GET", kind, name, may_be_missing=True)
         return response and response.json()
 
     def list(self, kind, **query):
@@ -96,7 +105,7 @@ class Cluster:
     def delete(self, kind, name="", force=False):
         """With no kubelet to confirm a pod's end, only a forced deletion completes."""
         at_once = {"gracePeriodSeconds": 0} if kind == "Pod" and (force or not self.has_kubelets) else {}
-        self._request("DELETE", kind, name, params={"propagationPolicy": "Background", **at_once})
+        self._request("DELETE", kind, name, may_be_missing=True, params={"propagationPolicy": "Background", **at_once})
 
     def kubectl(self, *arguments, stdin=None):
         command = [*self.sandbox.layout.kubectl, f"--namespace={self.namespace}", *arguments]

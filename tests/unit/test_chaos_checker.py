@@ -1,11 +1,16 @@
 """A checker that cannot fail proves nothing, so each of its rules is shown a fault."""
 
+import subprocess
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
 from tests.chaos import checker
-from tests.chaos.containers import Seen
+from tests.chaos.containers import Life, Lives, Seen
+from tests.chaos.run import unless_away
+from tests.support import manifests
+from tests.support.cluster import Refused, eventually
 
 SEEN = Seen("u1", "main", "a1", (("GPU-0", 6000, 40),), frozenset(["nvidia0"]))
 NODES = [{"metadata": {"name": "n"}, "status": {"devices": [{"uuid": "GPU-0", "allocatableMiB": 10000}]}}]
@@ -16,9 +21,10 @@ HELD = {
 }
 
 
-def pod(uid="u1", phase="Running", mib=0, **status):
-    metadata = {"name": uid, "uid": uid, "labels": {"placed-by": "nodeName", "plain-mib": str(mib)}}
-    return {"metadata": metadata, "spec": {"nodeName": "n"}, "status": {"phase": phase} | status}
+def pod(uid="u1", phase="Running", mib=0, placed_by="nodeName", second=0, spec=None, **status):
+    metadata = {"name": uid, "uid": uid, "labels": {"placed-by": placed_by}, "creationTimestamp": f"{second:02}"}
+    spec = {"nodeName": "n", "containers": [manifests.container(gpu=1, mem=mib)]} | (spec or {})
+    return {"metadata": metadata, "spec": spec, "status": {"phase": phase} | status}
 
 
 @pytest.mark.parametrize(("mib", "compute", "is_over"), [(4000, 60, False), (4001, 0, True), (100, 61, True)])
@@ -77,3 +83,129 @@ def test_a_start_that_was_cut_short_ends_only_a_pod_that_may_not_restart(policy,
     failed["spec"]["restartPolicy"] = policy
     failed["metadata"] |= {"deletionTimestamp": "2026-01-01T00:00:00Z"} if is_deleted else {}
     assert tuple(map(len, checker.failures([failed], lambda node: True, {}))) == counts
+
+
+@pytest.mark.parametrize(("first_lasts_until", "is_over"), [(5.01, True), (4.99, False)])
+def test_an_overbooking_of_a_hundredth_of_a_second(first_lasts_until, is_over):
+    lives = [Life(SEEN, "1", 0, first_lasts_until), Life(replace(SEEN, allocation="a2"), "2", 5, 9)]
+    assert any(checker.over_capacity(each, {"GPU-0": 10000}) for each in checker.moments(lives)) is is_over
+
+
+@pytest.mark.parametrize("overlap", [True, False])
+def test_two_processes_that_no_scan_saw_together(tmp_path, overlap):
+    (tmp_path / "cgroups").write_text(str(tmp_path))
+    lives, started = Lives(SimpleNamespace(layout=SimpleNamespace(node=lambda name: tmp_path)), ["n"]), []
+
+    def start(name):
+        started.append(subprocess.Popen(["/bin/sleep", "300"], env={"POD_UID": name, "CONTAINER": "main"}))
+        (tmp_path / "cgroup.procs").write_text(str(started[-1].pid))
+
+    def end(process):
+        process.kill()
+        process.wait()
+
+    try:
+        with lives.followed():
+            start("first")
+            eventually(lives.scan)
+            if not overlap:
+                end(started[0])
+            start("second")
+            if overlap:
+                for _ in range(3):  # A start is rounded up to the kernel's tick.
+                    noted = lives.recent()[0].alive_at
+                    eventually(lambda noted=noted: lives.recent()[0].alive_at > noted)
+                end(started[0])
+            eventually(lambda: lives.scan() and lives.recent()[1].alive_at > lives.recent()[1].started)
+    finally:
+        for process in started:
+            end(process)
+    assert max(map(len, checker.moments(lives.recent()))) == 1 + overlap
+
+
+@pytest.mark.parametrize(
+    ("placed_by", "rival", "later", "is_excused"),
+    [
+        ("gpuslice", "foreign", 1, True),
+        ("foreign", "gpuslice", 1, True),
+        ("gpuslice", "gpuslice", 1, False),
+        ("gpuslice", "nodeName", 1, False),
+        ("gpuslice", "foreign", 60, False),
+    ],
+)
+def test_a_pod_that_fails_over_a_total_with_no_race(placed_by, rival, later, is_excused):
+    failed = pod(phase="Failed", placed_by=placed_by, reason="OutOfgpuslice.dev/memory")
+    bindings = {"u1": (failed, later), "u2": (pod("u2", placed_by=rival), 0)}
+    excused, complaints = checker.failures([failed], lambda node: False, {}, lambda pod: checker.raced(pod, bindings))
+    assert (bool(excused), bool(complaints)) == (is_excused, not is_excused)
+
+
+@pytest.mark.parametrize(
+    ("reason", "code", "is_wrong"), [(None, 137, False), ("UnexpectedAdmissionError", 137, True), (None, 139, True)]
+)
+def test_a_deletion_excuses_no_failure_but_its_own(reason, code, is_wrong):
+    failed = pod(phase="Failed", reason=reason, containerStatuses=[{"state": {"terminated": {"exitCode": code}}}])
+    failed["metadata"]["deletionTimestamp"] = "2026-01-01T00:00:00Z"
+    assert bool(checker.failures([failed], lambda node: False, {})[1]) is is_wrong
+
+
+@pytest.mark.parametrize(
+    ("containers", "fits"),
+    [
+        ([{"gpu": 1, "mem": 1000, "cores": 60}], True),
+        ([{"gpu": 1, "mem": 1000, "cores": 61}], False),
+        ([{"gpu": 1, "mem": "3k"}, {"gpu": 1, "mem": 1000}], True),
+        ([{"gpu": 1, "mem": "3k"}, {"gpu": 1, "mem": 1001}], False),
+        ([{"vgpu": 1, "vpercent": 40}], True),
+        ([{"vgpu": 2, "vpercent": 10}], False),
+        ([{"share": 3}], True),
+        ([{"gpu": 1}], False),
+    ],
+    ids=str,
+)
+def test_a_pod_of_any_shape_that_waits_with_room(containers, fits):
+    spec = {"containers": [manifests.container(f"c{at}", **each) for at, each in enumerate(containers)]}
+    assert bool(list(checker.waiting_in_vain([HELD], [pod("u2", "Pending", spec=spec)], NODES))) is fits
+
+
+@pytest.mark.parametrize("is_listed", [True, False])
+@pytest.mark.parametrize(("large_came", "is_due"), [(1, True), (9, False), (None, False)])
+def test_the_word_that_room_is_kept_is_not_taken(large_came, is_due, is_listed):
+    small = pod("small", "Pending", 3000, second=5, message="is kept for a request that is ahead in the queue")
+    pods = [pod(second=3), small, *([pod("large", "Pending", 8000, second=large_came)] if large_came else [])]
+    earmark = {"namespace": "", "name": "large", "podUid": "large", "devices": [{"uuid": "GPU-0", "memoryMiB": 8000}]}
+    nodes = [NODES[0] | {"status": NODES[0]["status"] | {"earmarked": [earmark] * is_listed}}]
+    assert bool(list(checker.waiting_in_vain([HELD], pods, nodes))) is not is_due
+
+
+def test_a_quota_excuses_a_wait_and_is_not_exceeded():
+    def judged(limit):
+        quotas = [manifests.quota(mem=limit)]
+        waits = checker.waiting_in_vain([HELD], [pod("u2", "Pending", 1000)], NODES, quotas=quotas)
+        return bool(list(waits)), bool(checker.over_quota([HELD], NODES, quotas))
+
+    assert [judged(limit) for limit in (7000, 6999, 5999)] == [(True, False), (False, False), (False, True)]
+
+
+@pytest.mark.parametrize(
+    ("spec", "is_wrong"),
+    [
+        ({"priority": 1}, False),
+        ({"priority": 0}, True),
+        ({"priority": 1, "preemptionPolicy": "Never"}, True),
+        ({"priority": 1, "nodeName": "elsewhere"}, True),
+    ],
+    ids=str,
+)
+def test_a_victim_of_a_pod_that_may_not_evict_it(spec, is_wrong):
+    event = {"metadata": {"namespace": "team"}, "involvedObject": {"name": "u1"}, "reason": "Preempted"}
+    verdicts = checker.preemptions([event | {"message": "evicted for pod team/u2"}], [pod(), pod("u2", spec=spec)])
+    assert bool(verdicts["u1"]) is is_wrong
+
+
+def test_only_an_absent_api_server_is_let_pass():
+    with unless_away():
+        raise Refused(SimpleNamespace(text="the webhook is away", status_code=500))
+    for error in (AssertionError(), AttributeError(), Refused(SimpleNamespace(text="denied", status_code=400))):
+        with pytest.raises(type(error)), unless_away():
+            raise error
