@@ -39,16 +39,13 @@ class Game:
         """Found inside a call of the operator's, which would catch an assertion."""
 
     def play_out(self, moves, calm_moves):
-        try:
-            self.play(moves)
-            self.calm_down()
-            self.judge_rest()
-            for _ in range(calm_moves):
-                self.judge_move(self.arrive_or_end)
-            self.judge_restart()
-            self.judge_end()
-        finally:
-            self.world.close()
+        self.play(moves)
+        self.calm_down()
+        self.judge_rest()
+        for _ in range(calm_moves):
+            self.judge_move(self.arrive_or_end)
+        self.judge_restart()
+        self.judge_end()
 
     def crowd(self):
         for number in range(14):

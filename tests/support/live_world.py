@@ -32,7 +32,7 @@ class LiveWorld(World):
 
     def __init__(self, **cards_by_node):
         self._loop = _Loop(lambda: self.now)
-        self._in_flight = []
+        self._in_flight = {}
         self._running = []
         self._binding = {}
         super().__init__(**cards_by_node)
@@ -81,19 +81,21 @@ class LiveWorld(World):
 
     def busy_keys(self):
         self._spin()
-        return [each for each in self._in_flight if not each.done()]
+        # By path, since the order of the Controller's tasks differs from process to process.
+        return sorted((each for each in self._in_flight if not each.done()), key=self._in_flight.get)
 
     def advance(self, call):
         if not call.done():
             call.set_result(None)
         self._spin()
 
-    async def _pause(self):
-        self._in_flight.append(call := self._loop.create_future())
+    async def _pause(self, path=""):
+        call = self._loop.create_future()
+        self._in_flight[call] = path
         try:
             await call
         finally:
-            self._in_flight.remove(call)
+            del self._in_flight[call]
 
     def _call(self, path, body):
         async def read():

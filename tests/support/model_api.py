@@ -17,7 +17,7 @@ TERMINATING = {"deletionTimestamp": "now", "finalizers": ["kubelet"]}
 
 
 @types.coroutine
-def pause():
+def pause(path=""):
     """Hands control back to the test."""
     yield
 
@@ -69,16 +69,16 @@ class ModelApi:
 
     async def get(self, path):
         kind, name = _locate(path)
-        return await self._call(lambda: _copy(self.objects[kind].get(name)))
+        return await self._call(path, lambda: _copy(self.objects[kind].get(name)))
 
     async def pages(self, path):
         yield {"items": []}  # Only disruption budgets are listed, and there are none.
 
     async def create(self, path, body):
         if path.endswith("/eviction"):
-            return await self._evict(_locate(path)[1], body["deleteOptions"])
+            return await self._evict(path, body["deleteOptions"])
         if path.endswith("/binding"):
-            return await self._call(lambda: self._bind(_locate(path)[1], body))
+            return await self._call(path, lambda: self._bind(_locate(path)[1], body))
 
         def create():
             assert path == kinds.ALLOCATIONS.path(body["metadata"]["namespace"])
@@ -86,9 +86,11 @@ class ModelApi:
                 raise ApiError(409, "already exists")
             return self.put(kinds.ALLOCATIONS, _copy(body) | {"status": {}})
 
-        return await self._call(create)
+        return await self._call(path, create)
 
-    async def _evict(self, name, options):
+    async def _evict(self, path, options):
+        _, name = _locate(path)
+
         def evict():
             found = self._pod(name, uid)
             if "dryRun" not in options:
@@ -98,7 +100,7 @@ class ModelApi:
         uid = options["preconditions"]["uid"]
         if "dryRun" not in options:
             self.on_eviction(uid)
-        return await self._call(evict)
+        return await self._call(path, evict)
 
     def _bind(self, name, binding):
         if self._pod(name, binding["metadata"]["uid"])["spec"].get("nodeName"):
@@ -146,15 +148,15 @@ class ModelApi:
             # As the real one does, it answers the write that ends an object with the version from before.
             return new if name in self.objects[kind] else old
 
-        return await self._call(write)
+        return await self._call(path, write)
 
-    async def _call(self, effect):
-        await self.pause()
+    async def _call(self, path, effect):
+        await self.pause(path)
         trouble = self.trouble()
         if trouble == "there":
             raise ApiError(None, "timed out")
         reply = effect()
-        await self.pause()
+        await self.pause(path)
         if trouble == "back":
             raise ApiError(None, "timed out")
         return reply
