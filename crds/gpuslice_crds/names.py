@@ -9,11 +9,15 @@ API_VERSION = f"{GROUP}/{VERSION}"
 
 NAMESPACE = "gpuslice-system"
 SCHEDULER = "gpuslice-scheduler"
+HOST_SCHEDULER = "gpuslice-host-scheduler"
+"""Our scheduler's profile for pods that ask for no device."""
 HAMI_SCHEDULER = "hami-scheduler"
 FINALIZER = f"{GROUP}/in-use"
 
 MANAGED = f"{GROUP}/managed"
 """The label that puts a node, namespace or pod in scope, and the key of our taint."""
+HOST_PODS = f"{GROUP}/host-pods"
+"""The label that lets us place a pod that asks for no device, or all such pods of a namespace."""
 HAMI_OPT_OUT = ("hami.io/webhook", "ignore")
 """A label that also puts a namespace or pod out of scope, unless it has ours too."""
 GATE = f"{GROUP}/allocation"

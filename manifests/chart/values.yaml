@@ -19,6 +19,9 @@ scope:
   default: in
   # GPU pods of these schedulers move to gpuslice-scheduler.
   takeOver: [default-scheduler, hami-scheduler]
+  # Also place pods that ask for no device, so that their CPUs strand fewer GPUs. They then wait while gpuslice is down.
+  # labelled takes those with the label gpuslice.dev/host-pods=true, or in a namespace with it; true takes all but =false.
+  hostPods: false
 
 vendors:
   nvidia:

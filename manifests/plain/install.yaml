@@ -73,11 +73,12 @@ data:
     \ 120\nprofiles:\n  - schedulerName: gpuslice-scheduler\n    # Only a user's explicit preferences may outweigh\
     \ the extender's packing.\n    plugins:\n      score:\n        disabled:\n          - name: NodeResourcesFit\n\
     \          - name: NodeResourcesBalancedAllocation\n          - name: ImageLocality\n    pluginConfig:\n   \
-    \   - name: PodTopologySpread\n        args: {defaultingType: List, defaultConstraints: []}\nextenders:\n  -\
-    \ urlPrefix: http://127.0.0.1:8888\n    filterVerb: filter\n    prioritizeVerb: prioritize\n    bindVerb: bind\n\
-    \    preemptVerb: preempt\n    weight: 1\n    nodeCacheCapable: true\n    httpTimeout: 30s\n    managedResources:\n\
-    \      # Handles: kubelet fails a pod beyond the advertised slots, so the scheduler must count them.\n     \
-    \ - {name: gpuslice.dev/slot}\n      - {name: huawei.com/Ascend910A}\n      - {name: huawei.com/Ascend910B2}\n\
+    \   - name: PodTopologySpread\n        args: {defaultingType: List, defaultConstraints: []}\n  # For scope.hostPods.\
+    \ It is always there, so that switching that off strands no pod.\n  - schedulerName: gpuslice-host-scheduler\n\
+    extenders:\n  - urlPrefix: http://127.0.0.1:8888\n    filterVerb: filter\n    prioritizeVerb: prioritize\n \
+    \   bindVerb: bind\n    preemptVerb: preempt\n    weight: 1\n    nodeCacheCapable: true\n    httpTimeout: 30s\n\
+    \    managedResources:\n      # Handles: kubelet fails a pod beyond the advertised slots, so the scheduler must\
+    \ count them.\n      - {name: gpuslice.dev/slot}\n      - {name: huawei.com/Ascend910A}\n      - {name: huawei.com/Ascend910B2}\n\
     \      - {name: huawei.com/Ascend910B3}\n      - {name: huawei.com/Ascend910B4-1}\n      - {name: huawei.com/Ascend910B4}\n\
     \      - {name: huawei.com/Ascend310P}\n      - {name: huawei.com/Ascend910C}\n      - {name: nvidia.com/gpu}\n\
     \      - {name: volcano.sh/vgpu-number}\n      # The extender checks the totals itself, since it can say what\
@@ -1513,7 +1514,7 @@ spec:
         app.kubernetes.io/name: gpuslice
         app.kubernetes.io/component: operator
       annotations:
-        checksum/scheduler-config: c6601721cc7639660352f23f4b56f060d1c685e61077912c3efcac7a63be2a21
+        checksum/scheduler-config: 5377b6dc6140faceec4063c2a49f10864e866a89f00b50a28d159c54b00b1378
         kubectl.kubernetes.io/default-container: operator
         prometheus.io/scrape: 'true'
         prometheus.io/port: '9400'

@@ -120,6 +120,17 @@ def test_every_flag_that_the_chart_can_render_exists(command):
     assert parsed.items() >= expected[command].items()
 
 
+@pytest.mark.parametrize(
+    ("value", "levels"), [("false", []), ("labelled", ["pod", "namespace"]), ("true", ["pod", "namespace", "default"])]
+)
+def test_the_webhooks_for_host_pods_are_opt_in_and_fail_open(value, levels):
+    added = [hook for hook in webhooks(f"scope.hostPods={value}") if hook not in webhooks()]
+
+    assert [(hook["name"], hook["failurePolicy"]) for hook in added] == [
+        (f"host-pods-by-{level}.gpuslice.dev", "Ignore") for level in levels
+    ]
+
+
 def test_the_understudy_has_kubelets_folder_and_nothing_else_of_the_host():
     agent, understudy = pod_of("agent", "agent.kubelet.distribution=k0s")["containers"]
     name, *flags = understudy["args"]

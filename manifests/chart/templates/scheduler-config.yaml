@@ -33,6 +33,8 @@ data:
         pluginConfig:
           - name: PodTopologySpread
             args: {defaultingType: List, defaultConstraints: []}
+      # For scope.hostPods. It is always there, so that switching that off strands no pod.
+      - schedulerName: gpuslice-host-scheduler
     extenders:
       - urlPrefix: {{ if .Values.operator.hostNetwork }}https{{ else }}http{{ end }}://127.0.0.1:{{ $ports.extender }}
         {{- if .Values.operator.hostNetwork }}

@@ -133,6 +133,9 @@ webhooks:
   {{- $workloads := dict "path" "workloads" "condition" "mentions-a-device" }}
   {{- include "gpuslice.scopedWebhooks" (merge $workloads $open .) | trim | nindent 2 }}
   {{- end }}
+  {{- if .Values.scope.hostPods }}
+  {{- include "gpuslice.hostPodWebhooks" . | trim | nindent 2 }}
+  {{- end }}
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration

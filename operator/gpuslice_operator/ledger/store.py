@@ -115,7 +115,7 @@ class Store(Rows):
         for each in versions:
             if each.node and any(each.host):
                 self._host_use_changed(each.node)
-        if self.held_by[key] or self.used_by[key] or any(p.request or p.problem for p in versions):
+        if self.held_by[key] or self.used_by[key] or key in self.holds or any(p.request or p.problem for p in versions):
             self._touch_pod(key)
             self._changes.holders.update(each.names for each in versions if each.names)
             self._touch_nodes(each.node for each in versions)

@@ -77,7 +77,7 @@ class Placer:
         return None
 
     def place_host_only(self, demand: Demand, table: FleetTable, rows: Array) -> str:
-        """The best node for a pod that wants no device. Only simulations ask: such pods never reach the extender."""
+        """The best node for a pod that wants no device."""
         nothing = sieve.wish_of(Ask(search.ANY_DEVICE), table)
         options = Options(table, nothing, demand.host, rows, np.zeros((len(rows), 0), np.intp))
         return table.views[rows[np.argmin(self._policies[self._default].node_costs(options))]].name

@@ -19,7 +19,17 @@ from gpuslice_operator.ledger.trial import Trial
 from gpuslice_operator.placement.demand import Ask, Demand
 from gpuslice_operator.placement.fleet import Why
 from gpuslice_operator.placement.place import Placer
-from gpuslice_operator.scheduling import effort, holds, pods, precedence, preemption, reservations, wants, wording
+from gpuslice_operator.scheduling import (
+    effort,
+    holds,
+    host_pods,
+    pods,
+    precedence,
+    preemption,
+    reservations,
+    wants,
+    wording,
+)
 from gpuslice_operator.scheduling.cycle import Plan, cycle, room_for
 from gpuslice_operator.scheduling.effort import Clock, Deadline
 from gpuslice_operator.scheduling.messages import Messages
@@ -64,10 +74,16 @@ class Broker:
         pod = ledger.pods.get(key)
         if pod is None or pod.node or pod.deleting:
             return wording.NOT_PENDING
-        if not pod.wants_devices:
+        if not pod.wants_devices and pod.scheduler != names.HOST_SCHEDULER:
             return tuple(candidates)
 
         call = queue.calls[key] = Call(_shared(frozenset(candidates)), now)
+        if not pod.wants_devices:
+            verdict, nodes = host_pods.verdict_on(ledger, pod, call.candidates, self._placer)
+            self._apply(Plan([verdict]), now, asked=key)
+            if key not in ledger.holds:
+                del queue.calls[key]
+            return nodes
         want = self._want(key)
         request = want if isinstance(want, Request) else None
         due = Due(Entry(rank_of(ledger, key), key, request=request), call.candidates, everywhere=True)

@@ -110,7 +110,7 @@ class Extender:
         # The next pod is filtered while this binding is in flight, so the room is held before the first await.
         why = self._broker.confirm(key, node, time.time())
         self._on_change()
-        if why:
+        if why or ((pod := self._ledger.pods.get(key)) and not pod.wants_devices):  # It needs no agent.
             return why
         if lag := await self._pace.wait_for_kubelet(node):
             return wording.kubelet_behind(node, lag)

@@ -39,6 +39,13 @@ def wanted_namespaces(webhook: str) -> list[Json]:
             {"key": names.MANAGED, "operator": "NotIn", "values": ["true", "false"]},
             {"key": hami_label, "operator": "NotIn", "values": [ignore]},
         ]
+    if webhook.startswith("host-pods-by-namespace."):
+        return [{"key": names.HOST_PODS, "operator": "In", "values": ["true"]}]
+    if webhook.startswith("host-pods-by-default."):
+        return [
+            {"key": names.HOST_PODS, "operator": "NotIn", "values": ["true", "false"]},
+            {"key": names.MANAGED, "operator": "NotIn", "values": ["false"]},
+        ]
     return []
 
 

@@ -15,7 +15,7 @@ from gpuslice_crds.base import Json
 from gpuslice_kube.kinds import Kind
 from gpuslice_operator.service import calls, metrics
 from gpuslice_operator.service.certificates import KeyPair
-from gpuslice_operator.service.webhooks import KOPFS_KINDS
+from gpuslice_operator.service.webhooks import KOPFS_KINDS, review_host_pod
 
 Reviewer = Callable[[Json], Awaitable[Json]]
 
@@ -49,7 +49,7 @@ class WebhookServer:
         await self._has_certificate.wait()
         reviewers: dict[str, Reviewer] = {path: partial(_ask_kopf, fn, path) for path in KOPFS_KINDS}
         # Updates have their own path, so that during an upgrade an older replica cannot take one for a new pod.
-        reviewers |= dict.fromkeys(("pods", "other-pods"), self._review_pod)
+        reviewers |= dict.fromkeys(("pods", "other-pods"), self._review_pod) | {"host-pods": review_host_pod}
         runner = web.AppRunner(application(reviewers), access_log=None, shutdown_timeout=2)
         await runner.setup()
         try:

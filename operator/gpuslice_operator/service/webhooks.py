@@ -12,7 +12,7 @@ from gpuslice_crds import names
 from gpuslice_crds.base import Json
 from gpuslice_kube import kinds
 from gpuslice_kube.kinds import Kind
-from gpuslice_operator.admission import limit_ranges, warnings
+from gpuslice_operator.admission import host_pods, limit_ranges, warnings
 from gpuslice_operator.admission.mutation import mutate
 from gpuslice_operator.admission.updates import keep_mutation
 from gpuslice_operator.dialects import astray
@@ -70,16 +70,8 @@ class Webhooks:
             else:
                 warnings, patch = self._admit_pod(request["object"], request["namespace"])
         except BadRequest as error:
-            response: Json = {"allowed": False, "status": {"code": 400, "message": str(error)}}
-        else:
-            response = {"allowed": True, "warnings": warnings}
-            if patch:
-                response |= {"patchType": "JSONPatch", "patch": base64.b64encode(json.dumps(patch).encode()).decode()}
-        return {
-            "apiVersion": review["apiVersion"],
-            "kind": "AdmissionReview",
-            "response": response | {"uid": request["uid"]},
-        }
+            return _answer(review, {"allowed": False, "status": {"code": 400, "message": str(error)}})
+        return _allowing(review, warnings, patch)
 
     def _admit_pod(self, pod: Json, namespace: str) -> tuple[list[str], list[Json]]:
         ledger, node = self._ledger, pod["spec"].get("nodeName")
@@ -133,6 +125,23 @@ class Webhooks:
             return dialects.read(pod, root, self._ledger.rules.dialects)
         except BadRequest as error:
             raise kopf.AdmissionError(str(error), code=400) from error
+
+
+async def review_host_pod(review: Json) -> Json:
+    calls.check(calls.PodCreation, review)
+    pod = review["request"]["object"]
+    host_pods.move(moved := _draft(pod))
+    return _allowing(review, [], _patch(pod, moved))
+
+
+def _allowing(review: Json, warnings: list[str], patch: list[Json]) -> Json:
+    patching = {"patchType": "JSONPatch", "patch": base64.b64encode(json.dumps(patch).encode()).decode()}
+    return _answer(review, {"allowed": True, "warnings": warnings} | (patching if patch else {}))
+
+
+def _answer(review: Json, response: Json) -> Json:
+    response = response | {"uid": review["request"]["uid"]}
+    return {"apiVersion": review["apiVersion"], "kind": "AdmissionReview", "response": response}
 
 
 def _draft(pod: Json) -> Json:
