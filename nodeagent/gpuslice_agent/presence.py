@@ -32,7 +32,10 @@ class Presence:
         if not self._holds:
             raise web.HTTPServiceUnavailable(text="kubelet is not connected\n")
         ended, socket = self._ends.subscribe(), web.WebSocketResponse(max_msg_size=1024, compress=False)
-        await socket.prepare(request)
+        try:
+            await socket.prepare(request)
+        except ConnectionError:  # The operator has died, or has given up on an agent that was paused.
+            return web.Response()
         # Receiving answers pings, and returns on anything else.
         waits = asyncio.create_task(ended.wait()), asyncio.create_task(socket.receive())
         try:

@@ -169,3 +169,17 @@ def test_a_kubelet_is_behind_while_it_is_late_with_a_live_pod(age, change, lag):
     world.run_until_quiet()
 
     assert [bindings.lag_seconds(node, 100 + age) for node in ("n1", "n2")] == [lag, 0]
+
+
+def test_a_caller_that_has_hung_up_before_it_is_answered_leaves_no_traceback(caplog):
+    class Late(Agent):
+        async def answer(self, request):
+            request.transport.close()
+            return await super().answer(request)
+
+    async def play():
+        async with calling(agent := Late("n1")):
+            await until(lambda: agent.calls > 1)
+
+    asyncio.run(play())
+    assert "Traceback" not in caplog.text
