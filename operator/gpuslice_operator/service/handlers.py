@@ -34,3 +34,16 @@ def register(registry: kopf.OperatorRegistry, record: Callable[[Kind, Json], Non
 
     for kind in (kinds.NODES, kinds.QUOTAS, kinds.PRIORITY_CLASSES):
         kopf.on.event(kind.group, kind.version, kind.plural, id=kind.plural, param=kind, registry=registry)(follow)
+
+
+class NoDiffs(kopf.DiffBaseStorage):
+    """No handler here asks what has changed, and kopf would copy the whole object at each event to find out."""
+
+    def build(self, **_: Any) -> kopf.BodyEssence:
+        return {}
+
+    def fetch(self, **_: Any) -> None:
+        return None
+
+    def store(self, **_: Any) -> None:
+        pass

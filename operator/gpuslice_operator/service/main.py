@@ -24,7 +24,7 @@ from gpuslice_operator.ledger.ledger import Ledger
 from gpuslice_operator.ledger.rules import DEFAULT_RULES, Rules
 from gpuslice_operator.placement.place import DEFAULT_POLICY, Placer
 from gpuslice_operator.scheduling.broker import Broker
-from gpuslice_operator.service import extender_keys, metrics
+from gpuslice_operator.service import extender_keys, handlers, metrics
 from gpuslice_operator.service.controller import Controller
 from gpuslice_operator.service.extender import Extender
 from gpuslice_operator.service.leader_writer import LeaderWriter
@@ -187,6 +187,7 @@ def _kopf_settings(webhook_server: WebhookServer) -> kopf.OperatorSettings:
     settings = kopf.OperatorSettings()
     settings.admission.server = webhook_server
     settings.posting.enabled = False
+    settings.persistence.diffbase_storage = handlers.NoDiffs()
     settings.scanning.disabled = True  # It would need the right to watch every CRD and namespace.
     settings.watching.chunk_size = 500
     settings.watching.server_timeout = 210
