@@ -7,6 +7,7 @@ import pytest
 from gpuslice_kube import kinds
 from gpuslice_operator.ledger.keys import AllocationKey, PodKey
 from gpuslice_operator.ledger.trial import Trial
+from gpuslice_operator.placement import search
 from gpuslice_operator.placement.place import Placer
 from gpuslice_operator.scheduling import effort, preemption, wants
 from gpuslice_operator.scheduling.broker import Broker
@@ -155,3 +156,21 @@ def test_a_large_preemptor_that_is_out_of_time_searches_once_and_still_spares_wh
     for victim in earmark.victims:
         trial.remove(victim)
     assert fit(request.demand, trial.view("n1"))
+
+
+def test_a_preemptor_gets_the_room_that_was_made_for_it_even_if_no_search_finds_it_again(monkeypatch):
+    world = World(n1=[8000, 8000])
+    world.create(pod("a", gpu=1), pod("b", gpu=1))
+    world.run_until_quiet()
+    world.create(pod("urgent", container("x", mem=5000), container("y", mem=5000), spec={"priority": 1}))
+    world.run_until_quiet()
+    for module in (preemption, search):
+        monkeypatch.setattr(module, "fit", lambda *arguments: None)
+
+    for name in world.leaving():
+        world.api.remove(kinds.PODS, name)
+        world.run_until_quiet(schedule=False)
+
+    assert len(world.ledger.holds[key_of(world, "urgent")].grants) == 2
+    world.run_until_quiet()
+    assert [each["status"]["phase"] for each in world.held_by("urgent")] == ["Bound"] * 2

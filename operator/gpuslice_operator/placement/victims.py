@@ -1,10 +1,15 @@
 """The fewest tenants of a node, of the lowest priorities, whose going would make room."""
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import combinations, islice
 from typing import Generic, NamedTuple, TypeVar
 
-from gpuslice_crds.charging import Loads
+from gpuslice_crds import charging
+from gpuslice_crds.charging import Grant, Loads
+from gpuslice_operator.placement import allowance, matching, room
+from gpuslice_operator.placement.demand import Ask, Demand
+from gpuslice_operator.placement.fleet import DeviceView, NodeView
 
 K = TypeVar("K", bound=Hashable)
 
@@ -64,8 +69,54 @@ def _starts(eligible: list[Tenant[K]], suffices: Callable[[Sequence[Tenant[K]]],
 
 
 def _spared(victims: list[Tenant[K]], suffices: Callable[[Sequence[Tenant[K]]], bool]) -> list[Tenant[K]]:
-    """Spares whom it can: the highest priorities first, then the smallest slices, then the oldest pods."""
-    for tenant in sorted(victims, key=lambda each: (-each.priority, each.memory_mib, each.created)):
+    for tenant in _first_to_spare(victims):
         if suffices(others := [each for each in victims if each.key != tenant.key]):
             victims = others
     return victims
+
+
+def _first_to_spare(victims: Sequence[Tenant[K]]) -> list[Tenant[K]]:
+    """The highest priorities first, then the smallest slices, then the oldest pods."""
+    return sorted(victims, key=lambda each: (-each.priority, each.memory_mib, each.created))
+
+
+def in_the_way(grants: Sequence[Grant], node: NodeView, victims: Sequence[Tenant[K]]) -> list[Tenant[K]]:
+    """Those who must go for this very placement, which takes no search. `node` is without them all."""
+    devices, moments, needed = {each.uuid: each for each in node.devices}, charging.moments(grants), []
+    for tenant in _first_to_spare(victims):
+        staying = {
+            uuid: replace(d, load=d.load + load) for uuid, load in tenant.loads.items() if (d := devices.get(uuid))
+        }
+        if _fit_on(devices | staying, moments):
+            devices |= staying
+        else:
+            needed.append(tenant)
+    return needed
+
+
+def have_room(grants: Sequence[Grant], demand: Demand, node: NodeView) -> bool:
+    """Whether a placement that was found earlier can be made now."""
+    devices, granted = {each.uuid: each for each in node.devices}, {each.container: each for each in grants}
+    if not matching.selects(demand, node) or room.keeps_off_node(demand, node):
+        return False
+    if not all(ask.container in granted and _answers(granted[ask.container], ask, devices) for ask in demand.asks):
+        return False
+    beyond_quota = allowance.exceeded(demand.allowances, allowance.counted(node.devices, charging.charge(grants)))
+    return not beyond_quota and _fit_on(devices, charging.moments(grants))
+
+
+def _answers(grant: Grant, ask: Ask, devices: Mapping[str, DeviceView]) -> bool:
+    """A template may have been edited since, or a device changed."""
+    count = 0
+    for held in grant.devices:
+        if (device := devices.get(held.uuid)) is None or not matching.device_matches(ask.spec, device):
+            return False
+        count += (copies := held.memory_mib // ask.memory_on(device))
+        if held != ask.slice_of(device, copies):
+            return False
+    return count == ask.spec.count
+
+
+def _fit_on(devices: Mapping[str, DeviceView], moments: Sequence[Loads]) -> bool:
+    loads = (each for moment in moments for each in moment.items())
+    return all(uuid in devices and not room.keeps_off_device(devices[uuid], load) for uuid, load in loads)

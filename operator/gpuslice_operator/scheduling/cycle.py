@@ -8,9 +8,10 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from gpuslice_operator.ledger.keys import Holder, PodKey
-from gpuslice_operator.ledger.promises import Earmark
+from gpuslice_operator.ledger.promises import Earmark, Hold
 from gpuslice_operator.ledger.snapshot import Snapshot
 from gpuslice_operator.ledger.trial import Trial
+from gpuslice_operator.placement import victims
 from gpuslice_operator.placement.place import Placer
 from gpuslice_operator.scheduling import holds, precedence, preemption, wants
 from gpuslice_operator.scheduling.effort import UNLIMITED, Deadline
@@ -63,7 +64,7 @@ class _Judge:
         earlier = self.trial.earmarks.get(holder)
         failure = None if earlier or due.entry.likeness is None else (due.entry.likeness, due.nodes)
         is_foregone = failure in self._no_room
-        if not is_foregone and (offer := self._room_for(request, due)):
+        if not is_foregone and (offer := self._room_for(request, due) or self._as_promised(request)):
             return Place(holder, offer.holds)
         if failure:
             self._no_room.add(failure)
@@ -88,6 +89,17 @@ class _Judge:
         if offer and nodes and len(nodes) < 16:  # For more, the sum would cost more than it saves.
             del self._free_mib[nodes]
         return offer
+
+    def _as_promised(self, request: Request) -> Offer | None:
+        """A search for several containers is bounded, and may miss the very room that was held or made for them."""
+        trial, holder = self.trial, request.holder
+        promise = trial.holds.get(holder) or trial.earmarks.get(holder)
+        if promise is None or len(promise.grants) < 2 or promise.node not in request.places(trial):
+            return None
+        view = trial.view(promise.node, [holder, *precedence.behind(trial, holder)])
+        if not victims.have_room(promise.grants, request.within_quota(trial), view):
+            return None
+        return Offer((Hold(holder, promise.node, promise.grants, request.asked),), (promise.node,))
 
     def _victims_for(self, request: Request, due: Due) -> Earmark | None:
         likeness = due.entry.likeness

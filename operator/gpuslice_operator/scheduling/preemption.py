@@ -2,15 +2,12 @@
 
 from collections.abc import Collection, Iterator
 
-from gpuslice_crds import charging
 from gpuslice_crds.charging import Grant
 from gpuslice_operator.ledger.keys import Holder, PodKey
 from gpuslice_operator.ledger.promises import Earmark
 from gpuslice_operator.ledger.records import PodRecord
 from gpuslice_operator.ledger.snapshot import Snapshot
-from gpuslice_operator.placement import room, victims
-from gpuslice_operator.placement.demand import Demand
-from gpuslice_operator.placement.fleet import NodeView
+from gpuslice_operator.placement import victims
 from gpuslice_operator.placement.search import fit
 from gpuslice_operator.placement.victims import Tenant
 from gpuslice_operator.scheduling.effort import UNLIMITED, Deadline
@@ -54,39 +51,45 @@ def plan_on(
 ) -> Earmark | None:
     """`among` limits the victims. Pods that are leaving anyway count first, whatever their priority.
 
-    Once time is up it searches no more, and only spares those whom the placements that it has found can do without.
+    If time runs out, it takes the best placement so far, and spares those whom that one can do without.
     """
     pod = preemptor(ledger, request.holder)
     if pod is None:
         return None
     demand, step = request.within_quota(ledger), deadline.for_a_step()
     gone = {request.holder, *ignoring, *ledger.departing(node)}
-    tenants = [each for each in _evictable(ledger, node, pod) if among is None or each.key in among]
-    found: list[tuple[Grant, ...]] = []
+    tenants = {each.key: each for each in _evictable(ledger, node, pod) if among is None or each.key in among}
+    earlier = ledger.earmarks.get(request.holder)
+    found: dict[frozenset[PodKey], tuple[Grant, ...]] = {}
 
-    def grants_without(keys: frozenset[PodKey]) -> tuple[Grant, ...] | None:
+    def fits_without(keys: frozenset[PodKey]) -> bool:
+        if keys in found:
+            return True
+        if found and step.has_passed():
+            raise _OutOfTime
         view = ledger.view(node, gone | keys)
-        if not (found and step.has_passed()) and (placement := fit(demand, view)):
-            found.append(placement.grants)
-            return placement.grants
-        if len(demand.asks) == 1 and not step.has_passed():  # For one container the search misses nothing.
-            return None
-        return next((grants for grants in reversed(dict.fromkeys(found)) if _have_room(grants, demand, view)), None)
+        if placement := fit(demand, view):
+            found[keys] = placement.grants
+        elif earlier and earlier.node == node and victims.have_room(earlier.grants, demand, view):
+            found[keys] = earlier.grants  # The search is bounded, and may miss what it once found.
+        return keys in found
 
-    if grants_without(frozenset(each.key for each in tenants)) is None:
+    if not fits_without(frozenset(tenants)):
         return None
-    chosen = victims.choose(tenants, lambda keys: grants_without(keys) is not None)
-    evicted = frozenset(each.key for each in chosen or ())
-    grants = grants_without(evicted)
-    return Earmark(request.holder, node, grants, evicted) if grants else None
+    try:
+        evicted = frozenset(each.key for each in victims.choose([*tenants.values()], fits_without) or ())
+    except _OutOfTime:
+        keys = min(found, key=lambda keys: victims.harm([tenants[key] for key in keys]))
+        needed = victims.in_the_way(found[keys], ledger.view(node, gone | keys), [tenants[key] for key in keys])
+        evicted = frozenset(each.key for each in needed)
+        if not victims.have_room(found[keys], demand, ledger.view(node, gone | evicted)):  # The node's totals.
+            evicted = keys
+        found[evicted] = found[keys]
+    return Earmark(request.holder, node, found[evicted], evicted)
 
 
-def _have_room(grants: tuple[Grant, ...], demand: Demand, node: NodeView) -> bool:
-    devices = {device.uuid: device for device in node.devices}
-    loads = (each for moment in charging.moments(grants) for each in moment.items())
-    return not room.keeps_off_node(demand, node) and not any(
-        room.keeps_off_device(devices[u], load) for u, load in loads
-    )
+class _OutOfTime(Exception):
+    pass
 
 
 def _evictable(ledger: Snapshot, node: str, preempting: PodRecord) -> Iterator[Tenant[PodKey]]:
