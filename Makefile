@@ -5,7 +5,7 @@ INSTALLED := $(VENV)/.installed
 # Test files run side by side, each on its own sandbox. They mostly wait, so two cores carry three.
 JOBS ?= 3
 
-.PHONY: demo test test-node test-gpu test-nvidia test-karpenter chaos bench bench-packing bench-limiter test-install lint unit generate check-generated format constraints clean
+.PHONY: demo test test-node test-gpu test-nvidia test-karpenter chaos bench bench-packing bench-replay bench-limiter test-install lint unit generate check-generated format constraints clean
 
 demo: $(INSTALLED)
 	@$(BIN)/gpuslice demo
@@ -46,6 +46,10 @@ bench: $(INSTALLED)
 
 bench-packing: $(INSTALLED)
 	$(BIN)/python -m tests.benchmarks.packing $(TRACE)
+
+# The trace through a real scheduler and operator. HOST_PODS=1 opts in to the placing of its CPU-only pods.
+bench-replay: $(INSTALLED)
+	$(BIN)/python -m tests.benchmarks.replay $(TRACE) $(if $(HOST_PODS),--host-pods) $(if $(SEEDS),--seeds $(SEEDS))
 
 bench-limiter: $(INSTALLED)
 	$(BIN)/python -m tests.benchmarks.limiter
