@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from pydantic import ConfigDict, Field, WithJsonSchema
 
 from gpuslice_crds import names, quantity
-from gpuslice_crds.base import Condition, Metadata, Model, Vendor, between, keyed_by, rules
+from gpuslice_crds.base import Condition, Json, Metadata, Model, Vendor, between, keyed_by, rules
 from gpuslice_crds.vendors import DEFAULT, TRAITS, Traits, traits_of
 
 UP_TO_DATE = "UpToDate"
@@ -48,9 +48,25 @@ _MEMORY_RULES = rules(
 )
 # The schema lets an integer in only so that the first rule can tell the user about units.
 Memory = Annotated[str, WithJsonSchema({"x-kubernetes-int-or-string": True, "maxLength": 32})]
+_CONTROL = r"matches(r'\p{Cc}')"
+
+
+def _without_control_characters(has_one: str) -> Json:
+    """A value that was stored before this rule passes while unchanged, so that its status can still be written."""
+    rule = {
+        "rule": f"!({has_one}) || (oldSelf.hasValue() && oldSelf.value() == self)",
+        "optionalOldSelf": True,
+        "message": "has a control character, such as a line break or an escape; remove it",
+    }
+    return {"x-kubernetes-validations": [rule]}
+
+
 Names = Annotated[
-    tuple[Annotated[str, Field(min_length=1, max_length=MAX_NAME_LENGTH)], ...], Field(max_length=MAX_NAMES)
+    tuple[Annotated[str, Field(min_length=1, max_length=MAX_NAME_LENGTH)], ...],
+    Field(max_length=MAX_NAMES, json_schema_extra=_without_control_characters(f"self.exists(name, name.{_CONTROL})")),
 ]
+# The API server takes a rule only on text of a known length. No label's value comes near it.
+_LabelValue = Annotated[str, WithJsonSchema({"type": "string", "maxLength": 4096})]
 _BY_TEMPLATE = " || ".join(f"self.vendor == '{name}'" for name, traits in TRAITS.items() if traits.by_template)
 _IS_VNPU = f"({_BY_TEMPLATE}) && (has(self.memory) || (has(self.memoryPercent) && self.memoryPercent < 100))"
 
@@ -139,8 +155,11 @@ class AllocationSpec(Model):
         description="What an NVIDIA container gets beside GPUSLICE_*: the CUDA_DEVICE_* variables, which unset "
         "means too, or ALIYUN_COM_GPU_MEM_* in either unit.",
     )
-    node_selector: dict[str, str] = Field(
-        default_factory=dict, max_length=64, description="Use only nodes that have all these labels."
+    node_selector: dict[str, _LabelValue] = Field(
+        default_factory=dict,
+        max_length=64,
+        description="Use only nodes that have all these labels.",
+        json_schema_extra=_without_control_characters(f"self.exists(key, key.{_CONTROL} || self[key].{_CONTROL})"),
     )
     tolerations: tuple[Toleration, ...] = Field(
         default=(), max_length=64, description="The taints that a reservation's node may have."
@@ -149,6 +168,7 @@ class AllocationSpec(Model):
         default=None,
         max_length=253,
         description="The PriorityClass that orders a reservation while it waits.",
+        json_schema_extra=_without_control_characters(f"self.{_CONTROL}"),
     )
 
     @property

@@ -212,6 +212,11 @@ spec:
                   type: string
                 maxItems: 256
                 type: array
+                x-kubernetes-validations:
+                - message: has a control character, such as a line break or an escape; remove it
+                  optionalOldSelf: true
+                  rule: '!(self.exists(name, name.matches(r''\p{Cc}''))) || (oldSelf.hasValue() && oldSelf.value()
+                    == self)'
               excludeModels:
                 description: Never use these models, matched as in models.
                 items:
@@ -220,6 +225,11 @@ spec:
                   type: string
                 maxItems: 256
                 type: array
+                x-kubernetes-validations:
+                - message: has a control character, such as a line break or an escape; remove it
+                  optionalOldSelf: true
+                  rule: '!(self.exists(name, name.matches(r''\p{Cc}''))) || (oldSelf.hasValue() && oldSelf.value()
+                    == self)'
               modelMatch:
                 enum:
                 - Words
@@ -236,6 +246,11 @@ spec:
                   type: string
                 maxItems: 256
                 type: array
+                x-kubernetes-validations:
+                - message: has a control character, such as a line break or an escape; remove it
+                  optionalOldSelf: true
+                  rule: '!(self.exists(name, name.matches(r''\p{Cc}''))) || (oldSelf.hasValue() && oldSelf.value()
+                    == self)'
               excludeUUIDs:
                 description: Never use the devices with these UUIDs.
                 items:
@@ -244,6 +259,11 @@ spec:
                   type: string
                 maxItems: 256
                 type: array
+                x-kubernetes-validations:
+                - message: has a control character, such as a line break or an escape; remove it
+                  optionalOldSelf: true
+                  rule: '!(self.exists(name, name.matches(r''\p{Cc}''))) || (oldSelf.hasValue() && oldSelf.value()
+                    == self)'
               sameNuma:
                 type: boolean
                 description: Take all the devices from one NUMA node.
@@ -271,10 +291,16 @@ spec:
                   unset means too, or ALIYUN_COM_GPU_MEM_* in either unit.'
               nodeSelector:
                 additionalProperties:
+                  maxLength: 4096
                   type: string
                 description: Use only nodes that have all these labels.
                 maxProperties: 64
                 type: object
+                x-kubernetes-validations:
+                - message: has a control character, such as a line break or an escape; remove it
+                  optionalOldSelf: true
+                  rule: '!(self.exists(key, key.matches(r''\p{Cc}'') || self[key].matches(r''\p{Cc}''))) || (oldSelf.hasValue()
+                    && oldSelf.value() == self)'
               tolerations:
                 description: The taints that a reservation's node may have.
                 items:
@@ -307,6 +333,10 @@ spec:
                 maxLength: 253
                 type: string
                 description: The PriorityClass that orders a reservation while it waits.
+                x-kubernetes-validations:
+                - message: has a control character, such as a line break or an escape; remove it
+                  optionalOldSelf: true
+                  rule: '!(self.matches(r''\p{Cc}'')) || (oldSelf.hasValue() && oldSelf.value() == self)'
             type: object
             x-kubernetes-validations:
             - fieldPath: .memoryPercent
