@@ -31,9 +31,9 @@ class Ask:
 
     def load_on(self, device: DeviceView, copies: int = 1) -> Load:
         """What its slice takes of the device."""
-        mib = self._asked_mib(device)
-        if self.spec.whole or not device.traits.by_template:
-            return Load(mib * copies, self.spec.compute * copies, 1, self.spec.whole)
+        mib, whole = self._asked_mib(device), self.spec.whole
+        if whole or not device.traits.by_template:
+            return Load(mib * copies, self.spec.compute * copies, 1, whole)
         if (chip := device.chip) and (template := self._template_on(device)):
             return Load(template.memory_mib, chip.compute_of(template), 1, False, template.ai_cores, template.ai_cpus)
         # Above the largest template comes the whole NPU, which may well have less than its nominal size.

@@ -76,8 +76,7 @@ class DeviceView:
     def free(self) -> tuple[int, ...]:
         """Of each dimension. Memory comes first, and is the only one that others than our tenants can use."""
         capacities = dimensions.capacities(self.capacity_mib, self.chip, self.max_slices)
-        _, *others = map(sub, capacities, dimensions.amounts(self.load))
-        return self.free_mib, *others
+        return self.free_mib, *map(sub, capacities[1:], dimensions.amounts(self.load)[1:])
 
 
 @dataclass(frozen=True, slots=True)

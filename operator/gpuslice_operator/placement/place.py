@@ -64,7 +64,7 @@ class Placer:
             def preference(ask: Ask, row: Array = row, chosen: Array = chosen) -> Sequence[float]:
                 costs = np.zeros(table.cells.shape[2])
                 if len(wishes) > 1 or spec.count > 1:
-                    wish = wishes[demand.asks.index(ask)]
+                    wish = next(each for each in wishes if each.ask is ask)
                     costs = for_devices.device_costs(
                         Options(table, wish, demand.host, row, np.arange(len(costs))[None])
                     )[0]
@@ -96,10 +96,13 @@ def _narrowed(demand: Demand, table: FleetTable, rows: Array | None) -> tuple[li
     rows = sieve.open_rows(demand, table, np.arange(len(table.views)) if rows is None else rows)
     wishes = [sieve.wish_of(ask, table, demand.allowances) for ask in demand.asks]
     fitting = [sieve.fits(wish, table, rows) for wish in wishes]
-    enough = sieve.could_fit_together(wishes, table, rows, demand.colocate)
-    for ask, devices in zip(demand.asks, fitting, strict=True):
-        enough &= sieve.count_by_row(devices) >= (1 if demand.colocate else ask.spec.count)
-    return wishes, rows[enough], [devices[enough] for devices in fitting]
+    enough = sieve.could_fit_together(wishes, table, rows, demand.colocate, fitting)
+    for wish, devices in zip(wishes, fitting, strict=True):
+        enough &= sieve.slices_that_fit(wish, table, rows, devices, demand.colocate) >= wish.ask.spec.count
+    if demand.allowances and sum(ask.spec.count for ask in demand.asks) > 1:
+        enough &= sieve.could_be_within_quota(demand, wishes, table, rows, fitting)
+    kept = enough.nonzero()[0]
+    return wishes, rows.take(kept), [devices.take(kept, axis=0) for devices in fitting]
 
 
 def _worth_searching(demand: Demand, table: FleetTable, rows: Array, options: Iterator[int]) -> Iterator[int]:
@@ -125,9 +128,7 @@ def _scatter(table: FleetTable, rows: Array, fitting: Array, count: int) -> Arra
     available = fitting[:, : t.LINKS_KNOWN] @ (1 << np.arange(min(t.LINKS_KNOWN, fitting.shape[1])))
     peers = np.bitwise_count(sieve.field(table, t.LINKS, rows) & available[:, None])
     linked = sieve.count_by_row(fitting & (peers >= count - 1)) >= count
-    numa, one_numa_node = sieve.field(table, t.NUMA, rows), np.zeros(len(rows), bool)
-    for number in range(numa.min(), numa.max() + 1):
-        one_numa_node |= sieve.count_by_row(fitting & (numa == number)) >= count
+    one_numa_node = sieve.most_in_one_numa_node(table, rows, fitting) >= count
     # A program that asks for two devices should see two wherever that is possible.
     colocated = np.maximum(0, count - sieve.count_by_row(fitting))
     return 4.0 * colocated + 2 * ~linked + ~one_numa_node

@@ -1,5 +1,7 @@
 """The fit rule: what keeps a load off a device, or a demand off a node."""
 
+from collections.abc import Sequence
+
 from gpuslice_crds.charging import Load
 from gpuslice_crds.dimensions import DIMENSIONS, SLICES, amounts
 from gpuslice_crds.quantity import MAX_COMPUTE
@@ -14,14 +16,15 @@ WHOLE_TOLERATES_MIB = 512
 """Unmanaged use that does not stop a device being given whole, such as a display server's."""
 
 
-def keeps_off_device(device: DeviceView, added: Load) -> DeviceObstacle | None:
+def keeps_off_device(device: DeviceView, added: Load, free: Sequence[int] = ()) -> DeviceObstacle | None:
+    """Whoever asks often can pass `device.free`."""
     if device.closed:
         return Barred(Bar.CLOSED)
-    obstacle = _lack(device, added)
+    obstacle = _lack(device, added, free or device.free)
     return Barred(Bar.KEPT) if obstacle and device.kept else obstacle
 
 
-def _lack(device: DeviceView, added: Load) -> DeviceObstacle | None:
+def _lack(device: DeviceView, added: Load, spare: Sequence[int]) -> DeviceObstacle | None:
     held = device.load
     if held.whole:
         return Barred(Bar.HELD_WHOLE)
@@ -31,7 +34,7 @@ def _lack(device: DeviceView, added: Load) -> DeviceObstacle | None:
         if added.slices > 1:
             return Barred(Bar.WANTED_TWICE)
         return Barred(Bar.UNMANAGED, 0, device.unmanaged_mib) if device.unmanaged_mib > WHOLE_TOLERATES_MIB else None
-    for dimension, free, needed in zip(DIMENSIONS, device.free, amounts(added), strict=True):
+    for dimension, free, needed in zip(DIMENSIONS, spare, amounts(added), strict=True):
         if dimension is SLICES and added.compute == MAX_COMPUTE and held.slices:
             return Barred(Bar.NOT_ALONE, held.slices)
         if needed > free or dimension.least > free:

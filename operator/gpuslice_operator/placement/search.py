@@ -1,21 +1,23 @@
 """Finds devices for a demand on one node."""
 
-from bisect import bisect
-from collections import Counter
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 from itertools import islice
 from operator import attrgetter
 
-from gpuslice_crds import charging
+from gpuslice_crds import charging, pods
 from gpuslice_crds.allocation import AllocationSpec
-from gpuslice_crds.charging import Grant, Load
+from gpuslice_crds.charging import IDLE, Grant, Load
 from gpuslice_crds.quantity import MAX_COMPUTE
-from gpuslice_operator.placement import allowance, matching, room, topology
+from gpuslice_operator.placement import matching, room, topology
+from gpuslice_operator.placement.berth import Berth, Part, fields_of
 from gpuslice_operator.placement.demand import Ask, Demand, Placement
 from gpuslice_operator.placement.fleet import DeviceView, NodeView
 
 Preference = Callable[[Ask], Sequence[float]] | None
 """A cost for each of the node's devices, in their order. With none, any that fit will do."""
+_Try = list[Berth]
+"""The node's devices, in their order, with some of the asks on them."""
 
 ANY_DEVICE = AllocationSpec()
 
@@ -29,28 +31,16 @@ _state = attrgetter(*(name for name in DeviceView.__slots__ if name not in ("uui
 def fit(demand: Demand, node: NodeView, preference: Preference = None) -> Placement | None:
     if not matching.selects(demand, node) or room.keeps_off_node(demand, node):
         return None
-    largest_first = (
-        sorted(demand.asks, key=lambda ask: _size(ask, node), reverse=True) if demand.asks[1:] else demand.asks
-    )
-    most_tries = max(len(demand.asks) + 1, min(_MAX_TRIES, _MAX_TRIES_TIMES_ASKS // max(1, len(demand.asks))))
-    for grants in islice(_tries(largest_first, (), demand, node, preference), most_tries):
-        if len(grants) == len(demand.asks) and _within_quota(demand, node, grants):
-            return Placement(node.name, grants)
-    return None
+    return _Search(demand, node, preference).first()
 
 
 def copies_that_fit(ask: Ask, device: DeviceView, colocate: bool, beside: Sequence[Grant] = ()) -> int:
     """How many of the ask's slices the device can take, beside those of the pod's other containers."""
-    if not matching.device_matches(ask.spec, device):
-        return 0
-    most = ask.spec.count if colocate and not ask.spec.whole and not device.traits.by_template else 1
-
-    def are_too_many(copies: int) -> bool:
-        # Overcommit lets slices add up to more than the device, but no one of them could be honoured.
-        too_large = ask.memory_on(device) * copies > device.allocatable_mib
-        return too_large or any(room.keeps_off_device(device, load) for load in loads_on(device, ask, copies, beside))
-
-    return bisect(range(1, most + 1), False, key=are_too_many)
+    there = _on(device, beside)
+    moments = pods.moments([ask.stage, *(grant.stage for grant in there)])
+    each = [IDLE, *(charging.load_of(grant.devices[0]) for grant in there)]
+    loads = [fields_of(sum((each[at] for at in moment), IDLE)) for moment in moments]
+    return Berth(device, loads, {}).room_for(Part(ask, _moments_of(0, moments), colocate))
 
 
 def loads_on(device: DeviceView, ask: Ask, copies: int = 1, beside: Sequence[Grant] = ()) -> list[Load]:
@@ -66,70 +56,101 @@ def _on(device: DeviceView, grants: Sequence[Grant]) -> list[Grant]:
     return [Grant(*each[:2], (held,)) for each in grants for held in each.devices if held.uuid == device.uuid]
 
 
-def _size(ask: Ask, node: NodeView) -> tuple[bool, int, int]:
-    return ask.spec.whole, max(map(ask.memory_on, node.devices), default=0), ask.spec.count
+def _moments_of(position: int, moments: Sequence[Sequence[int]]) -> list[int]:
+    return [at for at, running in enumerate(moments) if position in running]
 
 
-def _within_quota(demand: Demand, node: NodeView, grants: Sequence[Grant]) -> bool:
-    if not demand.allowances:
-        return True
-    return not allowance.exceeded(demand.allowances, allowance.counted(node.devices, charging.charge(grants)))
+class _Search:
+    def __init__(self, demand: Demand, node: NodeView, preference: Preference) -> None:
+        self._demand, self._node, self._preference = demand, node, preference
+        moments = pods.moments([ask.stage for ask in demand.asks])
+        self._parts = [Part(ask, _moments_of(at, moments), demand.colocate) for at, ask in enumerate(demand.asks)]
+        if len(self._parts) > 1:
+            self._parts.sort(key=self._size, reverse=True)
+        idle = [fields_of(IDLE)] * len(moments)
+        self._empty = [Berth(device, idle, {}) for device in node.devices]
+        self._has_inits = len(moments) > 1
+        self._orders: dict[Part, list[int]] = {}
 
+    def first(self) -> Placement | None:
+        asks = len(self._parts)
+        most_tries = max(asks + 1, min(_MAX_TRIES, _MAX_TRIES_TIMES_ASKS // max(1, asks)))
+        for placed, berths in islice(self._tries(0, self._empty), most_tries):
+            if placed == asks and self._within_quota(berths):
+                return Placement(self._node.name, tuple(_grant(part, berths) for part in self._parts))
+        return None
 
-def _tries(
-    asks: Sequence[Ask], placed: tuple[Grant, ...], demand: Demand, node: NodeView, preference: Preference
-) -> Iterator[tuple[Grant, ...]]:
-    """Depth first, best first. It yields unfinished tries too, so that the caller can bound the work."""
-    yield placed
-    if asks:
-        for grant in _choices(asks[0], placed, demand, node, preference):
-            yield from _tries(asks[1:], (*placed, grant), demand, node, preference)
+    def _size(self, part: Part) -> tuple[bool, int, int]:
+        return part.ask.spec.whole, max(map(part.ask.memory_on, self._kinds), default=0), part.ask.spec.count
 
+    @cached_property
+    def _kinds(self) -> list[DeviceView]:
+        return list({(each.vendor, each.model, each.allocatable_mib): each for each in self._node.devices}.values())
 
-def _choices(
-    ask: Ask, placed: Sequence[Grant], demand: Demand, node: NodeView, preference: Preference
-) -> Iterator[Grant]:
-    charged = charging.charge(placed) if placed else {}
-    costs = dict(zip((device.uuid for device in node.devices), preference(ask), strict=False)) if preference else {}
-
-    def cost(device: DeviceView) -> tuple[bool, float, int]:
-        # Room that the pod is already charged for, say by an init container, costs nothing more.
-        is_extra = device.uuid not in charged or any(
-            load.memory_mib > charged[device.uuid].memory_mib for load in loads_on(device, ask, 1, placed)
+    def _within_quota(self, berths: _Try) -> bool:
+        return all(
+            sum(berth.counted.get(each.key, 0) for berth in berths) <= each.left for each in self._demand.allowances
         )
-        return is_extra, costs.get(device.uuid, 0), device.index
 
-    def grant(chosen: Sequence[DeviceView]) -> Grant:
-        copies = Counter(device.uuid for device in chosen)
-        held = (ask.slice_of(device, copies[device.uuid]) for device in node.devices if device.uuid in copies)
-        return Grant(ask.container, ask.stage, tuple(held))
+    def _tries(self, placed: int, berths: _Try) -> Iterator[tuple[int, _Try]]:
+        """Depth first, best first. It yields unfinished tries too, so that the caller can bound the work."""
+        yield placed, berths
+        if placed < len(self._parts):
+            part = self._parts[placed]
+            for chosen in self._choices(part, berths):
+                changed = berths.copy()
+                for at in set(chosen):
+                    changed[at] = berths[at].after(part, chosen.count(at))
+                yield from self._tries(placed + 1, changed)
 
-    devices, count = sorted(_open_to(ask, placed, demand, node), key=cost), ask.spec.count
-    if count == 1:  # Lazily, since the first nearly always does.
-        distinct = _without_twins(devices, demand, charged) if demand.asks[1:] else devices
-        yield from (grant([device]) for device in distinct if copies_that_fit(ask, device, False, placed))
-        return
-    room_for = {device.uuid: copies_that_fit(ask, device, demand.colocate, placed) for device in devices}
-    ranked = [device for device in devices if room_for[device.uuid]]
-    yield from map(grant, topology.groups(ask.spec, ranked))
-    for pool in topology.pools(ask.spec, ranked) if demand.colocate and not ask.spec.traits.by_template else ():
-        evenly = [device for turn in range(count) for device in pool if room_for[device.uuid] > turn]
-        tightly = [device for device in pool for _ in range(room_for[device.uuid])]
-        if len(evenly) >= count:
-            yield from (grant(evenly[:count]), grant(tightly[:count]))
+    def _choices(self, part: Part, berths: _Try) -> Iterator[list[int]]:
+        """Each has the position of a device once for each slice on it."""
+        spec, ranked = part.ask.spec, self._ranked(part, berths)
+        if spec.count == 1:  # Lazily, since the first nearly always does.
+            yield from ([at] for at in self._without_twins(ranked, berths) if berths[at].room_for(part))
+            return
+        room_for = {at: copies for at in ranked if (copies := berths[at].room_for(part))}
+        if sum(room_for.values()) < spec.count:
+            return
+        position = {berths[at].device.uuid: at for at in room_for}
+        devices = [berths[at].device for at in room_for]
+        yield from ([position[device.uuid] for device in group] for group in topology.groups(spec, devices))
+        for pool in topology.pools(spec, devices) if part.colocate else ():
+            positions = [position[device.uuid] for device in pool]
+            tightly = [at for at in positions for _ in range(room_for[at])]
+            evenly = (at for turn in range(spec.count) for at in positions if room_for[at] > turn)
+            if len(tightly) >= spec.count:
+                yield from (list(islice(evenly, spec.count)), tightly[: spec.count])
+
+    def _ranked(self, part: Part, berths: _Try) -> list[int]:
+        if part not in self._orders:
+            costs = dict(enumerate(self._preference(part.ask))) if self._preference else {}
+            self._orders[part] = sorted(range(len(berths)), key=lambda at: (costs.get(at, 0), berths[at].device.index))
+        order = self._orders[part]
+        if part.ask.pods_device:
+            order = [at for at in order if any(each.ask.pods_device for each in berths[at].copies)] or order
+        # Room that the pod is already charged for, say by an init container, costs nothing more.
+        return sorted(order, key=lambda at: not berths[at].is_charged_for(part)) if self._has_inits else order
+
+    def _without_twins(self, ranked: list[int], berths: _Try) -> list[int]:
+        """Where the pod does not fit with one device, it does not with another that is just like it."""
+        if not self._twins:
+            return ranked
+        firsts: dict[int, int] = {}
+        for at in ranked:
+            firsts.setdefault(-1 - at if berths[at].copies else self._twins[at], at)
+        return list(firsts.values())
+
+    @cached_property
+    def _twins(self) -> list[int]:
+        """By device, a number that those in the same state share. Empty if the asks could still tell them apart."""
+        specs = [ask.spec for ask in self._demand.asks]
+        if len(specs) == 1 or any(spec.count > 1 or spec.uuids or spec.exclude_uuids for spec in specs):
+            return []
+        numbers: dict[object, int] = {}
+        return [numbers.setdefault(_state(device), len(numbers)) for device in self._node.devices]
 
 
-def _without_twins(devices: Sequence[DeviceView], demand: Demand, used: Container[str]) -> Sequence[DeviceView]:
-    """Where the pod does not fit with one device, it does not with another that is just like it."""
-    if any(ask.spec.count > 1 or ask.spec.uuids or ask.spec.exclude_uuids for ask in demand.asks):
-        return devices
-    firsts: dict[object, DeviceView] = {}
-    for each in devices:
-        firsts.setdefault(each.uuid if each.uuid in used else _state(each), each)
-    return list(firsts.values())
-
-
-def _open_to(ask: Ask, placed: Sequence[Grant], demand: Demand, node: NodeView) -> Sequence[DeviceView]:
-    together = {each.container for each in demand.asks if each.pods_device} if ask.pods_device else ()
-    chosen = {held.uuid for grant in placed if grant.container in together for held in grant.devices}
-    return [device for device in node.devices if device.uuid in chosen] if chosen else node.devices
+def _grant(part: Part, berths: _Try) -> Grant:
+    held = (part.ask.slice_of(berth.device, berth.copies[part]) for berth in berths if part in berth.copies)
+    return Grant(part.ask.container, part.ask.stage, tuple(held))

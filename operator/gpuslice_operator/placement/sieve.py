@@ -2,12 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import reduce
+from itertools import compress, groupby
+from operator import itemgetter
 
 import numpy as np
 
-from gpuslice_crds import names
-from gpuslice_crds.dimensions import DIMENSIONS, amounts
+from gpuslice_crds import names, pods
+from gpuslice_crds.dimensions import DIMENSIONS, UNLIMITED, amounts
 from gpuslice_crds.pods import Role
 from gpuslice_crds.quantity import MAX_COMPUTE
 from gpuslice_operator.placement import allowance, matching
@@ -30,17 +32,6 @@ class Wish:
     ai_cpus: Array
     slices: Array | int = 1
 
-    @cached_property
-    def needs(self) -> list[Array | int]:
-        """What a device must have free, by dimension. It is a plain number where the kinds agree, which is quicker."""
-        parts, needs = np.flatnonzero(self.allowed & ~self.whole), []
-        for dimension, by_kind in zip(DIMENSIONS, amounts(self), strict=True):
-            distinct = {by_kind} if isinstance(by_kind, int) else set(by_kind[parts].tolist())
-            needs.append(
-                np.maximum(by_kind, dimension.least) if len(distinct) > 1 else max([dimension.least, *distinct])
-            )
-        return needs
-
 
 def wish_of(ask: Ask, table: FleetTable, allowances: Sequence[Allowance] = ()) -> Wish:
     described = []
@@ -57,7 +48,7 @@ def wish_of(ask: Ask, table: FleetTable, allowances: Sequence[Allowance] = ()) -
 def matches(wish: Wish, table: FleetTable, rows: Array) -> Array:
     """By row and column: whether the device is one that the ask could use if it were empty."""
     spec = wish.ask.spec
-    usable: Array = wish.allowed[field(table, t.KIND, rows)]
+    usable: Array = wish.allowed.take(field(table, t.KIND, rows))
     for uuids, wanted in ((spec.uuids, True), (spec.exclude_uuids, False)):
         if uuids:
             listed = np.zeros(table.cells.shape[1:], bool)
@@ -69,41 +60,97 @@ def matches(wish: Wish, table: FleetTable, rows: Array) -> Array:
 
 def fits(wish: Wish, table: FleetTable, rows: Array) -> Array:
     """By row and column: whether it has the room now."""
-    usable, kinds = matches(wish, table, rows), field(table, t.KIND, rows)
-    if wish.whole[wish.allowed].all():
+    usable, in_part = matches(wish, table, rows), (wish.allowed & ~wish.whole).tolist()
+    if not any(in_part):
         return usable & (field(table, t.IDLE, rows) > 0)
-    room = usable
-    for at, need in enumerate(wish.needs):
-        if not isinstance(need, int):
-            room = room & (field(table, at, rows) >= need[kinds])
-        elif need:
-            room = room & (field(table, at, rows) >= need)
+    room, kinds = usable.copy(), field(table, t.KIND, rows)
+    for at, (dimension, by_kind) in enumerate(zip(DIMENSIONS, amounts(wish), strict=True)):
+        sizes = {by_kind} if isinstance(by_kind, int) else set(compress(by_kind.tolist(), in_part))
+        if len(sizes) > 1:
+            room &= field(table, at, rows) >= np.maximum(by_kind, dimension.least).take(kinds)
+        elif needed := max(dimension.least, *sizes):  # Quicker, where the kinds agree.
+            room &= field(table, at, rows) >= needed
     if wish.ask.spec.compute == MAX_COMPUTE:
-        room = room & (field(table, t.SLICES, rows) == 0)
-    if wish.whole[wish.allowed].any():
+        room &= field(table, t.SLICES, rows) == 0
+    if in_part != wish.allowed.tolist():
         return np.where(wish.whole[kinds], usable & (field(table, t.IDLE, rows) > 0), room)
     return room
 
 
-def could_fit_together(wishes: Sequence[Wish], table: FleetTable, rows: Array, colocate: bool) -> Array:
+def slices_that_fit(wish: Wish, table: FleetTable, rows: Array, fitting: Array, colocate: bool) -> Array:
+    """By row: how many of the ask's slices, at most. `fitting` is what `fits` said."""
+    spec, copies = wish.ask.spec, fitting
+    if colocate and spec.count > 1 and not spec.whole and not spec.traits.by_template:
+        kinds = field(table, t.KIND, rows)
+        copies = fitting * (np.array([kind.allocatable_mib for kind in table.kinds]) // wish.memory_mib.clip(1))[kinds]
+        for at, (dimension, by_kind) in enumerate(zip(DIMENSIONS, amounts(wish), strict=True)):
+            if dimension.per_copy and by_kind[wish.allowed].all():
+                copies = np.minimum(copies, _free(table, at, rows) // by_kind.clip(1)[kinds])
+    return most_in_one_numa_node(table, rows, copies) if spec.same_numa and spec.count > 1 else count_by_row(copies)
+
+
+def most_in_one_numa_node(table: FleetTable, rows: Array, counts: Array) -> Array:
+    numa = field(table, t.NUMA, rows)
+    numbers = range(numa.min(initial=0), numa.max(initial=0) + 1)
+    return reduce(np.maximum, (count_by_row(counts * (numa == number)) for number in numbers))
+
+
+def could_fit_together(
+    wishes: Sequence[Wish], table: FleetTable, rows: Array, colocate: bool, fitting: Sequence[Array] = ()
+) -> Array:
     """By row: whether the containers that run on together pass some simple counts. Only a no is certain."""
-    lasting = [wish for wish in wishes if wish.ask.stage.role is not Role.INIT and wish.allowed.any()]
     enough = np.ones(len(rows), bool)
-    if len(lasting) < 2:
+    if len(wishes) < 2:
         return enough
-    counts = np.array([wish.ask.spec.count for wish in lasting])
-    enough &= field(table, t.IDLE, rows).sum(axis=1) >= counts @ [wish.ask.spec.whole for wish in lasting]
-    slices = len(lasting) if colocate else counts.sum()
-    enough &= field(table, t.FREE_SLICES, rows).clip(0).sum(axis=1) >= slices
-    parts = [wish for wish in lasting if not wish.whole[wish.allowed].any()]
-    counts = np.array([wish.ask.spec.count for wish in parts], np.int64)
-    for which in (at for at, dimension in enumerate(DIMENSIONS) if dimension.per_copy):
-        free = field(table, which, rows).clip(0)
-        sizes = np.array([amounts(wish)[which][wish.allowed].min() for wish in parts], np.int64)
-        enough &= free.sum(axis=1) >= sizes @ counts
-        for size in np.unique(sizes[sizes > 0]):
-            enough &= (free // size).sum(axis=1) >= counts[sizes >= size].sum()
+    each = zip(wishes, fitting or [fits(wish, table, rows) for wish in wishes], strict=True)
+    lasting = [(wish, fit) for wish, fit in each if wish.ask.stage.role is not Role.INIT and wish.allowed.any()]
+    enough &= count_by_row(field(table, t.IDLE, rows)) >= sum(w.ask.spec.count for w, _ in lasting if w.ask.spec.whole)
+    for at, dimension in enumerate(DIMENSIONS):
+        # However many of the largest are taken, they must fit on the devices that any of them fits on.
+        free, usable, wanted, number = _free(table, at, rows), np.zeros((1, 1), bool), 0, 0
+        on_one_device: list[int] = []
+        sized = sorted(((_least(wish, at), wish, fit) for wish, fit in lasting), key=itemgetter(0), reverse=True)
+        for size, alike in groupby(filter(itemgetter(0), sized), itemgetter(0)):
+            for _, wish, fit in alike:
+                count = wish.ask.spec.count if dimension.per_copy or not colocate else 1
+                usable, wanted, number = usable | fit, wanted + size * count, number + count
+                on_one_device += [size] * (count if colocate else 1)
+            spare = free * usable
+            # A device takes the most slices if it takes the smallest.
+            most = np.searchsorted(np.cumsum(on_one_device[::-1]), spare, side="right")
+            enough &= (_sum_by_row(spare) >= wanted) & (_sum_by_row(most) >= number)
     return enough
+
+
+def could_be_within_quota(
+    demand: Demand, wishes: Sequence[Wish], table: FleetTable, rows: Array, fitting: Sequence[Array]
+) -> Array:
+    """By row: whether it would be if each slice got the device that counts the least. Only a no is certain."""
+    enough, kinds = np.ones(len(rows), bool), field(table, t.KIND, rows)
+    counted = [[allowance.counted_on(kind, wish.ask.load_on(kind)) for kind in table.kinds] for wish in wishes]
+    for key in {each.key for each in demand.allowances}:
+        least = np.array(
+            [
+                wish.ask.spec.count
+                * np.where(fit, np.array([each.get(key, 0) for each in by_kind])[kinds], UNLIMITED).min(axis=1)
+                for wish, fit, by_kind in zip(wishes, fitting, counted, strict=True)
+            ]
+        )
+        for moment in pods.moments([ask.stage for ask in demand.asks]):
+            enough &= least[moment].sum(axis=0) <= min(each.left for each in demand.allowances if each.key == key)
+    return enough
+
+
+def _least(wish: Wish, dimension: int) -> int:
+    """What a slice is sure to take. A whole device takes a slice, but may have less memory free than it counts."""
+    by_kind = amounts(wish)[dimension]
+    return by_kind if isinstance(by_kind, int) else int((by_kind * ~wish.whole)[wish.allowed].min())
+
+
+def _free(table: FleetTable, dimension: int, rows: Array) -> Array:
+    """What one pod can have. It gets all of the compute only where it is alone."""
+    free = field(table, dimension, rows).clip(0)
+    return np.minimum(free, MAX_COMPUTE - (field(table, t.SLICES, rows) > 0)) if dimension == t.FREE_COMPUTE else free
 
 
 def open_rows(demand: Demand, table: FleetTable, rows: Array) -> Array:
@@ -124,3 +171,7 @@ def field(table: FleetTable, which: int, rows: Array) -> Array:
 def count_by_row(mask: Array) -> Array:
     # A product, because numpy sums along a short axis several times slower.
     return mask.astype(np.float32) @ np.ones(mask.shape[1], np.float32)
+
+
+def _sum_by_row(numbers: Array) -> Array:
+    return numbers @ np.ones(numbers.shape[1], np.int64)

@@ -53,7 +53,8 @@ class FleetTable:
         self._cells[:, row] = 0
         if cells:
             # A device that is just like an earlier one need not be weighed.
-            twins = [(*cell, cell[:NUMA] in (each[:NUMA] for each in cells[:at])) for at, cell in enumerate(cells)]
+            firsts: dict[tuple[int, ...], int] = {}
+            twins = [(*cell, firsts.setdefault(cell[:NUMA], at) < at) for at, cell in enumerate(cells)]
             self._cells[:, row, : len(cells)] = np.array(twins).T
         self._nodes[OPEN, row] = node.closed is None
         self._nodes[SPARE:, row] = [node.spare_totals.get(total, _UNLIMITED) for total in names.TOTALS]

@@ -1,7 +1,11 @@
 """Which devices belong together, for an ask of several."""
 
+import math
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from itertools import chain, combinations
+from operator import add
+from typing import NamedTuple
 
 from gpuslice_crds.allocation import AllocationSpec
 from gpuslice_operator.placement.fleet import DeviceView
@@ -19,7 +23,7 @@ def groups(spec: AllocationSpec, ranked: Group) -> Iterator[Group]:
             yield from (tuple(chain(*each)) for each in combinations(complete, spec.count // size) if each)
         elif len(pool) >= spec.count:
             if len(pool) > spec.count and any(each.links or each.numa_node != pool[0].numa_node for each in pool):
-                yield min((_grown(seed, pool, spec.count) for seed in pool), key=distance)
+                yield [pool[at] for at in _closest_knit(_seats(pool), spec.count)]
             yield from combinations(pool, spec.count)
 
 
@@ -30,20 +34,44 @@ def pools(spec: AllocationSpec, devices: Group) -> list[list[DeviceView]]:
 
 def distance(group: Group) -> tuple[int, int]:
     """The pairs with no fast link, then the NUMA nodes beyond the first."""
-    unlinked = sum(other.index not in one.links for one, other in combinations(group, 2))
-    return unlinked, len({device.numa_node for device in group}) - 1
+    return _distance(_seats(group))
 
 
-def _grown(seed: DeviceView, pool: Group, count: int) -> Group:
-    """Greedy, since 8 out of 16 devices can be drawn in 12,870 ways."""
-    group, rest = [seed], [device for device in pool if device is not seed]
-    while len(group) < count:
-        apart = [
-            (sum(each.index not in other.links for each in group), sum(e.numa_node != other.numa_node for e in group))
-            for other in rest
-        ]
-        group.append(rest.pop(apart.index(min(apart))))
-    return group
+class _Seat(NamedTuple):
+    """What matters here in a device."""
+
+    index_: int
+    links: tuple[int, ...]
+    numa_node: int | None
+
+
+def _distance(seats: Sequence[_Seat]) -> tuple[int, int]:
+    unlinked = sum(other.index_ not in one.links for one, other in combinations(seats, 2))
+    return unlinked, len({seat.numa_node for seat in seats}) - 1
+
+
+def _seats(group: Group) -> tuple[_Seat, ...]:
+    return tuple(_Seat(device.index, device.links, device.numa_node) for device in group)
+
+
+@lru_cache(maxsize=1024)
+def _closest_knit(pool: tuple[_Seat, ...], count: int) -> list[int]:
+    """Positions in the pool. Grown greedily from each device, since 8 out of 16 can be drawn in 12,870 ways."""
+    # One missing link outweighs any number of other NUMA nodes.
+    apart = [
+        [len(pool) * (one.index_ not in other.links) + (one.numa_node != other.numa_node) for other in pool]
+        for one in pool
+    ]
+
+    def grown(seed: int) -> list[int]:
+        members, sums = [seed], [0.0] * len(pool)
+        while len(members) < count:
+            sums = list(map(add, sums, apart[members[-1]]))
+            sums[members[-1]] = math.inf
+            members.append(sums.index(min(sums)))
+        return members
+
+    return min(map(grown, range(len(pool))), key=lambda members: _distance([pool[at] for at in members]))
 
 
 def _split(devices: Group, keys: Sequence[int | None]) -> list[list[DeviceView]]:
