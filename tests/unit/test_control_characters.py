@@ -8,7 +8,8 @@ import typer
 import yaml
 from rich.text import Text
 
-from gpuslice_cli.admin import cards, findings, session, top, uninstall
+from gpuslice_cli.admin import cards, findings, session, top, uninstall, why
+from gpuslice_cli.admin.answers import Answer
 from gpuslice_cli.output import explaining
 from gpuslice_crds.allocation import AllocationSpec
 from gpuslice_kube.client import ApiError
@@ -16,6 +17,7 @@ from gpuslice_kube.events import Event, Recorder, Subject
 from gpuslice_operator.dialects.pod import read
 from gpuslice_operator.dialects.request import BadRequest
 from tests.support.manifests import allocation, pod
+from tests.support.world import World
 from tests.unit.test_simulate import simulate
 
 FORGED = "T4\x1b[2J\nforged\x9b\u202e"
@@ -118,3 +120,15 @@ def test_an_event_has_them_as_text():
         return body
 
     assert asyncio.run(posted())["message"] == AS_TEXT
+
+
+def test_why_shows_them_as_text():
+    answer = Answer(kind="Pod", namespace="n", name="p", waiting=True, summary=FORGED, asked=(FORGED,))
+    assert why.render(answer).plain.count(AS_TEXT) == 2
+
+
+def test_the_reason_of_an_old_allocation_has_them_as_text():
+    world = World(n1=[8000])
+    world.create(allocation("old", models=[FORGED], modelMatch="Exact"))
+    world.run_until_quiet()
+    assert AS_TEXT in world.allocations["old"]["status"]["conditions"][0]["message"]

@@ -92,6 +92,7 @@ async def _unsettled(client: Client, namespace: str) -> list[tuple[str, Json]]:
 
 
 def render(answer: Answer) -> Text:
+    answer = session.for_terminal(answer)
     title = Text.assemble((f"{answer.kind} {answer.namespace}/{answer.name}", "bold"), f" {answer.summary}")
     # Beside the amounts, the recorded reason would only say the same again.
     is_told_below = answer.changes and all(node.lacks for node in answer.nodes)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from gpuslice_crds import ascend
 from gpuslice_crds.charging import Load, Loads
 from gpuslice_crds.quantity import MAX_COMPUTE
+from gpuslice_crds.reasons import Reason
 from gpuslice_operator.placement.fleet import DeviceView, Why
 
 GPU_MEMORY, GPU_COMPUTE = "limits.nvidia.com/gpumem", "limits.nvidia.com/gpucores"
@@ -35,7 +36,9 @@ class Allowance(NamedTuple):
     def refusal(self, asked: int) -> Why:
         unit = " MiB" if self.key in MEMORY_KEYS else "%"
         amounts = f"{self.used}{unit} used, {asked}{unit} asked, limit {self.limit}{unit}"
-        return Why("QuotaExceeded", f"would exceed {self.spelt or self.key} of ResourceQuota {self.quota}: {amounts}")
+        return Why(
+            Reason.QUOTA_EXCEEDED, f"would exceed {self.spelt or self.key} of ResourceQuota {self.quota}: {amounts}"
+        )
 
 
 def counted(devices: Iterable[DeviceView], loads: Loads) -> Counter[str]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection
 
+from gpuslice_crds.text import printable
 from gpuslice_operator.ledger.keys import AllocationKey, Holder
 from gpuslice_operator.ledger.snapshot import Snapshot
 from gpuslice_operator.placement.fleet import Why
@@ -25,6 +26,12 @@ def of(ledger: Snapshot, holder: Holder, candidates: Collection[str] | None) -> 
 
 
 def why_not(ledger: Snapshot, want: Want) -> Why:
+    """It may quote an object that was stored before control characters were refused."""
+    reason, message = _why_not(ledger, want)
+    return Why(reason, printable(message))
+
+
+def _why_not(ledger: Snapshot, want: Want) -> Why:
     if not isinstance(want, Request):
         return want if isinstance(want, Why) else wording.BEING_SERVED
     lack = want.why_not(ledger, precedence.behind(ledger, want.holder))
