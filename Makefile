@@ -2,7 +2,7 @@ PYTHON ?= $(shell command -v python3.11 || echo python3)
 VENV := .venv
 BIN := $(VENV)/bin
 INSTALLED := $(VENV)/.installed
-# Test files run side by side, each on its own sandbox. They mostly wait, so two cores carry three.
+# Groups of test files run side by side, each on its own sandbox. They mostly wait, so two cores carry three.
 JOBS ?= 3
 
 .PHONY: demo test test-node test-gpu test-nvidia test-karpenter chaos bench bench-packing bench-replay bench-limiter test-install lint unit generate check-generated format constraints clean
@@ -11,7 +11,7 @@ demo: $(INSTALLED)
 	@$(BIN)/gpuslice demo
 
 test: lint check-generated
-	$(BIN)/pytest --numprocesses=$(JOBS) --dist=loadfile --no-loadscope-reorder
+	$(BIN)/pytest --numprocesses=$(JOBS) --dist=loadgroup --no-loadscope-reorder
 
 # Builds the image and installs the chart, as pods. It needs root and Debian, and takes about a quarter of an hour.
 test-install: $(INSTALLED)

@@ -1,7 +1,13 @@
+import os
+
 import pytest
 from hypothesis import settings
 
 pytest.register_assert_rewrite("tests.support")
+pytest_plugins = ["tests.support.sharing"]
+
+# Kubernetes' programs trade memory for processor time.
+os.environ.setdefault("GOGC", "300")
 
 # Seeded, so that a failure repeats.
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=300)

@@ -15,7 +15,7 @@ from pydantic import BaseModel
 from gpuslice_sandbox.errors import SandboxError
 from gpuslice_sandbox.layout import Layout
 
-_INHERITED = ("PATH", "HOME", "PYTHONPATH", "LD_LIBRARY_PATH", "LANG", "TZ")
+_INHERITED = ("PATH", "HOME", "PYTHONPATH", "LD_LIBRARY_PATH", "LANG", "TZ", "GOGC")
 
 
 class _Record(BaseModel):

@@ -1,5 +1,6 @@
 """Installs the shipped chart, and runs as processes what it would run as pods: with its flags, under its accounts."""
 
+import json
 import os
 import sys
 from collections.abc import Sequence
@@ -44,7 +45,7 @@ class Product:
         cluster = self._cluster
         namespace = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": names.NAMESPACE}}
         objects = [namespace, *(each for each in self._objects if each["kind"] not in ("Deployment", "DaemonSet"))]
-        cluster.kubectl("apply", "--server-side", "--filename=-", stdin=yaml.safe_dump_all(objects))
+        cluster.kubectl("apply", "--server-side", "--filename=-", stdin="\n".join(map(json.dumps, objects)))
         cluster.kubectl("wait", "--for=condition=Established", "--timeout=120s", "crd", "--all")
 
         token = cluster.kubectl("create", "token", "gpuslice-operator", "-n", names.NAMESPACE, "--duration=8760h")

@@ -9,7 +9,6 @@ from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from pathlib import Path
 
-from gpuslice_kube.client import ApiError
 from gpuslice_sandbox.errors import SandboxError
 
 Progress = Callable[[str], None]
@@ -40,6 +39,8 @@ def free_port() -> int:
 
 
 async def until(what: str, holds: Callable[[], Awaitable[object]], seconds: float = 180) -> None:
+    from gpuslice_kube.client import ApiError  # Most of a second, which each node's toolkit would pay for nothing.
+
     deadline = time.monotonic() + seconds
     last_error = ""
     while time.monotonic() < deadline:

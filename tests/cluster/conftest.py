@@ -3,7 +3,7 @@
 import pytest
 import yaml
 
-from tests.support import sandboxes
+from tests.support import sandboxes, sharing
 from tests.support.cluster import Cluster
 
 FLEET = """
@@ -19,8 +19,11 @@ nodes:
 
 
 @pytest.fixture(scope="module")
-def sandbox(tmp_path_factory):
-    with sandboxes.running(tmp_path_factory.mktemp("cluster"), yaml.safe_load(FLEET), kubelets=False) as running:
+def sandbox(request, tmp_path_factory):
+    def start():
+        return sandboxes.running(tmp_path_factory.mktemp("cluster"), yaml.safe_load(FLEET), kubelets=False)
+
+    with sharing.sandbox_of(request, start) as running:
         yield running
 
 

@@ -125,6 +125,7 @@ def test_an_agent_can_write_only_its_own_nodes_gpunode(cluster):
     )
     assert nowhere("PATCH", "/t4/status", status={"refused": []}) == (403, True)
     assert on_t4("PATCH", "/t4", spec={"memoryOvercommit": 2}) == (403, False)
+    assert kubectl(cluster, "delete", "pod/agent", home, "--force").returncode == 0  # It has no kubelet to end it.
 
 
 @pytest.mark.parametrize(

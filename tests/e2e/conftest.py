@@ -1,12 +1,14 @@
-"""The tests of a file share a sandbox with real kubelets. The file's NODES say which of these it has.
+"""A group of files shares a sandbox with real kubelets. It has the nodes that any of their NODES name.
 
 They are nodes of the GPU Operator's, unless the file names another STACK.
 """
 
+from importlib import import_module
+
 import pytest
 import yaml
 
-from tests.support import sandboxes
+from tests.support import sandboxes, sharing
 from tests.support.cluster import Cluster, eventually
 
 CATALOGUE = """
@@ -40,8 +42,14 @@ CATALOGUE = """
 @pytest.fixture(scope="module")
 def sandbox(request, tmp_path_factory):
     stack = {"stack": getattr(request.module, "STACK", "gpu-operator")}
-    nodes = [node | stack for node in yaml.safe_load(CATALOGUE) if node["name"] in request.module.NODES]
-    with sandboxes.running(tmp_path_factory.mktemp("e2e"), {"nodes": nodes}, kubelets=True) as running:
+    files = (import_module(f"tests.{name.replace('/', '.')}") for name in sharing.group_of(request.path))
+    wanted = {name for file in files for name in file.NODES}
+    nodes = [node | stack for node in yaml.safe_load(CATALOGUE) if node["name"] in wanted]
+
+    def start():
+        return sandboxes.running(tmp_path_factory.mktemp("e2e"), {"nodes": nodes}, kubelets=True)
+
+    with sharing.sandbox_of(request, start) as running:
         yield running
 
 

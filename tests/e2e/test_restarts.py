@@ -120,7 +120,7 @@ def test_a_node_whose_agent_has_stopped_takes_no_pods_until_it_is_back(cluster):
 
 def test_a_node_whose_agent_has_died_takes_no_pods_before_its_kubelet_says_so(cluster):
     wait_for_agent(cluster, "t4", ready=True)
-    eventually(lambda: agents_present(cluster) == len(NODES))
+    eventually(lambda: agents_present(cluster) == len(cluster.list("GPUNode")))
     try:
         with paused(cluster, "kubelet/t4"):
             cluster.sandbox.kill("agent/t4")

@@ -26,6 +26,10 @@ def running(folder, fleet, kubelets, settings=()):
         yield sandbox
     finally:
         sandbox.down()
+    assert_no_traceback(sandbox)
+
+
+def assert_no_traceback(sandbox):
     logs = sandbox.layout.logs
     for log in (logs / "operator.log", *logs.glob("agent.*"), *logs.glob("understudy.*")):
         text = log.read_text()
