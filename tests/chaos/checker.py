@@ -147,13 +147,7 @@ def waiting_in_vain(allocations, pods, gpu_nodes, nodes=(), quotas=()):
     for pod in pods:
         if pod["status"]["phase"] == "Pending" and pod["metadata"]["uid"] in served:
             yield f"{pod['metadata']['name']} has its slice, and has not started"
-    referee = Referee(pods, allocations, gpu_nodes, nodes, quotas)
-
-    def is_behind_an_unlisted_earmark(waiter, node):
-        is_told_so = not referee.kept and "ahead in the queue" in str(waiter)
-        return is_told_so and referee.could_be_kept_for_another(waiter, node)
-
-    yield from referee.complaints(excused=is_behind_an_unlisted_earmark)
+    yield from Referee(pods, allocations, gpu_nodes, nodes, quotas).complaints()
 
 
 def over_quota(allocations, gpu_nodes, quotas):

@@ -53,12 +53,12 @@ class Referee:
 
     # What must hold once the cluster is at rest
 
-    def complaints(self, excused=lambda waiter, node: False):
+    def complaints(self):
         for kept in self.kept:
             if fault := self._fault_of(kept):
                 yield f"room is kept on {kept.node} for {kept.name}, which {fault}"
         for waiter in self.waiters():
-            nodes = [node for node in self._places(waiter) if not excused(waiter, node)]
+            nodes = list(self._places(waiter))
             if node := next((node for node in nodes if self.fits(waiter, node)), None):
                 yield f"{_title(waiter)} waits, and {node} has room"
             elif node := next((node for node in nodes if self._could_preempt(waiter, node)), None):
@@ -92,11 +92,6 @@ class Referee:
     def ahead_of(self, waiter):
         others = (each for each in self.waiters() if _uid(each) != _uid(waiter))
         return [each for each in others if self._rank(each) <= self._rank(waiter)]
-
-    def could_be_kept_for_another(self, waiter, node):
-        """Whether one that is ahead would fit there, once those that it need not yield to have gone."""
-        ahead = (each for each in self.ahead_of(waiter) if node in self._places(each))
-        return any(self.fits(each, node, self._yielding_to(each)) for each in ahead)
 
     def needless(self, victims, preemptor):
         """Those of its victims, all still Terminating, that it could have done without."""

@@ -175,7 +175,7 @@ def test_the_word_that_room_is_kept_is_not_taken(large_came, is_due, is_listed):
     pods = [pod(second=3), small, *([pod("large", "Pending", 8000, second=large_came)] if large_came else [])]
     earmark = {"namespace": "", "name": "large", "podUid": "large", "devices": [{"uuid": "GPU-0", "memoryMiB": 8000}]}
     nodes = [NODES[0] | {"status": NODES[0]["status"] | {"earmarked": [earmark] * is_listed}}]
-    assert bool(list(checker.waiting_in_vain([HELD], pods, nodes))) is not is_due
+    assert bool(list(checker.waiting_in_vain([HELD], pods, nodes))) is not (is_due and is_listed)
 
 
 def test_a_quota_excuses_a_wait_and_is_not_exceeded():
