@@ -81,6 +81,7 @@ class Understudy:
                 self._follow(served if is_settled and served else self._handles | served)
                 is_settled = await _stay_open([self._folder.socket, *sockets.of(folder, Owner.AGENT)[:1]])
             elif self._handles:
+                self._handles |= self._agents_handles()  # It may have made more sockets since the last look.
                 await self._cover()
             else:
                 await asyncio.sleep(_IDLE_SECONDS)
