@@ -108,6 +108,19 @@ def test_a_pod_gets_its_slice_from_an_operator_and_an_agent_that_are_pods(cluste
     assert "gpuslice" in succeeds(cluster.kubectl("exec", "first", "--", "cat", "/etc/ld.so.preload"))
     assert findings(cluster) == (0, [])
     assert f"{cluster.namespace}/first (main)" in gpuslice(cluster, "top").stdout
+
+
+def test_the_understudy_takes_over_when_the_agents_container_dies(cluster):
+    (agent,), node = our_pods(cluster, "agent"), cluster.sandbox.layout.node("kubeadm")
+    container = next(each for each in agent["status"]["containerStatuses"] if each["name"] == "agent")["containerID"]
+
+    run(node / "enter", node / "ctr", "-n=k8s.io", "tasks", "kill", "-s=KILL", container.removeprefix("containerd://"))
+
+    logs = "logs", HOME, agent["metadata"]["name"], "--container=understudy"
+    eventually(lambda: "the agent is back" in kubectl(cluster, *logs).stdout)
+    assert "took over kubelet's connection for nvidia.com/gpu" in kubectl(cluster, *logs).stdout
+    runs(cluster, "after-a-crash", 1000)
+    cluster.delete("Pod", "after-a-crash")
     for each in our_pods(cluster, "operator"):
         url = f"http://{each['status']['podIP']}:9400/metrics"
         eventually(lambda url=url: "gpuslice_operator_agents_present 1.0" in requests.get(url, timeout=30).text)
