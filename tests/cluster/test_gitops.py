@@ -9,7 +9,7 @@ from lupa.lua51 import LuaError
 
 from gpuslice_sandbox import chart
 from gpuslice_sandbox.layout import MANIFESTS
-from tests.support.cluster import condition, eventually, throughout
+from tests.support.cluster import Cluster, condition, eventually, throughout
 from tests.support.commands import fetch, kubectl, render
 from tests.support.gitops import argo_health, flux_status, run_as_argo
 from tests.support.manifests import allocation, deployment, pod
@@ -20,6 +20,20 @@ EITHER_SIDE = pytest.mark.parametrize("side", ["--server-side=false", "--server-
 
 def succeeds(done):
     assert done.returncode == 0, done.stdout + done.stderr
+
+
+@pytest.fixture(scope="module", autouse=True)
+def without_the_charts_pods_afterwards(sandbox):
+    """Applying the chart makes them, and these nodes have no kubelet that would ever end them."""
+    yield
+    cluster, home = Cluster(sandbox, has_kubelets=False), "--namespace=gpuslice-system"
+    succeeds(kubectl(cluster, "delete", "deployments,daemonsets", "--all", home))
+
+    def none_is_left():
+        succeeds(kubectl(cluster, "delete", "replicasets,pods", "--all", "--force", home))
+        return not kubectl(cluster, "get", "replicasets,pods", "--output=name", home).stdout
+
+    eventually(none_is_left)
 
 
 def judged(cluster, kind, name, argo, flux):
