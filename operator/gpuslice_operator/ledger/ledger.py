@@ -8,6 +8,7 @@ from gpuslice_operator.ledger.store import Store
 class Ledger(Snapshot, Store):
     def _machine_changed(self, node: str) -> None:
         self._empty_views.pop(node, None)
+        self._last_views.pop(node, None)
         if self._ours is not None and (node in self._ours) != (node in self.gpu_nodes and self.is_ours(node)):
             self._ours = None
         self._softly_tainted.discard(node)

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable
 from dataclasses import replace
 
-from gpuslice_crds import charging
+from gpuslice_crds import charging, names
 from gpuslice_crds.allocation import GPUAllocation
 from gpuslice_crds.charging import Loads
 from gpuslice_kube import kinds
@@ -27,6 +27,7 @@ class Snapshot(Rows):
         # Sums that are kept until a row under them changes. All are by node.
         self._empty_views: dict[str, NodeView] = {}
         self._views: dict[str, NodeView] = {}
+        self._last_views: dict[str, tuple[object, NodeView]] = {}
         self._holdings: dict[str, dict[Holder, Loads]] = {}
         self._quota_use: dict[str, dict[str, Counter[str]]] = {}
         self._ours: frozenset[str] | None = None
@@ -117,12 +118,9 @@ class Snapshot(Rows):
     def requested_totals(self, node: str, without: Collection[Holder] = ()) -> Counter[str]:
         """What the node's pods, and those that are on their way to it, count against its totals."""
         promised = (self.pods.get(each.holder) for each in self._promises_on(node) if isinstance(each.holder, PodKey))
-        requested: Counter[str] = Counter()
-        for pod in (*self.device_pods_on[node], *(pod for pod in promised if pod and pod.node is None)):
-            if not without or pod.key not in without:
-                for total, amount in pod.totals.items():
-                    requested[total] += amount
-        return requested
+        pods = (*self.device_pods_on[node], *(pod for pod in promised if pod and pod.node is None))
+        counted = [pod.totals for pod in pods if not without or pod.key not in without]
+        return +Counter({total: sum([each.get(total, 0) for each in counted]) for total in names.TOTALS})
 
     def requested_host(self, node: str) -> Host:
         arriving = (self.pods.get(hold.holder) for hold in self._holds_on[node] if isinstance(hold.holder, PodKey))
@@ -173,9 +171,14 @@ class Snapshot(Rows):
     def _view(self, node: str, without: Collection[Holder]) -> NodeView:
         held = [loads for holder, loads in self.holdings_on(node).items() if not without or holder not in without]
         kept = [charging.charge(each.grants) for each in self.earmarks_on[node] if each.holder not in without]
-        loads = charging.total([*held, *kept, *self._left_behind(node)])
-        requested = self.requested_totals(node, without)
-        return views.loaded(self._bare_view(node), loads, requested, {uuid for each in kept for uuid in each})
+        bare, requested = self._bare_view(node), self.requested_totals(node, without)
+        held += self._left_behind(node)
+        # From its hold to its record, a slice changes its node's rows six times and the sums only once.
+        terms, last = (bare, held, kept, requested), self._last_views.get(node)
+        if last is None or last[0] != terms:
+            view = views.loaded(bare, charging.total([*held, *kept]), requested, {u for each in kept for u in each})
+            last = self._last_views[node] = terms, view
+        return last[1]
 
     def _left_behind(self, node: str) -> list[Loads]:
         """What containers run on, and is no allocation's current slice."""
