@@ -5,7 +5,7 @@ from collections.abc import Collection
 from gpuslice_operator.ledger.ledger import Ledger
 from gpuslice_operator.ledger.promises import Earmark
 from gpuslice_operator.placement.fleet import Why
-from gpuslice_operator.scheduling import precedence, preemption, wording
+from gpuslice_operator.scheduling import precedence, preemption, wants
 from gpuslice_operator.scheduling.requests import Want
 
 MOST_KEPT_FOR_THE_STARVED, behind = precedence.MOST_KEPT_FOR_THE_STARVED, precedence.behind
@@ -26,4 +26,4 @@ def against_starvation(ledger: Ledger, claim: Want, nodes: Collection[str]) -> E
 
 
 def told(why: Why, earmark: Earmark | None) -> Why:
-    return wording.with_earmark(why, earmark)
+    return wants.with_earmark(why, earmark)

@@ -15,7 +15,7 @@ from gpuslice_operator.ledger import unrecorded, views
 from gpuslice_operator.ledger.keys import Holder, PodKey, holder_of, key_of
 from gpuslice_operator.ledger.rows import Rows
 from gpuslice_operator.ledger.rules import DEFAULT_RULES, Rules
-from gpuslice_operator.placement import allowance
+from gpuslice_operator.placement import allowance, wording
 from gpuslice_operator.placement.allowance import Allowance
 from gpuslice_operator.placement.fleet import NO_HOST, Host, NodeView
 from gpuslice_operator.placement.table import FleetTable
@@ -188,7 +188,7 @@ class Snapshot(Rows):
         view = self._empty_view(node)
         if view.closed:
             return view
-        trouble = views.NOT_CONNECTED if node in self.lost_agents else unrecorded.unknown_on(self, node)
+        trouble = wording.NOT_CONNECTED if node in self.lost_agents else unrecorded.unknown_on(self, node)
         return replace(view, agent_trouble=trouble) if trouble else view
 
     def _empty_view(self, node: str) -> NodeView:

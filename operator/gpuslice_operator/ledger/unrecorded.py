@@ -3,13 +3,13 @@
 from gpuslice_crds import charging
 from gpuslice_crds.charging import Loads
 from gpuslice_crds.node import Unrecorded
-from gpuslice_crds.reasons import Reason
 from gpuslice_operator.ledger.keys import PodKey
 from gpuslice_operator.ledger.records import PodRecord
 from gpuslice_operator.ledger.rows import Rows
+from gpuslice_operator.placement import wording
 from gpuslice_operator.placement.fleet import Why
 
-AWAITED = Why(Reason.RECOVERING, "is in use already, and waits for the node's agent to say on which devices")
+AWAITED = wording.AWAITED
 
 
 def of_pod(store: Rows, pod: PodRecord) -> list[Unrecorded]:
@@ -42,8 +42,7 @@ def unknown_on(store: Rows, node: str) -> Why | None:
     """Nobody can tell what is free on a node where a pod runs with a slice that is neither on record nor reported."""
     for pod in store.device_pods_on[node]:
         if pod.delivered and not pod.deleting and not _is_on_record(store, pod) and not of_pod(store, pod):
-            lost = f"runs pod {pod.key.namespace}/{pod.name}, whose slice is not on record"
-            return Why(Reason.RECOVERING, f"{lost}; if its agent is up and this lasts, delete that pod")
+            return wording.runs_unrecorded_pod(pod.key.namespace, pod.name)
     return None
 
 

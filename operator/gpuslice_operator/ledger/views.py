@@ -7,12 +7,10 @@ from gpuslice_crds import names
 from gpuslice_crds.base import find_condition
 from gpuslice_crds.charging import Loads
 from gpuslice_crds.node import AGENT_READY, Device, GPUNode, NodeSpec
-from gpuslice_crds.reasons import Reason
 from gpuslice_operator.ledger.records import NodeRecord, listed_devices
 from gpuslice_operator.ledger.rules import Rules
+from gpuslice_operator.placement import wording
 from gpuslice_operator.placement.fleet import DeviceView, NodeView, Why
-
-NOT_CONNECTED = Why(Reason.AGENT_NOT_CONNECTED, "has no agent connected to its kubelet")
 
 
 def empty_view(name: str, node: NodeRecord | None, gpu_node: GPUNode | None, rules: Rules) -> NodeView:
@@ -23,7 +21,7 @@ def empty_view(name: str, node: NodeRecord | None, gpu_node: GPUNode | None, rul
         spec = gpu_node.spec.with_default_overcommit(rules.memory_overcommit)
         devices = tuple(_device(each, spec, cordoned, rules) for each in gpu_node.status.devices)
     if node is None:
-        return NodeView(name, devices, withdrawn=Why(Reason.NODE_GONE, "is not in the cluster"))
+        return NodeView(name, devices, withdrawn=wording.NODE_GONE)
     return NodeView(
         name,
         devices,
@@ -52,25 +50,25 @@ def _drained(gpu_node: GPUNode) -> frozenset[str]:
 
 def _withdrawn(node: NodeRecord, gpu_node: GPUNode | None) -> Why | None:
     if not node.managed:
-        return Why(Reason.NOT_MANAGED, f"lacks the label {names.MANAGED}=true")
+        return wording.NOT_MANAGED
     if not node.ready:
-        return Why(Reason.NODE_NOT_READY, "is not Ready")
+        return wording.NODE_NOT_READY
     if gpu_node and gpu_node.spec.unschedulable:
-        return Why(Reason.CORDONED, "is cordoned in its GPUNode")
+        return wording.CORDONED_IN_SPEC
     if gpu_node and names.ALL_DEVICES in _drained(gpu_node):
-        return Why(Reason.CORDONED, f"is cordoned by its GPUNode's annotation {names.CORDON}")
+        return wording.CORDONED_BY_ANNOTATION
     return None
 
 
 def _agent_trouble(node: NodeRecord, gpu_node: GPUNode | None) -> Why | None:
     agent = find_condition(gpu_node.status.conditions, AGENT_READY) if gpu_node else None
     if agent is None:
-        return Why(Reason.AGENT_NOT_READY, "has not been reported by an agent yet")
+        return wording.NOT_REPORTED
     if not agent.holds:
-        return Why(agent.reason, f"has an agent that is not ready: {agent.message}")
+        return wording.agent_not_ready(agent.reason, agent.message)
     # Kubelet fails for good a pod that arrives while the agent is away. It shows that by zeroing the handles.
     if not node.allocatable.get(names.SLOT):
-        return NOT_CONNECTED
+        return wording.NOT_CONNECTED
     return None
 
 

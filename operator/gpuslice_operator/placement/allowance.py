@@ -7,8 +7,9 @@ from typing import NamedTuple
 from gpuslice_crds import ascend
 from gpuslice_crds.charging import Load, Loads
 from gpuslice_crds.quantity import MAX_COMPUTE
-from gpuslice_crds.reasons import Reason
+from gpuslice_operator.placement import wording
 from gpuslice_operator.placement.fleet import DeviceView, Why
+from gpuslice_operator.placement.obstacles import OverQuota
 
 GPU_MEMORY, GPU_COMPUTE = "limits.nvidia.com/gpumem", "limits.nvidia.com/gpucores"
 _KEYS_BY_WORD = {
@@ -33,12 +34,11 @@ class Allowance(NamedTuple):
     def left(self) -> int:
         return max(self.limit - self.used, self.held, 0)
 
+    def excess(self, asked: int) -> OverQuota:
+        return OverQuota(self.quota, self.spelt or self.key, self.key in MEMORY_KEYS, self.used, asked, self.limit)
+
     def refusal(self, asked: int) -> Why:
-        unit = " MiB" if self.key in MEMORY_KEYS else "%"
-        amounts = f"{self.used}{unit} used, {asked}{unit} asked, limit {self.limit}{unit}"
-        return Why(
-            Reason.QUOTA_EXCEEDED, f"would exceed {self.spelt or self.key} of ResourceQuota {self.quota}: {amounts}"
-        )
+        return wording.about_quota(self.excess(asked))
 
 
 def counted(devices: Iterable[DeviceView], loads: Loads) -> Counter[str]:

@@ -3,13 +3,16 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from gpuslice_crds.allocation import AllocationSpec, DeviceSlice, Toleration
 from gpuslice_crds.ascend import Template
 from gpuslice_crds.charging import Grant, Load
 from gpuslice_crds.pods import Stage
-from gpuslice_operator.placement.allowance import Allowance
 from gpuslice_operator.placement.fleet import NO_HOST, DeviceView, Host
+
+if TYPE_CHECKING:
+    from gpuslice_operator.placement.allowance import Allowance
 
 
 @dataclass(frozen=True)
@@ -69,7 +72,7 @@ class Demand:
     tolerations: tuple[Toleration, ...] | None = None
     """None for a pod, whose taints are its scheduler's business."""
     host: Host = NO_HOST
-    allowances: tuple[Allowance, ...] = ()
+    allowances: tuple["Allowance", ...] = ()
     """What its namespace's quotas have left."""
 
 

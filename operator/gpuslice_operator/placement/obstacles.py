@@ -1,10 +1,10 @@
-"""What can keep a load off a device, or a demand off a node; and how each is put into words."""
+"""What can keep a load off a device, a demand off a node, or off them all. `wording` puts each into words."""
 
 from enum import StrEnum
 from typing import NamedTuple
 
-from gpuslice_crds import dimensions
 from gpuslice_crds.dimensions import Dimension
+from gpuslice_operator.placement.demand import Ask
 from gpuslice_operator.placement.fleet import DeviceView, Taint, Why
 
 
@@ -42,47 +42,78 @@ NodeObstacle = Why | Taint | OverTotal
 """A Why says why the node is closed."""
 
 
-def about_device(obstacle: DeviceObstacle, device: DeviceView) -> str:
-    """The end of a sentence about the device."""
-    if isinstance(obstacle, Barred):
-        carries = f"carries {plural(obstacle.slices, 'slice')}"
-        return {
-            Bar.CLOSED: device.closed or "",
-            Bar.KEPT: "is kept for a request that is ahead in the queue",
-            Bar.HELD_WHOLE: "is held whole",
-            Bar.IN_USE: f"{carries} of {obstacle.memory_mib} MiB in all",
-            Bar.WANTED_TWICE: "is needed by another container of the pod",
-            Bar.UNMANAGED: f"has {obstacle.memory_mib} MiB of unmanaged memory in use",
-            Bar.NOT_ALONE: f"{carries}, and 100% compute needs it alone",
-        }[obstacle.bar]
-    most = plural(device.max_slices, "slice")
-    return {
-        dimensions.MEMORY: f"has {free_memory(device)}",
-        dimensions.AI_CORES: f"has {obstacle.free} AI cores free, and the vNPU takes {obstacle.needed}",
-        dimensions.AI_CPUS: f"has {plural(obstacle.free, 'AI CPU')} free, and the vNPU takes {obstacle.needed}",
-        dimensions.COMPUTE: f"has {obstacle.free}% compute free",
-        dimensions.SLICES: f"carries {device.load.slices} of at most {most} (maxSlicesPerDevice)",
-    }[obstacle.dimension]
+# What waiting may mend.
 
 
-def about_node(obstacle: NodeObstacle) -> str:
-    """The end of a sentence about the node."""
-    if isinstance(obstacle, Taint):
-        return f"has the taint {obstacle.key}:{obstacle.effect}, which spec.tolerations does not tolerate"
-    if isinstance(obstacle, OverTotal):
-        return f"has {obstacle.left} of {obstacle.total} left by the pods on it, and this pod counts {obstacle.needed}"
-    return obstacle.message
+class OverQuota(NamedTuple):
+    quota: str
+    key: str
+    """As the quota writes it."""
+    is_memory: bool
+    used: int
+    asked: int
+    limit: int
 
 
-def free_memory(device: DeviceView) -> str:
-    parts = [f"{device.allocatable_mib} allocatable"]
-    if device.capacity_mib != device.allocatable_mib:
-        parts.append(f"overcommitted to {device.capacity_mib}")
-    parts.append(f"{device.load.memory_mib} allocated")
-    if device.unmanaged_mib:
-        parts.append(f"{device.unmanaged_mib} unmanaged")
-    return f"{device.free_mib} MiB free ({', '.join(parts)})"
+class Closest(NamedTuple):
+    """The node that comes closest to having room, and of how many."""
+
+    node: str
+    among: int
 
 
-def plural(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"
+class NodeBarred(NamedTuple):
+    where: Closest
+    obstacle: NodeObstacle
+
+
+class NoRoom(NamedTuple):
+    where: Closest
+    ask: Ask
+    found: int
+    """How many of its slices there is room for."""
+    devices: tuple[tuple[DeviceView, DeviceObstacle | None], ...]
+    """Those that take no more of them, the most telling first. None means that the device is too small."""
+
+
+class NoRoomTogether(NamedTuple):
+    where: Closest
+    devices: tuple[DeviceView, ...]
+
+
+# What it cannot.
+
+
+class NoSuchNode(NamedTuple):
+    labels: tuple[tuple[str, str], ...]
+
+
+class NoSuchDevice(NamedTuple):
+    ask: Ask
+    models: tuple[str, ...]
+    """Those of its vendor that are on offer."""
+
+
+class TooLarge(NamedTuple):
+    ask: Ask
+    largest_mib: int
+
+
+class TooManySlices(NamedTuple):
+    ask: Ask
+    most: int
+
+
+class TooFewDevices(NamedTuple):
+    ask: Ask
+    most: int
+    could_colocate: bool
+
+
+class TooLargeTogether(NamedTuple):
+    sizes_mib: tuple[int, ...]
+    """Of the largest node's devices."""
+
+
+Never = NoSuchNode | NoSuchDevice | TooLarge | TooManySlices | TooFewDevices | TooLargeTogether
+Lack = OverQuota | NodeBarred | NoRoom | NoRoomTogether | Never

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from gpuslice_crds.charging import Load
 from gpuslice_crds.dimensions import DIMENSIONS, SLICES, amounts
 from gpuslice_crds.quantity import MAX_COMPUTE
-from gpuslice_operator.placement import matching, obstacles
+from gpuslice_operator.placement import matching, wording
 from gpuslice_operator.placement.demand import Demand
 from gpuslice_operator.placement.fleet import DeviceView, NodeView
 from gpuslice_operator.placement.obstacles import Bar, Barred, DeviceObstacle, NodeObstacle, OverTotal, Short
-from gpuslice_operator.placement.obstacles import free_memory as free_memory
-from gpuslice_operator.placement.obstacles import plural as plural
+from gpuslice_operator.placement.wording import free_memory as free_memory
+from gpuslice_operator.placement.wording import plural as plural
 
 WHOLE_TOLERATES_MIB = 512
 """Unmanaged use that does not stop a device being given whole, such as a display server's."""
@@ -53,9 +53,9 @@ def keeps_off_node(demand: Demand, node: NodeView) -> NodeObstacle | None:
 
 def device_obstacle(device: DeviceView, added: Load) -> str | None:
     """The end of a sentence about the device, or None if `added` fits."""
-    return obstacles.about_device(found, device) if (found := keeps_off_device(device, added)) else None
+    return wording.about_device(found, device) if (found := keeps_off_device(device, added)) else None
 
 
 def node_obstacle(demand: Demand, node: NodeView) -> str | None:
     """The end of a sentence about the node, or None if its devices decide."""
-    return obstacles.about_node(found) if (found := keeps_off_node(demand, node)) else None
+    return wording.about_node(found) if (found := keeps_off_node(demand, node)) else None

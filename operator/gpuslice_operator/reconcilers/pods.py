@@ -9,6 +9,7 @@ from gpuslice_operator.ledger.keys import PodKey
 from gpuslice_operator.ledger.ledger import Ledger
 from gpuslice_operator.ledger.records import PodRecord
 from gpuslice_operator.ledger.versions import Ref
+from gpuslice_operator.placement import wording
 from gpuslice_operator.placement.demand import Ask
 from gpuslice_operator.placement.fleet import Why
 from gpuslice_operator.reconcilers import adoption, statuses
@@ -26,8 +27,6 @@ from gpuslice_operator.reconcilers.steps import (
 from gpuslice_operator.scheduling import pods
 from gpuslice_operator.scheduling.broker import Broker
 from gpuslice_operator.scheduling.requests import Request
-
-_INCOMPLETE = Why(Reason.INCOMPLETE, "it is bound together with the pod's other allocations")
 
 
 def next_step(broker: Broker, key: PodKey, now: float) -> Step | None:
@@ -99,12 +98,12 @@ def _record(ledger: Ledger, pod: PodRecord, why: Why | None, now: float) -> Step
     if hold is None:
         in_use = unrecorded.has_slices(ledger, pod)
         waiting = [each for each in own.values() if not (in_use and each.bound)]
-        return _first(*(set_status(each, statuses.pending(each, why or _INCOMPLETE, now)) for each in waiting))
+        return _first(*(set_status(each, statuses.pending(each, why or wording.INCOMPLETE, now)) for each in waiting))
     granted = {grant.container: grant.devices for grant in hold.grants}
     # The agent delivers as soon as all are Bound, so none may be left from an earlier placement by then.
     outdated = [each for name, each in own.items() if each.bound and each.status.devices != granted[name]]
     return _first(
-        *(set_status(each, statuses.pending(each, _INCOMPLETE, now)) for each in outdated),
+        *(set_status(each, statuses.pending(each, wording.INCOMPLETE, now)) for each in outdated),
         *(set_status(each, statuses.bound(each, hold.node, granted[name], now)) for name, each in own.items()),
     )
 

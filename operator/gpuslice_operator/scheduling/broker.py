@@ -16,6 +16,7 @@ from gpuslice_operator.ledger.ledger import Ledger
 from gpuslice_operator.ledger.promises import Earmark, Hold
 from gpuslice_operator.ledger.store import Changes
 from gpuslice_operator.ledger.trial import Trial
+from gpuslice_operator.placement import wording
 from gpuslice_operator.placement.demand import Ask, Demand
 from gpuslice_operator.placement.fleet import Why
 from gpuslice_operator.placement.place import Placer
@@ -28,7 +29,6 @@ from gpuslice_operator.scheduling import (
     preemption,
     reservations,
     wants,
-    wording,
 )
 from gpuslice_operator.scheduling.cycle import Plan, cycle, room_for
 from gpuslice_operator.scheduling.effort import Clock, Deadline

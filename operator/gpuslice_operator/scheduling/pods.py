@@ -11,9 +11,10 @@ from gpuslice_operator.ledger import unrecorded
 from gpuslice_operator.ledger.promises import Hold
 from gpuslice_operator.ledger.records import PodRecord
 from gpuslice_operator.ledger.snapshot import Snapshot
+from gpuslice_operator.placement import wording
 from gpuslice_operator.placement.demand import Ask, Demand
 from gpuslice_operator.placement.fleet import Why
-from gpuslice_operator.scheduling import reservations, wording
+from gpuslice_operator.scheduling import reservations
 from gpuslice_operator.scheduling.requests import Offer, Request, Want
 
 
@@ -64,7 +65,7 @@ def want(ledger: Snapshot, pod: PodRecord, candidates: Collection[str] = ()) -> 
     if asks := own_asks(ledger, pod):
         own = own_allocations(ledger, pod)
         if unrecorded.has_slices(ledger, pod):
-            return unrecorded.AWAITED
+            return wording.AWAITED
         if any(map(ledger.is_refused, own.values())):
             return wording.REFUSED
         pinned = tuple(_pinned(ask, own.get(ask.container)) for ask in asks)

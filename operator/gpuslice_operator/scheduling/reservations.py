@@ -11,10 +11,9 @@ from gpuslice_operator.ledger.keys import PodKey, key_of
 from gpuslice_operator.ledger.promises import Hold
 from gpuslice_operator.ledger.records import PodRecord
 from gpuslice_operator.ledger.snapshot import Snapshot
-from gpuslice_operator.placement import matching
+from gpuslice_operator.placement import matching, wording
 from gpuslice_operator.placement.demand import Ask, Demand
 from gpuslice_operator.placement.fleet import Why
-from gpuslice_operator.scheduling import wording
 from gpuslice_operator.scheduling.requests import Offer, Request, Want
 
 _CORDON_TAINT = "node.kubernetes.io/unschedulable"

@@ -4,9 +4,11 @@ from collections.abc import Collection
 
 from gpuslice_crds.text import printable
 from gpuslice_operator.ledger.keys import AllocationKey, Holder
+from gpuslice_operator.ledger.promises import Earmark
 from gpuslice_operator.ledger.snapshot import Snapshot
+from gpuslice_operator.placement import wording
 from gpuslice_operator.placement.fleet import Why
-from gpuslice_operator.scheduling import pods, precedence, reservations, wording
+from gpuslice_operator.scheduling import pods, precedence, reservations
 from gpuslice_operator.scheduling.requests import Request, Want
 
 
@@ -37,4 +39,10 @@ def _why_not(ledger: Snapshot, want: Want) -> Why:
     lack = want.why_not(ledger, precedence.behind(ledger, want.holder))
     if want.on_behalf_of and isinstance(want.holder, AllocationKey):
         return wording.allocation_cannot_move(want.holder.name, lack)
-    return wording.with_earmark(lack, ledger.earmarks.get(want.holder))
+    return with_earmark(lack, ledger.earmarks.get(want.holder))
+
+
+def with_earmark(lack: Why, earmark: Earmark | None) -> Why:
+    if earmark is None:
+        return lack
+    return wording.with_room_kept(lack, earmark.node, None if earmark.victims is None else len(earmark.victims))

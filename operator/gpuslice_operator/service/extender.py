@@ -11,8 +11,8 @@ from gpuslice_crds.base import Json
 from gpuslice_kube import evictions, kinds
 from gpuslice_kube.client import ApiError, Client
 from gpuslice_operator.ledger.keys import PodKey
+from gpuslice_operator.placement import wording
 from gpuslice_operator.placement.fleet import Why
-from gpuslice_operator.scheduling import wording
 from gpuslice_operator.scheduling.broker import Broker
 from gpuslice_operator.service import calls
 from gpuslice_operator.service.pace import Pace
