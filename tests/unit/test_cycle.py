@@ -9,8 +9,9 @@ from gpuslice_operator.ledger.keys import AllocationKey, PodKey
 from gpuslice_operator.ledger.trial import Trial
 from gpuslice_operator.placement import search
 from gpuslice_operator.placement.place import Placer
+from gpuslice_operator.placement.table import FREE_CPU
 from gpuslice_operator.scheduling import effort, preemption, wants
-from gpuslice_operator.scheduling.broker import Broker
+from gpuslice_operator.scheduling.broker import HOLD_SECONDS, Broker
 from gpuslice_operator.scheduling.cycle import cycle
 from gpuslice_operator.scheduling.effort import Deadline
 from gpuslice_operator.scheduling.queue import Due, entry_of
@@ -81,6 +82,19 @@ def test_a_trial_has_the_sums_that_the_ledger_would_have_and_rolls_back(world):
     for verdict, expected in zip(verdicts, (with_one, with_both), strict=True):
         enact(verdict, world.ledger)
         assert sums(world.ledger) == expected != before
+
+
+def test_the_cpus_of_a_pod_with_no_device_count_for_as_long_as_its_hold_lasts(world):
+    def free_cpu():
+        return world.ledger.fleet().nodes[FREE_CPU].sum()
+
+    before = free_cpu()
+    world.create(pod("plain", container(limits={"cpu": 3}), spec={"schedulerName": "gpuslice-host-scheduler"}))
+    world.consider(world.pods["plain"], ["n1", "n2"])
+    assert free_cpu() == before - 3000
+
+    world.tick(HOLD_SECONDS + 1)
+    assert free_cpu() == before
 
 
 def test_a_holder_that_a_trial_removes_frees_what_its_end_would(world):

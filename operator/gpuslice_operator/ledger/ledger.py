@@ -22,4 +22,4 @@ class Ledger(Snapshot, Store):
             self.holdings_on(node)
 
     def _host_use_changed(self, node: str) -> None:
-        self._stale_hosts.add(node)
+        self._stale_rows.add(node)

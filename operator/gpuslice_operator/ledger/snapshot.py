@@ -35,7 +35,6 @@ class Snapshot(Rows):
         self._table = FleetTable()
         self._stale_holdings: dict[str, set[Holder]] = {}
         self._stale_rows: set[str] = set()
-        self._stale_hosts: set[str] = set()
         self._stale_quota_use: set[str] = set()
 
     def is_over(self, key: PodKey) -> bool:
@@ -90,14 +89,13 @@ class Snapshot(Rows):
             self._table, self._stale_rows = FleetTable(), set(self.gpu_nodes)
         table, theirs = self._table, {node for holder in without for node in source._nodes_of(holder) if node}
         borrowed = theirs.union(differing)
-        for node in self._stale_rows | self._stale_hosts | borrowed:
+        for node in self._stale_rows | borrowed:
             if node in self.gpu_nodes or node in table.rows:
                 view = source.view(node, without if node in theirs else ())
-                if is_new := node not in table.rows or table.views[table.rows[node]] is not view:
+                if node not in table.rows or table.views[table.rows[node]] is not view:
                     table.put(view)
-                if is_new or node in self._stale_hosts:
-                    table.put_requested(node, source.requested_host(node))
-        self._stale_rows, self._stale_hosts = borrowed, set()
+                table.put_requested(node, source.requested_host(node))
+        self._stale_rows = borrowed
         return table
 
     def holdings_on(self, node: str) -> dict[Holder, Loads]:
