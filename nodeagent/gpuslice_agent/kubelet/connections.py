@@ -41,9 +41,10 @@ def share(folder: Path, served: Collection[Path]) -> None:
 def _accepted_on(served: Collection[Path]) -> Iterator[socket.socket]:
     """gRPC does not hand out its connections, so they are looked up among the process's descriptors."""
     names = set(map(str, served))
-    for entry in Path("/proc/self/fd").iterdir():
+    # Chosen first, since a copy may get a number that is listed. And only sockets: closing a copy of a file would
+    # release this process's POSIX locks on it.
+    for entry in [each for each in Path("/proc/self/fd").iterdir() if each.is_socket()]:
         try:
-            # Closing a copy of a file would release this process's POSIX locks on it.
             copy = _adopt(os.dup(int(entry.name))) if entry.is_socket() else None
         except OSError:  # Another thread has just closed it.
             continue
@@ -115,11 +116,14 @@ class Inherited:
         return any(map(_is_open, self._copies))
 
     def redirect_to(self, ours: Path) -> None:
+        copies = list(filter(_is_open, self._copies))
+        draft = ours.with_suffix(".link.sock")  # If this process is killed, it is swept up with its sockets.
         try:
-            for copy in filter(_is_open, self._copies):
-                theirs, draft = ours.with_name(Path(copy.getsockname()).name), ours.with_suffix(".link")
+            # Once for each name: a rename between two names of one file does nothing, and leaves both.
+            for name in {Path(copy.getsockname()).name for copy in copies}:
                 draft.hardlink_to(ours)
-                self._links.append(draft.replace(theirs))
+                self._links.append(draft.replace(ours.with_name(name)))
+            for copy in copies:
                 copy.send(_GO_AWAY)
         except OSError:  # Kubelet has gone meanwhile. With no connection left, the plugin registers as usual.
             self.close()
