@@ -41,10 +41,10 @@ def share(folder: Path, served: Collection[Path]) -> None:
 def _accepted_on(served: Collection[Path]) -> Iterator[socket.socket]:
     """gRPC does not hand out its connections, so they are looked up among the process's descriptors."""
     names = set(map(str, served))
-    # Chosen first, since a copy may get a number that is listed. And only sockets: closing a copy of a file would
-    # release this process's POSIX locks on it.
+    # Chosen first, since a copy may get a number that is listed.
     for entry in [each for each in Path("/proc/self/fd").iterdir() if each.is_socket()]:
         try:
+            # The number may be a file's by now, and closing a copy of that would release this process's POSIX locks.
             copy = _adopt(os.dup(int(entry.name))) if entry.is_socket() else None
         except OSError:  # Another thread has just closed it.
             continue
