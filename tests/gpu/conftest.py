@@ -4,6 +4,7 @@ They use the first card, which should be otherwise idle and have 12 GiB. Run the
 shares its PID namespace. GPUSLICE_SIMULATE=1 runs them on the simulated driver instead, which checks only the tests.
 """
 
+import ctypes
 import os
 import subprocess
 from pathlib import Path
@@ -20,6 +21,13 @@ from nodeagent.limiter import hatch_build
 from tests.limiter import rig as rigs
 
 SIMULATE = os.environ.get("GPUSLICE_SIMULATE") == "1"
+
+
+def loaded(library):
+    """Its path. The linker looks in fewer folders than the loader, and misses /usr/local/nvidia."""
+    ctypes.CDLL(library)
+    mapped = (line.split()[-1] for line in Path("/proc/self/maps").read_text().splitlines())
+    return next(path for path in mapped if Path(path).name.startswith(library.removesuffix(".1")))
 
 
 @pytest.fixture(scope="session")
@@ -57,7 +65,7 @@ def machine(folder, simulated, nvidia):
     if simulated:
         return simulated
     source, program = Path(hardware.__file__).with_name("drivers") / "use_gpu.c", folder / "use-gpu"
-    subprocess.run([*hatch_build.compiler(), "-O1", source, "-l:libcuda.so.1", "-o", program], check=True)
+    subprocess.run([*hatch_build.compiler(), "-O1", source, loaded("libcuda.so.1"), "-o", program], check=True)
     uuid = nvidia.read()[0].device.uuid
     return rigs.Machine([uuid], program, {"CUDA_VISIBLE_DEVICES": uuid})
 
