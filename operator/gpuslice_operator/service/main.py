@@ -69,7 +69,10 @@ async def run(settings: Settings) -> None:
     async with connect(FIELD_MANAGER) as client:
         try:
             await Operator(client, settings).run()
-        except* (LeadershipLost, OSError) as expected:
+        except ExceptionGroup as group:  # Not `except*`: before Python 3.11.4 it wraps what is raised in it.
+            expected, others = group.split((LeadershipLost, OSError))
+            if others or not expected:
+                raise
             first: BaseException = expected
             while isinstance(first, BaseExceptionGroup):
                 first = first.exceptions[0]
