@@ -94,9 +94,31 @@ def ceiling(sandbox, options):
     with without_operator(sandbox):
         with profiled(sandbox, options, "ceiling"):
             seconds = load.time_unaided("burst", pods(options.pods, labels=OPTED_OUT))
-        shell.run(*sandbox.layout.kubectl, "delete", f"--raw={kinds.ALLOCATIONS.path('burst')}")
-        load.clear("burst")
+        clear_unaided(sandbox)
     return options.pods / seconds
+
+
+def hollow(sandbox, options):
+    """What our design allows, however quick its decisions are."""
+    operator = sandbox.part("operator")
+    argv, env = operator.command()
+    stand_in = [f"{__package__}.hollow" if word == "gpuslice_cli" else word for word in argv]
+    with without_operator(sandbox):
+        operator.define(stand_in, env | {"PYTHONPATH": Path(__file__).parents[3]})
+        try:
+            restart(sandbox)
+            with profiled(sandbox, options, "hollow"):
+                seconds = Load(sandbox.layout).time("burst", pods(options.pods), BOUND)
+        finally:
+            sandbox.kill("operator")
+            operator.define(argv, env)
+        clear_unaided(sandbox)
+    return options.pods / seconds
+
+
+def clear_unaided(sandbox):
+    shell.run(*sandbox.layout.kubectl, "delete", f"--raw={kinds.ALLOCATIONS.path('burst')}")
+    Load(sandbox.layout).clear("burst")
 
 
 def rival(sandbox, options):
@@ -129,14 +151,18 @@ def idle_writes(sandbox, title):
     report(f"API writes in {IDLE_SECONDS} idle seconds, {title}", writes=[writes(sandbox) - before])
 
 
+BOUNDS = {"ceiling": ceiling, "hollow": hollow}
+
+
 def measure_rate(options):
     with ExitStack() as stack:
         sandbox = Sandbox(options.dir) if options.dir else stack.enter_context(bulk(options))
         sides = {
             "stock": lambda: rate(sandbox, options, SCHEDULED, device=False),
             "gpuslice": lambda: rate(sandbox, options),
-            options.scheduler or "ceiling": partial(rival if options.scheduler else ceiling, sandbox, options),
         }
+        others = {options.scheduler: rival} if options.scheduler else {name: BOUNDS[name] for name in options.bounds}
+        sides |= {name: partial(side, sandbox, options) for name, side in others.items()}
         alternate(f"Pods per second, {options.nodes} nodes", options.runs, **sides)
 
 
@@ -239,6 +265,7 @@ if __name__ == "__main__":
     parser.add_argument("--pods", type=int, default=2000, help="in each burst")
     parser.add_argument("--crowds", nargs="+", choices=list(CROWDS), default=list(CROWDS))
     parser.add_argument("--crowd", type=int, default=10000, help="its size; a fifth as many wait")
+    parser.add_argument("--bounds", nargs="*", choices=list(BOUNDS), default=list(BOUNDS), help="for rate")
     parser.add_argument("--dir", type=Path, help="for rate: a sandbox that is already up")
     parser.add_argument("--scheduler", help="for rate: also send device pods, opted out of gpuslice, to this scheduler")
     parser.add_argument("--verbose", action="store_true", help="print each burst, with where the time went")

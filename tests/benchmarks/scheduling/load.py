@@ -98,19 +98,22 @@ async def _arrivals(client, namespace, what, version, count, on_each=lambda body
 
 
 async def _allocate(client, namespace, count, version):
-    """The two writes that a Bound allocation takes, as small as they can be."""
-
-    async def write(body):
-        name, path = body["metadata"]["name"], kinds.ALLOCATIONS.path
-        wanted = allocation(name, memory="4096Mi")
-        wanted["metadata"]["labels"] = {"gpuslice.dev/pod-uid": body["metadata"]["uid"]}
-        device = {"uuid": "GPU-0", "index": 0, "memoryMiB": 4096, "compute": 0}
-        status = {"phase": "Bound", "nodeName": body["spec"]["nodeName"], "devices": [device]}
-        created = await client.create(path(namespace), wanted)
-        await client.replace(path(namespace, name, "status"), created | {"status": status})
+    def write(body):
+        group.create_task(write_allocation(client, namespace, body["metadata"], body["spec"]["nodeName"]))
 
     async with asyncio.TaskGroup() as group:
-        await _arrivals(client, namespace, SCHEDULED, version, count, lambda body: group.create_task(write(body)))
+        await _arrivals(client, namespace, SCHEDULED, version, count, write)
+
+
+async def write_allocation(client, namespace, pod_metadata, node):
+    """The two writes that a Bound allocation takes, as small as they can be."""
+    name, path = pod_metadata["name"], kinds.ALLOCATIONS.path
+    wanted = allocation(name, memory="4096Mi")
+    wanted["metadata"]["labels"] = {"gpuslice.dev/pod-uid": pod_metadata["uid"]}
+    device = {"uuid": "GPU-0", "index": 0, "memoryMiB": 4096, "compute": 0}
+    status = {"phase": "Bound", "nodeName": node, "devices": [device]}
+    created = await client.create(path(namespace), wanted)
+    await client.replace(path(namespace, name, "status"), created | {"status": status})
 
 
 async def _clear(client, namespace, force):
