@@ -16,6 +16,8 @@ log = logging.getLogger(__name__)
 
 _BREATH_SECONDS = 0.02
 """Between two turns at a backlog. A call takes several turns of the event loop, and gets them meanwhile."""
+_MOST_BREATHS = 6
+"""News goes before a backlog, which it may well make void: another tenant's event can lie behind a thousand."""
 _NODE_WRITE_SECONDS = (0.25, 2.0)
 """Before a write to a GPUNode, and between two. A burst then costs it a few writes, not one a pod."""
 _BURST = 4
@@ -57,9 +59,13 @@ class Controller:
     async def _catch_up(self) -> None:
         while True:
             await self._stirred.wait()
-            await asyncio.sleep(_BREATH_SECONDS)
-            if not self._broker.catch_up(time.time()):
+            for _ in range(_MOST_BREATHS):
                 self._stirred.clear()
+                await asyncio.sleep(_BREATH_SECONDS)
+                if not self._stirred.is_set():
+                    break
+            if self._broker.catch_up(time.time()):
+                self._stirred.set()
             self._news.set()
 
     async def _tick(self) -> None:

@@ -60,6 +60,14 @@ def reservations_that_cannot_fit(tenant):
     eventually(lambda: load.count(kinds.ALLOCATIONS, tenant.namespace, "status.phase=Pending") == 1000, 600)
 
 
+def their_deletion(tenant):
+    """The first to go frees the node, so all the others are judged again as they go."""
+    list(reservations_that_cannot_fit(tenant))
+    yield
+    tenant.delete("GPUAllocation")
+    yield
+
+
 def longest_wait_and_time_to_bind(sandbox, scenario):
     """A scenario prepares, yields, acts, yields, and waits until the operator has dealt with it."""
     tenant = Cluster(sandbox, has_kubelets=False)
@@ -74,11 +82,12 @@ def longest_wait_and_time_to_bind(sandbox, scenario):
         next(steps, None)
         time.sleep(2)
     tenant.close()
+    time.sleep(5)  # Or the operator would meet the next scenario with these deletions still to read.
     return max(waits), bound_ms
 
 
 def measure(report, sandbox, runs):
-    scenarios = {each: [] for each in (nothing, large_preemptor, reservations_that_cannot_fit)}
+    scenarios = {each: [] for each in (nothing, large_preemptor, reservations_that_cannot_fit, their_deletion)}
     for _ in range(runs):
         for scenario, results in scenarios.items():
             results.append(longest_wait_and_time_to_bind(sandbox, scenario))
