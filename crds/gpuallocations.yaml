@@ -236,11 +236,20 @@ spec:
               priorityClassName:
                 maxLength: 253
                 type: string
-                description: The PriorityClass that orders a reservation while it waits.
+                description: The PriorityClass that orders a reservation while it waits, and says whom it gives
+                  way to.
                 x-kubernetes-validations:
                 - message: has a control character, such as a line break or an escape; remove it
                   optionalOldSelf: true
                   rule: '!(self.matches(r''\p{Cc}'')) || (oldSelf.hasValue() && oldSelf.value() == self)'
+              reclaim:
+                enum:
+                - Never
+                - WhenUnused
+                type: string
+                default: Never
+                description: With WhenUnused, a reservation that no pod uses gives way to a request of higher priority.
+                  It is then Pending, and binds again when there is room.
             type: object
             x-kubernetes-validations:
             - fieldPath: .memoryPercent
@@ -401,6 +410,24 @@ spec:
                   type: object
                 type: array
                 description: Slices that this reservation has moved away from. Each is held until its pods end.
+              outdatedPods:
+                items:
+                  properties:
+                    name:
+                      description: The pod's name.
+                      type: string
+                    uid:
+                      description: The pod's UID.
+                      type: string
+                  required:
+                  - name
+                  - uid
+                  type: object
+                type: array
+                description: 'A template''s pods whose slices have an earlier shape of it: the oldest 100.'
+              idleTimeoutSeconds:
+                type: integer
+                description: After how long without computing its pod may be evicted for a request that waits.
               summary:
                 properties:
                   devices:
@@ -424,8 +451,9 @@ spec:
                 description: The text of kubectl's columns.
               conditions:
                 description: 'Ready says whether the slice is reserved and usable. The others appear only while
-                  false: UpToDate while an edit waits, WithinLimits while more memory is used than is held, and
-                  Enforced while a container runs without the limiter.'
+                  false: UpToDate while an edit has not reached all pods, WithinLimits while more memory is used
+                  than is held, Enforced while a container runs without the limiter, and Active while its pod is
+                  past its idle timeout.'
                 items:
                   properties:
                     type:

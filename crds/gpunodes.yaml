@@ -302,6 +302,26 @@ spec:
                   - devices
                   type: object
                 type: array
+              idle:
+                items:
+                  properties:
+                    podUid:
+                      description: The pod's UID.
+                      type: string
+                    seconds:
+                      description: The idle timeout that it has reached.
+                      type: integer
+                    since:
+                      description: When it last computed.
+                      format: date-time
+                      type: string
+                  required:
+                  - podUid
+                  - seconds
+                  - since
+                  type: object
+                type: array
+                description: Pods that have computed nothing for their idle timeout, as the agent measures it.
               agentEndpoint:
                 properties:
                   ip:
@@ -397,6 +417,13 @@ spec:
                         - compute
                         type: object
                       type: array
+                    replacementIn:
+                      type: string
+                      description: 'If it is kept for the pod that will replace the one with that UID: the kind
+                        of the workload, whose name is in name.'
+                    priority:
+                      type: integer
+                      description: The priority of that replacement.
                   required:
                   - namespace
                   - name

@@ -54,6 +54,9 @@ def operator(
         Path | None,
         typer.Option(dir_okay=False, help="Write one file that serves as the extender's cert, key and CA, and exit."),
     ] = None,
+    defragment: Annotated[
+        bool, typer.Option(help="Move pods for a request that free room is too scattered for.")
+    ] = False,
 ) -> None:
     """Run the operator: the webhooks, the scheduler extender and the controllers."""
     if make_extender_keys:
@@ -72,7 +75,7 @@ def operator(
     taken_over = tuple(name.strip() for name in take_over.split(","))
     dialects = Options(vendors_in(vendors), gpushare_unit, hami_memory_factor, volcano_memory_factor)
     try:
-        rules = Rules(dialects, max_slices_per_device, preemption, memory_overcommit)
+        rules = Rules(dialects, max_slices_per_device, preemption, memory_overcommit, defragment)
     except ValueError as error:
         raise typer.BadParameter(
             f"write a number from 1 to 10, not {memory_overcommit:g}", param_hint="--memory-overcommit"

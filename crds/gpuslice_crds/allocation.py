@@ -12,6 +12,7 @@ from gpuslice_crds.vendors import DEFAULT, TRAITS, Traits, traits_of
 UP_TO_DATE = "UpToDate"
 WITHIN_LIMITS = "WithinLimits"
 ENFORCED = "Enforced"
+ACTIVE = "Active"
 
 PolicyName = Literal["least-waste", "binpack", "spread"]
 Variables = Literal["CUDA", "AliyunGiB", "AliyunMiB"]
@@ -23,6 +24,11 @@ class Sharing(StrEnum):
     EXCLUSIVE = "Exclusive"
     SHARED = "Shared"
     PER_POD = "PerPod"
+
+
+class Reclaim(StrEnum):
+    NEVER = "Never"
+    WHEN_UNUSED = "WhenUnused"
 
 
 class Phase(StrEnum):
@@ -167,8 +173,13 @@ class AllocationSpec(Model):
     priority_class_name: str | None = Field(
         default=None,
         max_length=253,
-        description="The PriorityClass that orders a reservation while it waits.",
+        description="The PriorityClass that orders a reservation while it waits, and says whom it gives way to.",
         json_schema_extra=_without_control_characters(f"self.{_CONTROL}"),
+    )
+    reclaim: Reclaim = Field(
+        default=Reclaim.NEVER,
+        description="With WhenUnused, a reservation that no pod uses gives way to a request of higher priority. "
+        "It is then Pending, and binds again when there is room.",
     )
 
     @property
@@ -228,12 +239,18 @@ class AllocationStatus(Model):
     vacating: tuple[OldSlice, ...] | None = Field(
         default=None, description="Slices that this reservation has moved away from. Each is held until its pods end."
     )
+    outdated_pods: tuple[User, ...] | None = Field(
+        default=None, description="A template's pods whose slices have an earlier shape of it: the oldest 100."
+    )
+    idle_timeout_seconds: int | None = Field(
+        default=None, description="After how long without computing its pod may be evicted for a request that waits."
+    )
     summary: AllocationSummary | None = Field(default=None, description="The text of kubectl's columns.")
     conditions: tuple[Condition, ...] = Field(
         default=(),
         description="Ready says whether the slice is reserved and usable. The others appear only while false: "
-        "UpToDate while an edit waits, WithinLimits while more memory is used than is held, and Enforced while a "
-        "container runs without the limiter.",
+        "UpToDate while an edit has not reached all pods, WithinLimits while more memory is used than is held, "
+        "Enforced while a container runs without the limiter, and Active while its pod is past its idle timeout.",
         json_schema_extra=keyed_by("type"),
     )
     observed_generation: int = Field(default=-1, description="The generation of the spec that this status is for.")

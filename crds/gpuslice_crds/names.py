@@ -33,12 +33,24 @@ ALLOCATION = f"{GROUP}/allocation"
 COLOCATE = f"{GROUP}/colocate"
 CONTAINERS = f"{GROUP}/containers"
 POLICY = f"{GROUP}/policy"
+GANG = f"{GROUP}/gang"
+GANG_SIZE = f"{GROUP}/gang-size"
+MOVABLE = f"{GROUP}/movable"
+IDLE_TIMEOUT = f"{GROUP}/idle-timeout"
+"""Also of a namespace."""
+
+BORROW = f"{GROUP}/borrow"
+"""The annotation that makes a ResourceQuota a guarantee, beyond which its namespace may use idle room."""
+DEFRAGMENT_FOR = f"{GROUP}/defragment-for"
+"""The annotation of a GPUNode in which `gpuslice defrag` lists the UIDs of those that pods may be moved for."""
 
 # Annotations that the operator puts on a pod.
 WAITING = f"{GROUP}/waiting"
 WOKEN = f"{GROUP}/woken"
 PREEMPTING_ON = f"{GROUP}/preempting-on"
 SENT_TO = f"{GROUP}/sent-to"
+DISBANDED = f"{GROUP}/disbanded"
+"""On one member of a gang that is being evicted whole, until all have gone."""
 
 # Labels, then annotations, of a pod's own allocations.
 POD_UID = f"{GROUP}/pod-uid"

@@ -143,6 +143,12 @@ class Unrecorded(Model):
     devices: tuple[DeviceSlice, ...] = Field(description="The slice, one entry per device.")
 
 
+class IdlePod(Model):
+    pod_uid: str = Field(description="The pod's UID.")
+    seconds: int = Field(description="The idle timeout that it has reached.")
+    since: str = Field(description="When it last computed.", json_schema_extra={"format": "date-time"})
+
+
 class DeviceUsage(Model):
     uuid: str = Field(description="The device's UUID.")
     index: int = Field(description="The device's index.")
@@ -157,6 +163,12 @@ class Earmarked(Model):
     name: str = Field(description="Its name.")
     pod_uid: str | None = Field(default=None, description="Its UID, if it is a pod.")
     devices: tuple[DeviceSlice, ...] = Field(description="The room that is kept for it, one entry per device.")
+    replacement_in: str | None = Field(
+        default=None,
+        description="If it is kept for the pod that will replace the one with that UID: the kind of the workload, "
+        "whose name is in name.",
+    )
+    priority: int | None = Field(default=None, description="The priority of that replacement.")
 
 
 class AgentEndpoint(Model):
@@ -179,6 +191,9 @@ class NodeStatus(Model):
         default=(),
         description="Slices that live pods were given, and that no allocation Bound to this node shows, as after a "
         "restore. The operator puts them back on record.",
+    )
+    idle: tuple[IdlePod, ...] | None = Field(
+        default=None, description="Pods that have computed nothing for their idle timeout, as the agent measures it."
     )
     agent_endpoint: AgentEndpoint | None = Field(
         default=None, description="Where the operator stays connected, to learn at once when the agent is gone."

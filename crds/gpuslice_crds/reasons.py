@@ -14,6 +14,9 @@ class Reason(StrEnum):
     REFUSED = "Refused"
     INCOMPLETE = "Incomplete"
     WAITING = "Waiting"
+    GANG_INCOMPLETE = "GangIncomplete"
+    GANG_DOES_NOT_FIT = "GangDoesNotFit"
+    GANG_BINDING = "GangBinding"
 
     # One that must change, or needs other hardware.
     BAD_REQUEST = "BadRequest"
@@ -39,6 +42,13 @@ class Reason(StrEnum):
     DEVICE_FAILED = "DeviceFailed"
     DEVICE_UNAVAILABLE = "DeviceUnavailable"
     PREEMPTED = "Preempted"
+    RECLAIMED = "Reclaimed"
+    IDLE = "Idle"
+    EVICTED_IDLE = "EvictedIdle"
+    MOVED = "Moved"
+    GANG_EVICTED = "GangEvicted"
+    GAVE_WAY = "GaveWay"
+    OLD_SHAPE = "OldShape"
     WRITE_REFUSED = "WriteRefused"
 
     # A node. Its agent adds reasons of its own.

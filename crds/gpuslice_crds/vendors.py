@@ -32,6 +32,8 @@ class Traits:
     """Whether containers get CUDA's libraries from the container toolkit, and the CUDA_* variables."""
     limited_uuids: str | None = None
     """How the UUIDs begin of the devices whose slices our limiter enforces. A delivery's record names no vendor."""
+    tells_activity: bool = False
+    """Whether the driver says which processes compute. If not, no slice is ever known to be idle."""
     one_opener: bool = False
     """Whether the driver, as it comes, lets only one container open a device."""
 
@@ -62,6 +64,7 @@ NVIDIA = Traits(
     article="a",
     likely_reserve_mib=640,
     cuda=True,
+    tells_activity=True,
     limited_uuids="GPU-",
     handles=(nvidia.GPU, nvidia.VOLCANO_NUMBER),
     amounts=(*nvidia.HAMI_AMOUNTS, *nvidia.VOLCANO_AMOUNTS, *nvidia.GPUSHARE_AMOUNTS),

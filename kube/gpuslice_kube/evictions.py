@@ -1,10 +1,11 @@
 """Evicts through the Eviction API, after making sure that every one of the pods may go."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from http import HTTPStatus
 from typing import NamedTuple
 
 from gpuslice_crds.base import Json
+from gpuslice_crds.selectors import selects
 from gpuslice_kube import kinds
 from gpuslice_kube.client import ApiError, Client
 from gpuslice_kube.kinds import Kind
@@ -42,22 +43,10 @@ async def shielded(client: Client, pods: Sequence[Pod]) -> list[Pod]:
         labels = {pod: body["metadata"].get("labels") or {} for pod, body in bodies.items() if body and _is_ready(body)}
         async for page in client.pages(_BUDGETS.path(namespace)):
             for budget in page["items"]:
-                covered = [pod for pod in labels if _selects(budget["spec"].get("selector"), labels[pod])]
+                covered = [pod for pod in labels if selects(budget["spec"].get("selector"), labels[pod])]
                 refused += covered[budget["status"]["disruptionsAllowed"] :]
     return refused
 
 
 def _is_ready(pod: Json) -> bool:
     return any((each["type"], each["status"]) == ("Ready", "True") for each in pod["status"].get("conditions") or ())
-
-
-def _selects(selector: Json | None, labels: Mapping[str, str]) -> bool:
-    def meets(term: Json) -> bool:
-        found = labels.get(term["key"]) in term["values"] if term.get("values") else term["key"] in labels
-        return found == (term["operator"] in ("In", "Exists"))
-
-    if selector is None:
-        return False
-    return labels.items() >= (selector.get("matchLabels") or {}).items() and all(
-        map(meets, selector.get("matchExpressions") or ())
-    )

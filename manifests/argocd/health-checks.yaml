@@ -16,13 +16,18 @@ data:
     if ready == nil or status.observedGeneration ~= obj.metadata.generation then
       return {status = "Progressing", message = "waiting for the gpuslice operator"}
     end
+    if ready.reason == "GaveWay" then -- That is what Git asked for, and it may last.
+      return {status = "Healthy", message = ready.message}
+    end
     if ready.status ~= "True" then
       -- Degraded fails a sync, so it is kept for a lost slice and for a request that no node could hold.
       local hopeless = status.phase == "Bound" or ready.reason == "TooLarge" or ready.reason == "TooFewDevices"
       return {status = hopeless and "Degraded" or "Progressing", message = ready.message}
     end
     if edit ~= nil and edit.status == "False" then
-      return {status = "Progressing", message = edit.message}
+      -- An edit that waits for pods must not hold up the wave that would replace them.
+      local has_pods = status.phase == "Template" or #(status.pods or {}) > 0
+      return {status = has_pods and "Healthy" or "Progressing", message = edit.message}
     end
     return {status = "Healthy", message = ready.message}
   resource.customizations.health.gpuslice.dev_GPUNode: |

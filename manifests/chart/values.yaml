@@ -35,6 +35,7 @@ vendors:
 placement:
   policy: least-waste # Or binpack or spread.
   preemption: true # Evict pods of lower priority for one that cannot fit.
+  defragment: false # Move pods that have a controller, for a request that waits only because free room is scattered.
   maxSlicesPerDevice: 10 # For nodes whose GPUNode does not say.
   memoryOvercommit: 1 # For those too: slices may add up to this multiple of a GPU's memory, at most 10.
 

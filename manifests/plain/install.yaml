@@ -332,11 +332,20 @@ spec:
               priorityClassName:
                 maxLength: 253
                 type: string
-                description: The PriorityClass that orders a reservation while it waits.
+                description: The PriorityClass that orders a reservation while it waits, and says whom it gives
+                  way to.
                 x-kubernetes-validations:
                 - message: has a control character, such as a line break or an escape; remove it
                   optionalOldSelf: true
                   rule: '!(self.matches(r''\p{Cc}'')) || (oldSelf.hasValue() && oldSelf.value() == self)'
+              reclaim:
+                enum:
+                - Never
+                - WhenUnused
+                type: string
+                default: Never
+                description: With WhenUnused, a reservation that no pod uses gives way to a request of higher priority.
+                  It is then Pending, and binds again when there is room.
             type: object
             x-kubernetes-validations:
             - fieldPath: .memoryPercent
@@ -497,6 +506,24 @@ spec:
                   type: object
                 type: array
                 description: Slices that this reservation has moved away from. Each is held until its pods end.
+              outdatedPods:
+                items:
+                  properties:
+                    name:
+                      description: The pod's name.
+                      type: string
+                    uid:
+                      description: The pod's UID.
+                      type: string
+                  required:
+                  - name
+                  - uid
+                  type: object
+                type: array
+                description: 'A template''s pods whose slices have an earlier shape of it: the oldest 100.'
+              idleTimeoutSeconds:
+                type: integer
+                description: After how long without computing its pod may be evicted for a request that waits.
               summary:
                 properties:
                   devices:
@@ -520,8 +547,9 @@ spec:
                 description: The text of kubectl's columns.
               conditions:
                 description: 'Ready says whether the slice is reserved and usable. The others appear only while
-                  false: UpToDate while an edit waits, WithinLimits while more memory is used than is held, and
-                  Enforced while a container runs without the limiter.'
+                  false: UpToDate while an edit has not reached all pods, WithinLimits while more memory is used
+                  than is held, Enforced while a container runs without the limiter, and Active while its pod is
+                  past its idle timeout.'
                 items:
                   properties:
                     type:
@@ -870,6 +898,26 @@ spec:
                   - devices
                   type: object
                 type: array
+              idle:
+                items:
+                  properties:
+                    podUid:
+                      description: The pod's UID.
+                      type: string
+                    seconds:
+                      description: The idle timeout that it has reached.
+                      type: integer
+                    since:
+                      description: When it last computed.
+                      format: date-time
+                      type: string
+                  required:
+                  - podUid
+                  - seconds
+                  - since
+                  type: object
+                type: array
+                description: Pods that have computed nothing for their idle timeout, as the agent measures it.
               agentEndpoint:
                 properties:
                   ip:
@@ -965,6 +1013,13 @@ spec:
                         - compute
                         type: object
                       type: array
+                    replacementIn:
+                      type: string
+                      description: 'If it is kept for the pod that will replace the one with that UID: the kind
+                        of the workload, whose name is in name.'
+                    priority:
+                      type: integer
+                      description: The priority of that replacement.
                   required:
                   - namespace
                   - name
@@ -1068,6 +1123,21 @@ rules:
   - ''
   resources:
   - resourcequotas
+  - namespaces
+  verbs:
+  - list
+  - watch
+- apiGroups:
+  - apps
+  resources:
+  - deployments
+  - statefulsets
+  verbs:
+  - get
+- apiGroups:
+  - scheduling.x-k8s.io
+  resources:
+  - podgroups
   verbs:
   - list
   - watch
@@ -1095,6 +1165,8 @@ rules:
   - scheduling.k8s.io
   resources:
   - priorityclasses
+  - podgroups
+  - workloads
   verbs:
   - list
   - watch
@@ -1699,12 +1771,12 @@ webhooks:
       - 'true'
   matchConditions:
   - name: asks-for-a-device
-    expression: '''gpuslice.dev/allocation'' in object.?metadata.?annotations.orValue({}) || (object.?spec.?containers.orValue([])
-      + object.?spec.?initContainers.orValue([])).exists(c, [c.?resources.?limits.orValue({}), c.?resources.?requests.orValue({})].exists(r,
-      r.exists(name, name in ["huawei.com/Ascend910A-memory","huawei.com/Ascend910A-core","huawei.com/Ascend910B2-memory","huawei.com/Ascend910B2-core","huawei.com/Ascend910B3-memory","huawei.com/Ascend910B3-core","huawei.com/Ascend910B4-1-memory","huawei.com/Ascend910B4-1-core","huawei.com/Ascend910B4-memory","huawei.com/Ascend910B4-core","huawei.com/Ascend310P-memory","huawei.com/Ascend310P-core","huawei.com/Ascend910C-memory","huawei.com/Ascend910C-core","huawei.com/Ascend910B","huawei.com/Ascend910B-memory","huawei.com/Ascend910B-core","nvidia.com/gpumem","nvidia.com/gpumem-percentage","nvidia.com/gpucores","volcano.sh/vgpu-memory","volcano.sh/vgpu-memory-percentage","volcano.sh/vgpu-cores","aliyun.com/gpu-mem","aliyun.com/gpu-count"]
+    expression: object.?metadata.?annotations.orValue({}).exists(key, key in ['gpuslice.dev/allocation', 'gpuslice.dev/gang'])
+      || (object.?spec.?containers.orValue([]) + object.?spec.?initContainers.orValue([])).exists(c, [c.?resources.?limits.orValue({}),
+      c.?resources.?requests.orValue({})].exists(r, r.exists(name, name in ["huawei.com/Ascend910A-memory","huawei.com/Ascend910A-core","huawei.com/Ascend910B2-memory","huawei.com/Ascend910B2-core","huawei.com/Ascend910B3-memory","huawei.com/Ascend910B3-core","huawei.com/Ascend910B4-1-memory","huawei.com/Ascend910B4-1-core","huawei.com/Ascend910B4-memory","huawei.com/Ascend910B4-core","huawei.com/Ascend310P-memory","huawei.com/Ascend310P-core","huawei.com/Ascend910C-memory","huawei.com/Ascend910C-core","huawei.com/Ascend910B","huawei.com/Ascend910B-memory","huawei.com/Ascend910B-core","nvidia.com/gpumem","nvidia.com/gpumem-percentage","nvidia.com/gpucores","volcano.sh/vgpu-memory","volcano.sh/vgpu-memory-percentage","volcano.sh/vgpu-cores","aliyun.com/gpu-mem","aliyun.com/gpu-count"]
       || ((name in ["gpuslice.dev/slot","huawei.com/Ascend910A","huawei.com/Ascend910B2","huawei.com/Ascend910B3","huawei.com/Ascend910B4-1","huawei.com/Ascend910B4","huawei.com/Ascend310P","huawei.com/Ascend910C","nvidia.com/gpu","volcano.sh/vgpu-number"]
-      || name.startsWith(''nvidia.com/mig-'') || name.startsWith(''volcano.sh/gpu-memory'') || name.startsWith(''volcano.sh/gpu-number'')
-      || name.startsWith(''aliyun.com/gpu-core'')) && r[name] != ''0''))))'
+      || name.startsWith('nvidia.com/mig-') || name.startsWith('volcano.sh/gpu-memory') || name.startsWith('volcano.sh/gpu-number')
+      || name.startsWith('aliyun.com/gpu-core')) && r[name] != '0'))))
 - name: opted-in-namespace-pods.gpuslice.dev
   admissionReviewVersions:
   - v1
@@ -1741,12 +1813,12 @@ webhooks:
       - ignore
   matchConditions:
   - name: asks-for-a-device
-    expression: '''gpuslice.dev/allocation'' in object.?metadata.?annotations.orValue({}) || (object.?spec.?containers.orValue([])
-      + object.?spec.?initContainers.orValue([])).exists(c, [c.?resources.?limits.orValue({}), c.?resources.?requests.orValue({})].exists(r,
-      r.exists(name, name in ["huawei.com/Ascend910A-memory","huawei.com/Ascend910A-core","huawei.com/Ascend910B2-memory","huawei.com/Ascend910B2-core","huawei.com/Ascend910B3-memory","huawei.com/Ascend910B3-core","huawei.com/Ascend910B4-1-memory","huawei.com/Ascend910B4-1-core","huawei.com/Ascend910B4-memory","huawei.com/Ascend910B4-core","huawei.com/Ascend310P-memory","huawei.com/Ascend310P-core","huawei.com/Ascend910C-memory","huawei.com/Ascend910C-core","huawei.com/Ascend910B","huawei.com/Ascend910B-memory","huawei.com/Ascend910B-core","nvidia.com/gpumem","nvidia.com/gpumem-percentage","nvidia.com/gpucores","volcano.sh/vgpu-memory","volcano.sh/vgpu-memory-percentage","volcano.sh/vgpu-cores","aliyun.com/gpu-mem","aliyun.com/gpu-count"]
+    expression: object.?metadata.?annotations.orValue({}).exists(key, key in ['gpuslice.dev/allocation', 'gpuslice.dev/gang'])
+      || (object.?spec.?containers.orValue([]) + object.?spec.?initContainers.orValue([])).exists(c, [c.?resources.?limits.orValue({}),
+      c.?resources.?requests.orValue({})].exists(r, r.exists(name, name in ["huawei.com/Ascend910A-memory","huawei.com/Ascend910A-core","huawei.com/Ascend910B2-memory","huawei.com/Ascend910B2-core","huawei.com/Ascend910B3-memory","huawei.com/Ascend910B3-core","huawei.com/Ascend910B4-1-memory","huawei.com/Ascend910B4-1-core","huawei.com/Ascend910B4-memory","huawei.com/Ascend910B4-core","huawei.com/Ascend310P-memory","huawei.com/Ascend310P-core","huawei.com/Ascend910C-memory","huawei.com/Ascend910C-core","huawei.com/Ascend910B","huawei.com/Ascend910B-memory","huawei.com/Ascend910B-core","nvidia.com/gpumem","nvidia.com/gpumem-percentage","nvidia.com/gpucores","volcano.sh/vgpu-memory","volcano.sh/vgpu-memory-percentage","volcano.sh/vgpu-cores","aliyun.com/gpu-mem","aliyun.com/gpu-count"]
       || ((name in ["gpuslice.dev/slot","huawei.com/Ascend910A","huawei.com/Ascend910B2","huawei.com/Ascend910B3","huawei.com/Ascend910B4-1","huawei.com/Ascend910B4","huawei.com/Ascend310P","huawei.com/Ascend910C","nvidia.com/gpu","volcano.sh/vgpu-number"]
-      || name.startsWith(''nvidia.com/mig-'') || name.startsWith(''volcano.sh/gpu-memory'') || name.startsWith(''volcano.sh/gpu-number'')
-      || name.startsWith(''aliyun.com/gpu-core'')) && r[name] != ''0''))))'
+      || name.startsWith('nvidia.com/mig-') || name.startsWith('volcano.sh/gpu-memory') || name.startsWith('volcano.sh/gpu-number')
+      || name.startsWith('aliyun.com/gpu-core')) && r[name] != '0'))))
 - name: unlabelled-pods.gpuslice.dev
   admissionReviewVersions:
   - v1
@@ -1783,12 +1855,12 @@ webhooks:
       - ignore
   matchConditions:
   - name: asks-for-a-device
-    expression: '''gpuslice.dev/allocation'' in object.?metadata.?annotations.orValue({}) || (object.?spec.?containers.orValue([])
-      + object.?spec.?initContainers.orValue([])).exists(c, [c.?resources.?limits.orValue({}), c.?resources.?requests.orValue({})].exists(r,
-      r.exists(name, name in ["huawei.com/Ascend910A-memory","huawei.com/Ascend910A-core","huawei.com/Ascend910B2-memory","huawei.com/Ascend910B2-core","huawei.com/Ascend910B3-memory","huawei.com/Ascend910B3-core","huawei.com/Ascend910B4-1-memory","huawei.com/Ascend910B4-1-core","huawei.com/Ascend910B4-memory","huawei.com/Ascend910B4-core","huawei.com/Ascend310P-memory","huawei.com/Ascend310P-core","huawei.com/Ascend910C-memory","huawei.com/Ascend910C-core","huawei.com/Ascend910B","huawei.com/Ascend910B-memory","huawei.com/Ascend910B-core","nvidia.com/gpumem","nvidia.com/gpumem-percentage","nvidia.com/gpucores","volcano.sh/vgpu-memory","volcano.sh/vgpu-memory-percentage","volcano.sh/vgpu-cores","aliyun.com/gpu-mem","aliyun.com/gpu-count"]
+    expression: object.?metadata.?annotations.orValue({}).exists(key, key in ['gpuslice.dev/allocation', 'gpuslice.dev/gang'])
+      || (object.?spec.?containers.orValue([]) + object.?spec.?initContainers.orValue([])).exists(c, [c.?resources.?limits.orValue({}),
+      c.?resources.?requests.orValue({})].exists(r, r.exists(name, name in ["huawei.com/Ascend910A-memory","huawei.com/Ascend910A-core","huawei.com/Ascend910B2-memory","huawei.com/Ascend910B2-core","huawei.com/Ascend910B3-memory","huawei.com/Ascend910B3-core","huawei.com/Ascend910B4-1-memory","huawei.com/Ascend910B4-1-core","huawei.com/Ascend910B4-memory","huawei.com/Ascend910B4-core","huawei.com/Ascend310P-memory","huawei.com/Ascend310P-core","huawei.com/Ascend910C-memory","huawei.com/Ascend910C-core","huawei.com/Ascend910B","huawei.com/Ascend910B-memory","huawei.com/Ascend910B-core","nvidia.com/gpumem","nvidia.com/gpumem-percentage","nvidia.com/gpucores","volcano.sh/vgpu-memory","volcano.sh/vgpu-memory-percentage","volcano.sh/vgpu-cores","aliyun.com/gpu-mem","aliyun.com/gpu-count"]
       || ((name in ["gpuslice.dev/slot","huawei.com/Ascend910A","huawei.com/Ascend910B2","huawei.com/Ascend910B3","huawei.com/Ascend910B4-1","huawei.com/Ascend910B4","huawei.com/Ascend310P","huawei.com/Ascend910C","nvidia.com/gpu","volcano.sh/vgpu-number"]
-      || name.startsWith(''nvidia.com/mig-'') || name.startsWith(''volcano.sh/gpu-memory'') || name.startsWith(''volcano.sh/gpu-number'')
-      || name.startsWith(''aliyun.com/gpu-core'')) && r[name] != ''0''))))'
+      || name.startsWith('nvidia.com/mig-') || name.startsWith('volcano.sh/gpu-memory') || name.startsWith('volcano.sh/gpu-number')
+      || name.startsWith('aliyun.com/gpu-core')) && r[name] != '0'))))
 - name: opted-in-other-pods.gpuslice.dev
   admissionReviewVersions:
   - v1
@@ -1832,22 +1904,25 @@ webhooks:
   matchConditions:
   - name: may-need-a-change-or-warning
     expression: 'request.operation == ''UPDATE'' ? object.spec != oldObject.spec && (object.spec.?schedulerName.orValue('''')
-      == ''hami-scheduler'' || ''gpuslice.dev/allocation'' in object.?metadata.?annotations.orValue({}) || (object.?spec.?containers.orValue([])
-      + object.?spec.?initContainers.orValue([])).exists(c, [c.?resources.?limits.orValue({}), c.?resources.?requests.orValue({})].exists(r,
-      r.exists(name, name in ["huawei.com/Ascend910A-memory","huawei.com/Ascend910A-core","huawei.com/Ascend910B2-memory","huawei.com/Ascend910B2-core","huawei.com/Ascend910B3-memory","huawei.com/Ascend910B3-core","huawei.com/Ascend910B4-1-memory","huawei.com/Ascend910B4-1-core","huawei.com/Ascend910B4-memory","huawei.com/Ascend910B4-core","huawei.com/Ascend310P-memory","huawei.com/Ascend310P-core","huawei.com/Ascend910C-memory","huawei.com/Ascend910C-core","huawei.com/Ascend910B","huawei.com/Ascend910B-memory","huawei.com/Ascend910B-core","nvidia.com/gpumem","nvidia.com/gpumem-percentage","nvidia.com/gpucores","volcano.sh/vgpu-memory","volcano.sh/vgpu-memory-percentage","volcano.sh/vgpu-cores","aliyun.com/gpu-mem","aliyun.com/gpu-count"]
+      == ''hami-scheduler'' || has(object.spec.schedulingGroup) || has(object.spec.workloadRef) || object.metadata.?labels.orValue({}).exists(key,
+      key in ["scheduling.x-k8s.io/pod-group","pod-group.scheduling.x-k8s.io/name","pod-group.scheduling.sigs.k8s.io/name"])
+      || object.?metadata.?annotations.orValue({}).exists(key, key in [''gpuslice.dev/allocation'', ''gpuslice.dev/gang''])
+      || (object.?spec.?containers.orValue([]) + object.?spec.?initContainers.orValue([])).exists(c, [c.?resources.?limits.orValue({}),
+      c.?resources.?requests.orValue({})].exists(r, r.exists(name, name in ["huawei.com/Ascend910A-memory","huawei.com/Ascend910A-core","huawei.com/Ascend910B2-memory","huawei.com/Ascend910B2-core","huawei.com/Ascend910B3-memory","huawei.com/Ascend910B3-core","huawei.com/Ascend910B4-1-memory","huawei.com/Ascend910B4-1-core","huawei.com/Ascend910B4-memory","huawei.com/Ascend910B4-core","huawei.com/Ascend310P-memory","huawei.com/Ascend310P-core","huawei.com/Ascend910C-memory","huawei.com/Ascend910C-core","huawei.com/Ascend910B","huawei.com/Ascend910B-memory","huawei.com/Ascend910B-core","nvidia.com/gpumem","nvidia.com/gpumem-percentage","nvidia.com/gpucores","volcano.sh/vgpu-memory","volcano.sh/vgpu-memory-percentage","volcano.sh/vgpu-cores","aliyun.com/gpu-mem","aliyun.com/gpu-count"]
       || ((name in ["gpuslice.dev/slot","huawei.com/Ascend910A","huawei.com/Ascend910B2","huawei.com/Ascend910B3","huawei.com/Ascend910B4-1","huawei.com/Ascend910B4","huawei.com/Ascend310P","huawei.com/Ascend910C","nvidia.com/gpu","volcano.sh/vgpu-number"]
       || name.startsWith(''nvidia.com/mig-'') || name.startsWith(''volcano.sh/gpu-memory'') || name.startsWith(''volcano.sh/gpu-number'')
       || name.startsWith(''aliyun.com/gpu-core'')) && r[name] != ''0''))))) : (object.spec.?schedulerName.orValue('''')
-      == ''hami-scheduler'' || (object.?spec.?containers.orValue([]) + object.?spec.?initContainers.orValue([])).exists(c,
-      [c.?resources.?limits.orValue({}), c.?resources.?requests.orValue({})].exists(r, r.exists(name, name.contains(''/'')
-      && r[name] != ''0'' && (name.startsWith(''gpuslice.dev/'') || name.matches(''(?i)^huawei[.]com/ascend'') ||
-      name.matches(''(?i)^(nvidia[^/]*|volcano[.]sh|aliyun[.]com|hami[.]io)/.*gpu|^nvidia[.]com/priority$'')))))
+      == ''hami-scheduler'' || has(object.spec.schedulingGroup) || has(object.spec.workloadRef) || object.metadata.?labels.orValue({}).exists(key,
+      key in ["scheduling.x-k8s.io/pod-group","pod-group.scheduling.x-k8s.io/name","pod-group.scheduling.sigs.k8s.io/name"])
+      || (object.?spec.?containers.orValue([]) + object.?spec.?initContainers.orValue([])).exists(c, [c.?resources.?limits.orValue({}),
+      c.?resources.?requests.orValue({})].exists(r, r.exists(name, name.contains(''/'') && r[name] != ''0'' && (name.startsWith(''gpuslice.dev/'')
+      || name.matches(''(?i)^huawei[.]com/ascend'') || name.matches(''(?i)^(nvidia[^/]*|volcano[.]sh|aliyun[.]com|hami[.]io)/.*gpu|^nvidia[.]com/priority$'')))))
       || object.?metadata.?annotations.orValue({}).exists(key, key.startsWith(''gpuslice.dev/'') || key in ["gpuslice.dev/slot","huawei.com/Ascend910A","huawei.com/Ascend910B2","huawei.com/Ascend910B3","huawei.com/Ascend910B4-1","huawei.com/Ascend910B4","huawei.com/Ascend310P","huawei.com/Ascend910C","nvidia.com/gpu","volcano.sh/vgpu-number","huawei.com/Ascend910A-memory","huawei.com/Ascend910B2-memory","huawei.com/Ascend910B3-memory","huawei.com/Ascend910B4-1-memory","huawei.com/Ascend910B4-memory","huawei.com/Ascend310P-memory","huawei.com/Ascend910C-memory","huawei.com/Ascend910B-memory","huawei.com/Ascend910B","nvidia.com/gpumem","nvidia.com/gpumem-percentage","nvidia.com/gpucores","volcano.sh/vgpu-memory","volcano.sh/vgpu-memory-percentage","volcano.sh/vgpu-cores","aliyun.com/gpu-mem","aliyun.com/gpu-count"])
       || [object.?metadata.?labels.orValue({}), object.?spec.?nodeSelector.orValue({})].exists(keys, keys.exists(key,
-      key in ["gpuslice.dev/allocation","gpuslice.dev/colocate","gpuslice.dev/containers","gpuslice.dev/policy","nvidia.com/use-gputype","nvidia.com/nouse-gputype","hami.io/node-scheduler-policy","hami.io/gpu-scheduler-policy","nvidia.com/use-gpuuuid","nvidia.com/nouse-gpuuuid","nvidia.com/numa-bind","nvidia.com/vgpu-mode","volcano.sh/vgpu-use-gpuuuid","volcano.sh/vgpu-nouse-gpuuuid","volcano.sh/vgpu-mode","huawei.com/Ascend910A-memory","huawei.com/Ascend910B2-memory","huawei.com/Ascend910B3-memory","huawei.com/Ascend910B4-1-memory","huawei.com/Ascend910B4-memory","huawei.com/Ascend310P-memory","huawei.com/Ascend910C-memory","huawei.com/Ascend910B-memory","huawei.com/Ascend910B","nvidia.com/gpumem","nvidia.com/gpumem-percentage","nvidia.com/gpucores","volcano.sh/vgpu-memory","volcano.sh/vgpu-memory-percentage","volcano.sh/vgpu-cores","aliyun.com/gpu-mem","aliyun.com/gpu-count"])))
-      && !( ''gpuslice.dev/allocation'' in object.?metadata.?annotations.orValue({}) || (object.?spec.?containers.orValue([])
-      + object.?spec.?initContainers.orValue([])).exists(c, [c.?resources.?limits.orValue({}), c.?resources.?requests.orValue({})].exists(r,
-      r.exists(name, name in ["huawei.com/Ascend910A-memory","huawei.com/Ascend910A-core","huawei.com/Ascend910B2-memory","huawei.com/Ascend910B2-core","huawei.com/Ascend910B3-memory","huawei.com/Ascend910B3-core","huawei.com/Ascend910B4-1-memory","huawei.com/Ascend910B4-1-core","huawei.com/Ascend910B4-memory","huawei.com/Ascend910B4-core","huawei.com/Ascend310P-memory","huawei.com/Ascend310P-core","huawei.com/Ascend910C-memory","huawei.com/Ascend910C-core","huawei.com/Ascend910B","huawei.com/Ascend910B-memory","huawei.com/Ascend910B-core","nvidia.com/gpumem","nvidia.com/gpumem-percentage","nvidia.com/gpucores","volcano.sh/vgpu-memory","volcano.sh/vgpu-memory-percentage","volcano.sh/vgpu-cores","aliyun.com/gpu-mem","aliyun.com/gpu-count"]
+      key in ["gpuslice.dev/allocation","gpuslice.dev/colocate","gpuslice.dev/containers","gpuslice.dev/policy","gpuslice.dev/gang","gpuslice.dev/gang-size","gpuslice.dev/idle-timeout","gpuslice.dev/movable","nvidia.com/use-gputype","nvidia.com/nouse-gputype","hami.io/node-scheduler-policy","hami.io/gpu-scheduler-policy","nvidia.com/use-gpuuuid","nvidia.com/nouse-gpuuuid","nvidia.com/numa-bind","nvidia.com/vgpu-mode","volcano.sh/vgpu-use-gpuuuid","volcano.sh/vgpu-nouse-gpuuuid","volcano.sh/vgpu-mode","huawei.com/Ascend910A-memory","huawei.com/Ascend910B2-memory","huawei.com/Ascend910B3-memory","huawei.com/Ascend910B4-1-memory","huawei.com/Ascend910B4-memory","huawei.com/Ascend310P-memory","huawei.com/Ascend910C-memory","huawei.com/Ascend910B-memory","huawei.com/Ascend910B","nvidia.com/gpumem","nvidia.com/gpumem-percentage","nvidia.com/gpucores","volcano.sh/vgpu-memory","volcano.sh/vgpu-memory-percentage","volcano.sh/vgpu-cores","aliyun.com/gpu-mem","aliyun.com/gpu-count"])))
+      && !( object.?metadata.?annotations.orValue({}).exists(key, key in [''gpuslice.dev/allocation'', ''gpuslice.dev/gang''])
+      || (object.?spec.?containers.orValue([]) + object.?spec.?initContainers.orValue([])).exists(c, [c.?resources.?limits.orValue({}),
+      c.?resources.?requests.orValue({})].exists(r, r.exists(name, name in ["huawei.com/Ascend910A-memory","huawei.com/Ascend910A-core","huawei.com/Ascend910B2-memory","huawei.com/Ascend910B2-core","huawei.com/Ascend910B3-memory","huawei.com/Ascend910B3-core","huawei.com/Ascend910B4-1-memory","huawei.com/Ascend910B4-1-core","huawei.com/Ascend910B4-memory","huawei.com/Ascend910B4-core","huawei.com/Ascend310P-memory","huawei.com/Ascend310P-core","huawei.com/Ascend910C-memory","huawei.com/Ascend910C-core","huawei.com/Ascend910B","huawei.com/Ascend910B-memory","huawei.com/Ascend910B-core","nvidia.com/gpumem","nvidia.com/gpumem-percentage","nvidia.com/gpucores","volcano.sh/vgpu-memory","volcano.sh/vgpu-memory-percentage","volcano.sh/vgpu-cores","aliyun.com/gpu-mem","aliyun.com/gpu-count"]
       || ((name in ["gpuslice.dev/slot","huawei.com/Ascend910A","huawei.com/Ascend910B2","huawei.com/Ascend910B3","huawei.com/Ascend910B4-1","huawei.com/Ascend910B4","huawei.com/Ascend310P","huawei.com/Ascend910C","nvidia.com/gpu","volcano.sh/vgpu-number"]
       || name.startsWith(''nvidia.com/mig-'') || name.startsWith(''volcano.sh/gpu-memory'') || name.startsWith(''volcano.sh/gpu-number'')
       || name.startsWith(''aliyun.com/gpu-core'')) && r[name] != ''0'')))))'
@@ -1899,22 +1974,25 @@ webhooks:
   matchConditions:
   - name: may-need-a-change-or-warning
     expression: 'request.operation == ''UPDATE'' ? object.spec != oldObject.spec && (object.spec.?schedulerName.orValue('''')
-      == ''hami-scheduler'' || ''gpuslice.dev/allocation'' in object.?metadata.?annotations.orValue({}) || (object.?spec.?containers.orValue([])
-      + object.?spec.?initContainers.orValue([])).exists(c, [c.?resources.?limits.orValue({}), c.?resources.?requests.orValue({})].exists(r,
-      r.exists(name, name in ["huawei.com/Ascend910A-memory","huawei.com/Ascend910A-core","huawei.com/Ascend910B2-memory","huawei.com/Ascend910B2-core","huawei.com/Ascend910B3-memory","huawei.com/Ascend910B3-core","huawei.com/Ascend910B4-1-memory","huawei.com/Ascend910B4-1-core","huawei.com/Ascend910B4-memory","huawei.com/Ascend910B4-core","huawei.com/Ascend310P-memory","huawei.com/Ascend310P-core","huawei.com/Ascend910C-memory","huawei.com/Ascend910C-core","huawei.com/Ascend910B","huawei.com/Ascend910B-memory","huawei.com/Ascend910B-core","nvidia.com/gpumem","nvidia.com/gpumem-percentage","nvidia.com/gpucores","volcano.sh/vgpu-memory","volcano.sh/vgpu-memory-percentage","volcano.sh/vgpu-cores","aliyun.com/gpu-mem","aliyun.com/gpu-count"]
+      == ''hami-scheduler'' || has(object.spec.schedulingGroup) || has(object.spec.workloadRef) || object.metadata.?labels.orValue({}).exists(key,
+      key in ["scheduling.x-k8s.io/pod-group","pod-group.scheduling.x-k8s.io/name","pod-group.scheduling.sigs.k8s.io/name"])
+      || object.?metadata.?annotations.orValue({}).exists(key, key in [''gpuslice.dev/allocation'', ''gpuslice.dev/gang''])
+      || (object.?spec.?containers.orValue([]) + object.?spec.?initContainers.orValue([])).exists(c, [c.?resources.?limits.orValue({}),
+      c.?resources.?requests.orValue({})].exists(r, r.exists(name, name in ["huawei.com/Ascend910A-memory","huawei.com/Ascend910A-core","huawei.com/Ascend910B2-memory","huawei.com/Ascend910B2-core","huawei.com/Ascend910B3-memory","huawei.com/Ascend910B3-core","huawei.com/Ascend910B4-1-memory","huawei.com/Ascend910B4-1-core","huawei.com/Ascend910B4-memory","huawei.com/Ascend910B4-core","huawei.com/Ascend310P-memory","huawei.com/Ascend310P-core","huawei.com/Ascend910C-memory","huawei.com/Ascend910C-core","huawei.com/Ascend910B","huawei.com/Ascend910B-memory","huawei.com/Ascend910B-core","nvidia.com/gpumem","nvidia.com/gpumem-percentage","nvidia.com/gpucores","volcano.sh/vgpu-memory","volcano.sh/vgpu-memory-percentage","volcano.sh/vgpu-cores","aliyun.com/gpu-mem","aliyun.com/gpu-count"]
       || ((name in ["gpuslice.dev/slot","huawei.com/Ascend910A","huawei.com/Ascend910B2","huawei.com/Ascend910B3","huawei.com/Ascend910B4-1","huawei.com/Ascend910B4","huawei.com/Ascend310P","huawei.com/Ascend910C","nvidia.com/gpu","volcano.sh/vgpu-number"]
       || name.startsWith(''nvidia.com/mig-'') || name.startsWith(''volcano.sh/gpu-memory'') || name.startsWith(''volcano.sh/gpu-number'')
       || name.startsWith(''aliyun.com/gpu-core'')) && r[name] != ''0''))))) : (object.spec.?schedulerName.orValue('''')
-      == ''hami-scheduler'' || (object.?spec.?containers.orValue([]) + object.?spec.?initContainers.orValue([])).exists(c,
-      [c.?resources.?limits.orValue({}), c.?resources.?requests.orValue({})].exists(r, r.exists(name, name.contains(''/'')
-      && r[name] != ''0'' && (name.startsWith(''gpuslice.dev/'') || name.matches(''(?i)^huawei[.]com/ascend'') ||
-      name.matches(''(?i)^(nvidia[^/]*|volcano[.]sh|aliyun[.]com|hami[.]io)/.*gpu|^nvidia[.]com/priority$'')))))
+      == ''hami-scheduler'' || has(object.spec.schedulingGroup) || has(object.spec.workloadRef) || object.metadata.?labels.orValue({}).exists(key,
+      key in ["scheduling.x-k8s.io/pod-group","pod-group.scheduling.x-k8s.io/name","pod-group.scheduling.sigs.k8s.io/name"])
+      || (object.?spec.?containers.orValue([]) + object.?spec.?initContainers.orValue([])).exists(c, [c.?resources.?limits.orValue({}),
+      c.?resources.?requests.orValue({})].exists(r, r.exists(name, name.contains(''/'') && r[name] != ''0'' && (name.startsWith(''gpuslice.dev/'')
+      || name.matches(''(?i)^huawei[.]com/ascend'') || name.matches(''(?i)^(nvidia[^/]*|volcano[.]sh|aliyun[.]com|hami[.]io)/.*gpu|^nvidia[.]com/priority$'')))))
       || object.?metadata.?annotations.orValue({}).exists(key, key.startsWith(''gpuslice.dev/'') || key in ["gpuslice.dev/slot","huawei.com/Ascend910A","huawei.com/Ascend910B2","huawei.com/Ascend910B3","huawei.com/Ascend910B4-1","huawei.com/Ascend910B4","huawei.com/Ascend310P","huawei.com/Ascend910C","nvidia.com/gpu","volcano.sh/vgpu-number","huawei.com/Ascend910A-memory","huawei.com/Ascend910B2-memory","huawei.com/Ascend910B3-memory","huawei.com/Ascend910B4-1-memory","huawei.com/Ascend910B4-memory","huawei.com/Ascend310P-memory","huawei.com/Ascend910C-memory","huawei.com/Ascend910B-memory","huawei.com/Ascend910B","nvidia.com/gpumem","nvidia.com/gpumem-percentage","nvidia.com/gpucores","volcano.sh/vgpu-memory","volcano.sh/vgpu-memory-percentage","volcano.sh/vgpu-cores","aliyun.com/gpu-mem","aliyun.com/gpu-count"])
       || [object.?metadata.?labels.orValue({}), object.?spec.?nodeSelector.orValue({})].exists(keys, keys.exists(key,
-      key in ["gpuslice.dev/allocation","gpuslice.dev/colocate","gpuslice.dev/containers","gpuslice.dev/policy","nvidia.com/use-gputype","nvidia.com/nouse-gputype","hami.io/node-scheduler-policy","hami.io/gpu-scheduler-policy","nvidia.com/use-gpuuuid","nvidia.com/nouse-gpuuuid","nvidia.com/numa-bind","nvidia.com/vgpu-mode","volcano.sh/vgpu-use-gpuuuid","volcano.sh/vgpu-nouse-gpuuuid","volcano.sh/vgpu-mode","huawei.com/Ascend910A-memory","huawei.com/Ascend910B2-memory","huawei.com/Ascend910B3-memory","huawei.com/Ascend910B4-1-memory","huawei.com/Ascend910B4-memory","huawei.com/Ascend310P-memory","huawei.com/Ascend910C-memory","huawei.com/Ascend910B-memory","huawei.com/Ascend910B","nvidia.com/gpumem","nvidia.com/gpumem-percentage","nvidia.com/gpucores","volcano.sh/vgpu-memory","volcano.sh/vgpu-memory-percentage","volcano.sh/vgpu-cores","aliyun.com/gpu-mem","aliyun.com/gpu-count"])))
-      && !( ''gpuslice.dev/allocation'' in object.?metadata.?annotations.orValue({}) || (object.?spec.?containers.orValue([])
-      + object.?spec.?initContainers.orValue([])).exists(c, [c.?resources.?limits.orValue({}), c.?resources.?requests.orValue({})].exists(r,
-      r.exists(name, name in ["huawei.com/Ascend910A-memory","huawei.com/Ascend910A-core","huawei.com/Ascend910B2-memory","huawei.com/Ascend910B2-core","huawei.com/Ascend910B3-memory","huawei.com/Ascend910B3-core","huawei.com/Ascend910B4-1-memory","huawei.com/Ascend910B4-1-core","huawei.com/Ascend910B4-memory","huawei.com/Ascend910B4-core","huawei.com/Ascend310P-memory","huawei.com/Ascend310P-core","huawei.com/Ascend910C-memory","huawei.com/Ascend910C-core","huawei.com/Ascend910B","huawei.com/Ascend910B-memory","huawei.com/Ascend910B-core","nvidia.com/gpumem","nvidia.com/gpumem-percentage","nvidia.com/gpucores","volcano.sh/vgpu-memory","volcano.sh/vgpu-memory-percentage","volcano.sh/vgpu-cores","aliyun.com/gpu-mem","aliyun.com/gpu-count"]
+      key in ["gpuslice.dev/allocation","gpuslice.dev/colocate","gpuslice.dev/containers","gpuslice.dev/policy","gpuslice.dev/gang","gpuslice.dev/gang-size","gpuslice.dev/idle-timeout","gpuslice.dev/movable","nvidia.com/use-gputype","nvidia.com/nouse-gputype","hami.io/node-scheduler-policy","hami.io/gpu-scheduler-policy","nvidia.com/use-gpuuuid","nvidia.com/nouse-gpuuuid","nvidia.com/numa-bind","nvidia.com/vgpu-mode","volcano.sh/vgpu-use-gpuuuid","volcano.sh/vgpu-nouse-gpuuuid","volcano.sh/vgpu-mode","huawei.com/Ascend910A-memory","huawei.com/Ascend910B2-memory","huawei.com/Ascend910B3-memory","huawei.com/Ascend910B4-1-memory","huawei.com/Ascend910B4-memory","huawei.com/Ascend310P-memory","huawei.com/Ascend910C-memory","huawei.com/Ascend910B-memory","huawei.com/Ascend910B","nvidia.com/gpumem","nvidia.com/gpumem-percentage","nvidia.com/gpucores","volcano.sh/vgpu-memory","volcano.sh/vgpu-memory-percentage","volcano.sh/vgpu-cores","aliyun.com/gpu-mem","aliyun.com/gpu-count"])))
+      && !( object.?metadata.?annotations.orValue({}).exists(key, key in [''gpuslice.dev/allocation'', ''gpuslice.dev/gang''])
+      || (object.?spec.?containers.orValue([]) + object.?spec.?initContainers.orValue([])).exists(c, [c.?resources.?limits.orValue({}),
+      c.?resources.?requests.orValue({})].exists(r, r.exists(name, name in ["huawei.com/Ascend910A-memory","huawei.com/Ascend910A-core","huawei.com/Ascend910B2-memory","huawei.com/Ascend910B2-core","huawei.com/Ascend910B3-memory","huawei.com/Ascend910B3-core","huawei.com/Ascend910B4-1-memory","huawei.com/Ascend910B4-1-core","huawei.com/Ascend910B4-memory","huawei.com/Ascend910B4-core","huawei.com/Ascend310P-memory","huawei.com/Ascend310P-core","huawei.com/Ascend910C-memory","huawei.com/Ascend910C-core","huawei.com/Ascend910B","huawei.com/Ascend910B-memory","huawei.com/Ascend910B-core","nvidia.com/gpumem","nvidia.com/gpumem-percentage","nvidia.com/gpucores","volcano.sh/vgpu-memory","volcano.sh/vgpu-memory-percentage","volcano.sh/vgpu-cores","aliyun.com/gpu-mem","aliyun.com/gpu-count"]
       || ((name in ["gpuslice.dev/slot","huawei.com/Ascend910A","huawei.com/Ascend910B2","huawei.com/Ascend910B3","huawei.com/Ascend910B4-1","huawei.com/Ascend910B4","huawei.com/Ascend310P","huawei.com/Ascend910C","nvidia.com/gpu","volcano.sh/vgpu-number"]
       || name.startsWith(''nvidia.com/mig-'') || name.startsWith(''volcano.sh/gpu-memory'') || name.startsWith(''volcano.sh/gpu-number'')
       || name.startsWith(''aliyun.com/gpu-core'')) && r[name] != ''0'')))))'
@@ -1966,22 +2044,25 @@ webhooks:
   matchConditions:
   - name: may-need-a-change-or-warning
     expression: 'request.operation == ''UPDATE'' ? object.spec != oldObject.spec && (object.spec.?schedulerName.orValue('''')
-      == ''hami-scheduler'' || ''gpuslice.dev/allocation'' in object.?metadata.?annotations.orValue({}) || (object.?spec.?containers.orValue([])
-      + object.?spec.?initContainers.orValue([])).exists(c, [c.?resources.?limits.orValue({}), c.?resources.?requests.orValue({})].exists(r,
-      r.exists(name, name in ["huawei.com/Ascend910A-memory","huawei.com/Ascend910A-core","huawei.com/Ascend910B2-memory","huawei.com/Ascend910B2-core","huawei.com/Ascend910B3-memory","huawei.com/Ascend910B3-core","huawei.com/Ascend910B4-1-memory","huawei.com/Ascend910B4-1-core","huawei.com/Ascend910B4-memory","huawei.com/Ascend910B4-core","huawei.com/Ascend310P-memory","huawei.com/Ascend310P-core","huawei.com/Ascend910C-memory","huawei.com/Ascend910C-core","huawei.com/Ascend910B","huawei.com/Ascend910B-memory","huawei.com/Ascend910B-core","nvidia.com/gpumem","nvidia.com/gpumem-percentage","nvidia.com/gpucores","volcano.sh/vgpu-memory","volcano.sh/vgpu-memory-percentage","volcano.sh/vgpu-cores","aliyun.com/gpu-mem","aliyun.com/gpu-count"]
+      == ''hami-scheduler'' || has(object.spec.schedulingGroup) || has(object.spec.workloadRef) || object.metadata.?labels.orValue({}).exists(key,
+      key in ["scheduling.x-k8s.io/pod-group","pod-group.scheduling.x-k8s.io/name","pod-group.scheduling.sigs.k8s.io/name"])
+      || object.?metadata.?annotations.orValue({}).exists(key, key in [''gpuslice.dev/allocation'', ''gpuslice.dev/gang''])
+      || (object.?spec.?containers.orValue([]) + object.?spec.?initContainers.orValue([])).exists(c, [c.?resources.?limits.orValue({}),
+      c.?resources.?requests.orValue({})].exists(r, r.exists(name, name in ["huawei.com/Ascend910A-memory","huawei.com/Ascend910A-core","huawei.com/Ascend910B2-memory","huawei.com/Ascend910B2-core","huawei.com/Ascend910B3-memory","huawei.com/Ascend910B3-core","huawei.com/Ascend910B4-1-memory","huawei.com/Ascend910B4-1-core","huawei.com/Ascend910B4-memory","huawei.com/Ascend910B4-core","huawei.com/Ascend310P-memory","huawei.com/Ascend310P-core","huawei.com/Ascend910C-memory","huawei.com/Ascend910C-core","huawei.com/Ascend910B","huawei.com/Ascend910B-memory","huawei.com/Ascend910B-core","nvidia.com/gpumem","nvidia.com/gpumem-percentage","nvidia.com/gpucores","volcano.sh/vgpu-memory","volcano.sh/vgpu-memory-percentage","volcano.sh/vgpu-cores","aliyun.com/gpu-mem","aliyun.com/gpu-count"]
       || ((name in ["gpuslice.dev/slot","huawei.com/Ascend910A","huawei.com/Ascend910B2","huawei.com/Ascend910B3","huawei.com/Ascend910B4-1","huawei.com/Ascend910B4","huawei.com/Ascend310P","huawei.com/Ascend910C","nvidia.com/gpu","volcano.sh/vgpu-number"]
       || name.startsWith(''nvidia.com/mig-'') || name.startsWith(''volcano.sh/gpu-memory'') || name.startsWith(''volcano.sh/gpu-number'')
       || name.startsWith(''aliyun.com/gpu-core'')) && r[name] != ''0''))))) : (object.spec.?schedulerName.orValue('''')
-      == ''hami-scheduler'' || (object.?spec.?containers.orValue([]) + object.?spec.?initContainers.orValue([])).exists(c,
-      [c.?resources.?limits.orValue({}), c.?resources.?requests.orValue({})].exists(r, r.exists(name, name.contains(''/'')
-      && r[name] != ''0'' && (name.startsWith(''gpuslice.dev/'') || name.matches(''(?i)^huawei[.]com/ascend'') ||
-      name.matches(''(?i)^(nvidia[^/]*|volcano[.]sh|aliyun[.]com|hami[.]io)/.*gpu|^nvidia[.]com/priority$'')))))
+      == ''hami-scheduler'' || has(object.spec.schedulingGroup) || has(object.spec.workloadRef) || object.metadata.?labels.orValue({}).exists(key,
+      key in ["scheduling.x-k8s.io/pod-group","pod-group.scheduling.x-k8s.io/name","pod-group.scheduling.sigs.k8s.io/name"])
+      || (object.?spec.?containers.orValue([]) + object.?spec.?initContainers.orValue([])).exists(c, [c.?resources.?limits.orValue({}),
+      c.?resources.?requests.orValue({})].exists(r, r.exists(name, name.contains(''/'') && r[name] != ''0'' && (name.startsWith(''gpuslice.dev/'')
+      || name.matches(''(?i)^huawei[.]com/ascend'') || name.matches(''(?i)^(nvidia[^/]*|volcano[.]sh|aliyun[.]com|hami[.]io)/.*gpu|^nvidia[.]com/priority$'')))))
       || object.?metadata.?annotations.orValue({}).exists(key, key.startsWith(''gpuslice.dev/'') || key in ["gpuslice.dev/slot","huawei.com/Ascend910A","huawei.com/Ascend910B2","huawei.com/Ascend910B3","huawei.com/Ascend910B4-1","huawei.com/Ascend910B4","huawei.com/Ascend310P","huawei.com/Ascend910C","nvidia.com/gpu","volcano.sh/vgpu-number","huawei.com/Ascend910A-memory","huawei.com/Ascend910B2-memory","huawei.com/Ascend910B3-memory","huawei.com/Ascend910B4-1-memory","huawei.com/Ascend910B4-memory","huawei.com/Ascend310P-memory","huawei.com/Ascend910C-memory","huawei.com/Ascend910B-memory","huawei.com/Ascend910B","nvidia.com/gpumem","nvidia.com/gpumem-percentage","nvidia.com/gpucores","volcano.sh/vgpu-memory","volcano.sh/vgpu-memory-percentage","volcano.sh/vgpu-cores","aliyun.com/gpu-mem","aliyun.com/gpu-count"])
       || [object.?metadata.?labels.orValue({}), object.?spec.?nodeSelector.orValue({})].exists(keys, keys.exists(key,
-      key in ["gpuslice.dev/allocation","gpuslice.dev/colocate","gpuslice.dev/containers","gpuslice.dev/policy","nvidia.com/use-gputype","nvidia.com/nouse-gputype","hami.io/node-scheduler-policy","hami.io/gpu-scheduler-policy","nvidia.com/use-gpuuuid","nvidia.com/nouse-gpuuuid","nvidia.com/numa-bind","nvidia.com/vgpu-mode","volcano.sh/vgpu-use-gpuuuid","volcano.sh/vgpu-nouse-gpuuuid","volcano.sh/vgpu-mode","huawei.com/Ascend910A-memory","huawei.com/Ascend910B2-memory","huawei.com/Ascend910B3-memory","huawei.com/Ascend910B4-1-memory","huawei.com/Ascend910B4-memory","huawei.com/Ascend310P-memory","huawei.com/Ascend910C-memory","huawei.com/Ascend910B-memory","huawei.com/Ascend910B","nvidia.com/gpumem","nvidia.com/gpumem-percentage","nvidia.com/gpucores","volcano.sh/vgpu-memory","volcano.sh/vgpu-memory-percentage","volcano.sh/vgpu-cores","aliyun.com/gpu-mem","aliyun.com/gpu-count"])))
-      && !( ''gpuslice.dev/allocation'' in object.?metadata.?annotations.orValue({}) || (object.?spec.?containers.orValue([])
-      + object.?spec.?initContainers.orValue([])).exists(c, [c.?resources.?limits.orValue({}), c.?resources.?requests.orValue({})].exists(r,
-      r.exists(name, name in ["huawei.com/Ascend910A-memory","huawei.com/Ascend910A-core","huawei.com/Ascend910B2-memory","huawei.com/Ascend910B2-core","huawei.com/Ascend910B3-memory","huawei.com/Ascend910B3-core","huawei.com/Ascend910B4-1-memory","huawei.com/Ascend910B4-1-core","huawei.com/Ascend910B4-memory","huawei.com/Ascend910B4-core","huawei.com/Ascend310P-memory","huawei.com/Ascend310P-core","huawei.com/Ascend910C-memory","huawei.com/Ascend910C-core","huawei.com/Ascend910B","huawei.com/Ascend910B-memory","huawei.com/Ascend910B-core","nvidia.com/gpumem","nvidia.com/gpumem-percentage","nvidia.com/gpucores","volcano.sh/vgpu-memory","volcano.sh/vgpu-memory-percentage","volcano.sh/vgpu-cores","aliyun.com/gpu-mem","aliyun.com/gpu-count"]
+      key in ["gpuslice.dev/allocation","gpuslice.dev/colocate","gpuslice.dev/containers","gpuslice.dev/policy","gpuslice.dev/gang","gpuslice.dev/gang-size","gpuslice.dev/idle-timeout","gpuslice.dev/movable","nvidia.com/use-gputype","nvidia.com/nouse-gputype","hami.io/node-scheduler-policy","hami.io/gpu-scheduler-policy","nvidia.com/use-gpuuuid","nvidia.com/nouse-gpuuuid","nvidia.com/numa-bind","nvidia.com/vgpu-mode","volcano.sh/vgpu-use-gpuuuid","volcano.sh/vgpu-nouse-gpuuuid","volcano.sh/vgpu-mode","huawei.com/Ascend910A-memory","huawei.com/Ascend910B2-memory","huawei.com/Ascend910B3-memory","huawei.com/Ascend910B4-1-memory","huawei.com/Ascend910B4-memory","huawei.com/Ascend310P-memory","huawei.com/Ascend910C-memory","huawei.com/Ascend910B-memory","huawei.com/Ascend910B","nvidia.com/gpumem","nvidia.com/gpumem-percentage","nvidia.com/gpucores","volcano.sh/vgpu-memory","volcano.sh/vgpu-memory-percentage","volcano.sh/vgpu-cores","aliyun.com/gpu-mem","aliyun.com/gpu-count"])))
+      && !( object.?metadata.?annotations.orValue({}).exists(key, key in [''gpuslice.dev/allocation'', ''gpuslice.dev/gang''])
+      || (object.?spec.?containers.orValue([]) + object.?spec.?initContainers.orValue([])).exists(c, [c.?resources.?limits.orValue({}),
+      c.?resources.?requests.orValue({})].exists(r, r.exists(name, name in ["huawei.com/Ascend910A-memory","huawei.com/Ascend910A-core","huawei.com/Ascend910B2-memory","huawei.com/Ascend910B2-core","huawei.com/Ascend910B3-memory","huawei.com/Ascend910B3-core","huawei.com/Ascend910B4-1-memory","huawei.com/Ascend910B4-1-core","huawei.com/Ascend910B4-memory","huawei.com/Ascend910B4-core","huawei.com/Ascend310P-memory","huawei.com/Ascend310P-core","huawei.com/Ascend910C-memory","huawei.com/Ascend910C-core","huawei.com/Ascend910B","huawei.com/Ascend910B-memory","huawei.com/Ascend910B-core","nvidia.com/gpumem","nvidia.com/gpumem-percentage","nvidia.com/gpucores","volcano.sh/vgpu-memory","volcano.sh/vgpu-memory-percentage","volcano.sh/vgpu-cores","aliyun.com/gpu-mem","aliyun.com/gpu-count"]
       || ((name in ["gpuslice.dev/slot","huawei.com/Ascend910A","huawei.com/Ascend910B2","huawei.com/Ascend910B3","huawei.com/Ascend910B4-1","huawei.com/Ascend910B4","huawei.com/Ascend310P","huawei.com/Ascend910C","nvidia.com/gpu","volcano.sh/vgpu-number"]
       || name.startsWith(''nvidia.com/mig-'') || name.startsWith(''volcano.sh/gpu-memory'') || name.startsWith(''volcano.sh/gpu-number'')
       || name.startsWith(''aliyun.com/gpu-core'')) && r[name] != ''0'')))))'
@@ -2165,20 +2246,20 @@ webhooks:
   - name: in-scope
     expression: object.spec.template.?metadata.?labels[?'gpuslice.dev/managed'].orValue('') == 'true'
   - name: mentions-a-device
-    expression: '''gpuslice.dev/allocation'' in object.spec.template.?metadata.?annotations.orValue({}) || (object.spec.template.?spec.?containers.orValue([])
-      + object.spec.template.?spec.?initContainers.orValue([])).exists(c, [c.?resources.?limits.orValue({}), c.?resources.?requests.orValue({})].exists(r,
-      r.exists(name, name in ["huawei.com/Ascend910A-memory","huawei.com/Ascend910A-core","huawei.com/Ascend910B2-memory","huawei.com/Ascend910B2-core","huawei.com/Ascend910B3-memory","huawei.com/Ascend910B3-core","huawei.com/Ascend910B4-1-memory","huawei.com/Ascend910B4-1-core","huawei.com/Ascend910B4-memory","huawei.com/Ascend910B4-core","huawei.com/Ascend310P-memory","huawei.com/Ascend310P-core","huawei.com/Ascend910C-memory","huawei.com/Ascend910C-core","huawei.com/Ascend910B","huawei.com/Ascend910B-memory","huawei.com/Ascend910B-core","nvidia.com/gpumem","nvidia.com/gpumem-percentage","nvidia.com/gpucores","volcano.sh/vgpu-memory","volcano.sh/vgpu-memory-percentage","volcano.sh/vgpu-cores","aliyun.com/gpu-mem","aliyun.com/gpu-count"]
+    expression: object.spec.template.?metadata.?annotations.orValue({}).exists(key, key in ['gpuslice.dev/allocation',
+      'gpuslice.dev/gang']) || (object.spec.template.?spec.?containers.orValue([]) + object.spec.template.?spec.?initContainers.orValue([])).exists(c,
+      [c.?resources.?limits.orValue({}), c.?resources.?requests.orValue({})].exists(r, r.exists(name, name in ["huawei.com/Ascend910A-memory","huawei.com/Ascend910A-core","huawei.com/Ascend910B2-memory","huawei.com/Ascend910B2-core","huawei.com/Ascend910B3-memory","huawei.com/Ascend910B3-core","huawei.com/Ascend910B4-1-memory","huawei.com/Ascend910B4-1-core","huawei.com/Ascend910B4-memory","huawei.com/Ascend910B4-core","huawei.com/Ascend310P-memory","huawei.com/Ascend310P-core","huawei.com/Ascend910C-memory","huawei.com/Ascend910C-core","huawei.com/Ascend910B","huawei.com/Ascend910B-memory","huawei.com/Ascend910B-core","nvidia.com/gpumem","nvidia.com/gpumem-percentage","nvidia.com/gpucores","volcano.sh/vgpu-memory","volcano.sh/vgpu-memory-percentage","volcano.sh/vgpu-cores","aliyun.com/gpu-mem","aliyun.com/gpu-count"]
       || ((name in ["gpuslice.dev/slot","huawei.com/Ascend910A","huawei.com/Ascend910B2","huawei.com/Ascend910B3","huawei.com/Ascend910B4-1","huawei.com/Ascend910B4","huawei.com/Ascend310P","huawei.com/Ascend910C","nvidia.com/gpu","volcano.sh/vgpu-number"]
-      || name.startsWith(''nvidia.com/mig-'') || name.startsWith(''volcano.sh/gpu-memory'') || name.startsWith(''volcano.sh/gpu-number'')
-      || name.startsWith(''aliyun.com/gpu-core'')) && r[name] != ''0'')))) || (object.spec.template.?spec.?containers.orValue([])
+      || name.startsWith('nvidia.com/mig-') || name.startsWith('volcano.sh/gpu-memory') || name.startsWith('volcano.sh/gpu-number')
+      || name.startsWith('aliyun.com/gpu-core')) && r[name] != '0')))) || (object.spec.template.?spec.?containers.orValue([])
       + object.spec.template.?spec.?initContainers.orValue([])).exists(c, [c.?resources.?limits.orValue({}), c.?resources.?requests.orValue({})].exists(r,
-      r.exists(name, name.contains(''/'') && r[name] != ''0'' && (name.startsWith(''gpuslice.dev/'') || name.matches(''(?i)^huawei[.]com/ascend'')
-      || name.matches(''(?i)^(nvidia[^/]*|volcano[.]sh|aliyun[.]com|hami[.]io)/.*gpu|^nvidia[.]com/priority$'')))))
-      || object.spec.template.?metadata.?annotations.orValue({}).exists(key, key.startsWith(''gpuslice.dev/'') ||
+      r.exists(name, name.contains('/') && r[name] != '0' && (name.startsWith('gpuslice.dev/') || name.matches('(?i)^huawei[.]com/ascend')
+      || name.matches('(?i)^(nvidia[^/]*|volcano[.]sh|aliyun[.]com|hami[.]io)/.*gpu|^nvidia[.]com/priority$')))))
+      || object.spec.template.?metadata.?annotations.orValue({}).exists(key, key.startsWith('gpuslice.dev/') ||
       key in ["gpuslice.dev/slot","huawei.com/Ascend910A","huawei.com/Ascend910B2","huawei.com/Ascend910B3","huawei.com/Ascend910B4-1","huawei.com/Ascend910B4","huawei.com/Ascend310P","huawei.com/Ascend910C","nvidia.com/gpu","volcano.sh/vgpu-number","huawei.com/Ascend910A-memory","huawei.com/Ascend910B2-memory","huawei.com/Ascend910B3-memory","huawei.com/Ascend910B4-1-memory","huawei.com/Ascend910B4-memory","huawei.com/Ascend310P-memory","huawei.com/Ascend910C-memory","huawei.com/Ascend910B-memory","huawei.com/Ascend910B","nvidia.com/gpumem","nvidia.com/gpumem-percentage","nvidia.com/gpucores","volcano.sh/vgpu-memory","volcano.sh/vgpu-memory-percentage","volcano.sh/vgpu-cores","aliyun.com/gpu-mem","aliyun.com/gpu-count"])
       || [object.spec.template.?metadata.?labels.orValue({}), object.spec.template.?spec.?nodeSelector.orValue({}),
       object.?metadata.?annotations.orValue({}), object.?metadata.?labels.orValue({})].exists(keys, keys.exists(key,
-      key in ["gpuslice.dev/allocation","gpuslice.dev/colocate","gpuslice.dev/containers","gpuslice.dev/policy","nvidia.com/use-gputype","nvidia.com/nouse-gputype","hami.io/node-scheduler-policy","hami.io/gpu-scheduler-policy","nvidia.com/use-gpuuuid","nvidia.com/nouse-gpuuuid","nvidia.com/numa-bind","nvidia.com/vgpu-mode","volcano.sh/vgpu-use-gpuuuid","volcano.sh/vgpu-nouse-gpuuuid","volcano.sh/vgpu-mode","huawei.com/Ascend910A-memory","huawei.com/Ascend910B2-memory","huawei.com/Ascend910B3-memory","huawei.com/Ascend910B4-1-memory","huawei.com/Ascend910B4-memory","huawei.com/Ascend310P-memory","huawei.com/Ascend910C-memory","huawei.com/Ascend910B-memory","huawei.com/Ascend910B","nvidia.com/gpumem","nvidia.com/gpumem-percentage","nvidia.com/gpucores","volcano.sh/vgpu-memory","volcano.sh/vgpu-memory-percentage","volcano.sh/vgpu-cores","aliyun.com/gpu-mem","aliyun.com/gpu-count"]))'
+      key in ["gpuslice.dev/allocation","gpuslice.dev/colocate","gpuslice.dev/containers","gpuslice.dev/policy","gpuslice.dev/gang","gpuslice.dev/gang-size","gpuslice.dev/idle-timeout","gpuslice.dev/movable","nvidia.com/use-gputype","nvidia.com/nouse-gputype","hami.io/node-scheduler-policy","hami.io/gpu-scheduler-policy","nvidia.com/use-gpuuuid","nvidia.com/nouse-gpuuuid","nvidia.com/numa-bind","nvidia.com/vgpu-mode","volcano.sh/vgpu-use-gpuuuid","volcano.sh/vgpu-nouse-gpuuuid","volcano.sh/vgpu-mode","huawei.com/Ascend910A-memory","huawei.com/Ascend910B2-memory","huawei.com/Ascend910B3-memory","huawei.com/Ascend910B4-1-memory","huawei.com/Ascend910B4-memory","huawei.com/Ascend310P-memory","huawei.com/Ascend910C-memory","huawei.com/Ascend910B-memory","huawei.com/Ascend910B","nvidia.com/gpumem","nvidia.com/gpumem-percentage","nvidia.com/gpucores","volcano.sh/vgpu-memory","volcano.sh/vgpu-memory-percentage","volcano.sh/vgpu-cores","aliyun.com/gpu-mem","aliyun.com/gpu-count"]))
 - name: opted-in-namespace-workloads.gpuslice.dev
   admissionReviewVersions:
   - v1
@@ -2248,20 +2329,20 @@ webhooks:
     expression: '!(object.spec.template.?metadata.?labels[?''gpuslice.dev/managed''].orValue('''') in [''true'',
       ''false'']) && object.spec.template.?metadata.?labels[?''hami.io/webhook''].orValue('''') != ''ignore'''
   - name: mentions-a-device
-    expression: '''gpuslice.dev/allocation'' in object.spec.template.?metadata.?annotations.orValue({}) || (object.spec.template.?spec.?containers.orValue([])
-      + object.spec.template.?spec.?initContainers.orValue([])).exists(c, [c.?resources.?limits.orValue({}), c.?resources.?requests.orValue({})].exists(r,
-      r.exists(name, name in ["huawei.com/Ascend910A-memory","huawei.com/Ascend910A-core","huawei.com/Ascend910B2-memory","huawei.com/Ascend910B2-core","huawei.com/Ascend910B3-memory","huawei.com/Ascend910B3-core","huawei.com/Ascend910B4-1-memory","huawei.com/Ascend910B4-1-core","huawei.com/Ascend910B4-memory","huawei.com/Ascend910B4-core","huawei.com/Ascend310P-memory","huawei.com/Ascend310P-core","huawei.com/Ascend910C-memory","huawei.com/Ascend910C-core","huawei.com/Ascend910B","huawei.com/Ascend910B-memory","huawei.com/Ascend910B-core","nvidia.com/gpumem","nvidia.com/gpumem-percentage","nvidia.com/gpucores","volcano.sh/vgpu-memory","volcano.sh/vgpu-memory-percentage","volcano.sh/vgpu-cores","aliyun.com/gpu-mem","aliyun.com/gpu-count"]
+    expression: object.spec.template.?metadata.?annotations.orValue({}).exists(key, key in ['gpuslice.dev/allocation',
+      'gpuslice.dev/gang']) || (object.spec.template.?spec.?containers.orValue([]) + object.spec.template.?spec.?initContainers.orValue([])).exists(c,
+      [c.?resources.?limits.orValue({}), c.?resources.?requests.orValue({})].exists(r, r.exists(name, name in ["huawei.com/Ascend910A-memory","huawei.com/Ascend910A-core","huawei.com/Ascend910B2-memory","huawei.com/Ascend910B2-core","huawei.com/Ascend910B3-memory","huawei.com/Ascend910B3-core","huawei.com/Ascend910B4-1-memory","huawei.com/Ascend910B4-1-core","huawei.com/Ascend910B4-memory","huawei.com/Ascend910B4-core","huawei.com/Ascend310P-memory","huawei.com/Ascend310P-core","huawei.com/Ascend910C-memory","huawei.com/Ascend910C-core","huawei.com/Ascend910B","huawei.com/Ascend910B-memory","huawei.com/Ascend910B-core","nvidia.com/gpumem","nvidia.com/gpumem-percentage","nvidia.com/gpucores","volcano.sh/vgpu-memory","volcano.sh/vgpu-memory-percentage","volcano.sh/vgpu-cores","aliyun.com/gpu-mem","aliyun.com/gpu-count"]
       || ((name in ["gpuslice.dev/slot","huawei.com/Ascend910A","huawei.com/Ascend910B2","huawei.com/Ascend910B3","huawei.com/Ascend910B4-1","huawei.com/Ascend910B4","huawei.com/Ascend310P","huawei.com/Ascend910C","nvidia.com/gpu","volcano.sh/vgpu-number"]
-      || name.startsWith(''nvidia.com/mig-'') || name.startsWith(''volcano.sh/gpu-memory'') || name.startsWith(''volcano.sh/gpu-number'')
-      || name.startsWith(''aliyun.com/gpu-core'')) && r[name] != ''0'')))) || (object.spec.template.?spec.?containers.orValue([])
+      || name.startsWith('nvidia.com/mig-') || name.startsWith('volcano.sh/gpu-memory') || name.startsWith('volcano.sh/gpu-number')
+      || name.startsWith('aliyun.com/gpu-core')) && r[name] != '0')))) || (object.spec.template.?spec.?containers.orValue([])
       + object.spec.template.?spec.?initContainers.orValue([])).exists(c, [c.?resources.?limits.orValue({}), c.?resources.?requests.orValue({})].exists(r,
-      r.exists(name, name.contains(''/'') && r[name] != ''0'' && (name.startsWith(''gpuslice.dev/'') || name.matches(''(?i)^huawei[.]com/ascend'')
-      || name.matches(''(?i)^(nvidia[^/]*|volcano[.]sh|aliyun[.]com|hami[.]io)/.*gpu|^nvidia[.]com/priority$'')))))
-      || object.spec.template.?metadata.?annotations.orValue({}).exists(key, key.startsWith(''gpuslice.dev/'') ||
+      r.exists(name, name.contains('/') && r[name] != '0' && (name.startsWith('gpuslice.dev/') || name.matches('(?i)^huawei[.]com/ascend')
+      || name.matches('(?i)^(nvidia[^/]*|volcano[.]sh|aliyun[.]com|hami[.]io)/.*gpu|^nvidia[.]com/priority$')))))
+      || object.spec.template.?metadata.?annotations.orValue({}).exists(key, key.startsWith('gpuslice.dev/') ||
       key in ["gpuslice.dev/slot","huawei.com/Ascend910A","huawei.com/Ascend910B2","huawei.com/Ascend910B3","huawei.com/Ascend910B4-1","huawei.com/Ascend910B4","huawei.com/Ascend310P","huawei.com/Ascend910C","nvidia.com/gpu","volcano.sh/vgpu-number","huawei.com/Ascend910A-memory","huawei.com/Ascend910B2-memory","huawei.com/Ascend910B3-memory","huawei.com/Ascend910B4-1-memory","huawei.com/Ascend910B4-memory","huawei.com/Ascend310P-memory","huawei.com/Ascend910C-memory","huawei.com/Ascend910B-memory","huawei.com/Ascend910B","nvidia.com/gpumem","nvidia.com/gpumem-percentage","nvidia.com/gpucores","volcano.sh/vgpu-memory","volcano.sh/vgpu-memory-percentage","volcano.sh/vgpu-cores","aliyun.com/gpu-mem","aliyun.com/gpu-count"])
       || [object.spec.template.?metadata.?labels.orValue({}), object.spec.template.?spec.?nodeSelector.orValue({}),
       object.?metadata.?annotations.orValue({}), object.?metadata.?labels.orValue({})].exists(keys, keys.exists(key,
-      key in ["gpuslice.dev/allocation","gpuslice.dev/colocate","gpuslice.dev/containers","gpuslice.dev/policy","nvidia.com/use-gputype","nvidia.com/nouse-gputype","hami.io/node-scheduler-policy","hami.io/gpu-scheduler-policy","nvidia.com/use-gpuuuid","nvidia.com/nouse-gpuuuid","nvidia.com/numa-bind","nvidia.com/vgpu-mode","volcano.sh/vgpu-use-gpuuuid","volcano.sh/vgpu-nouse-gpuuuid","volcano.sh/vgpu-mode","huawei.com/Ascend910A-memory","huawei.com/Ascend910B2-memory","huawei.com/Ascend910B3-memory","huawei.com/Ascend910B4-1-memory","huawei.com/Ascend910B4-memory","huawei.com/Ascend310P-memory","huawei.com/Ascend910C-memory","huawei.com/Ascend910B-memory","huawei.com/Ascend910B","nvidia.com/gpumem","nvidia.com/gpumem-percentage","nvidia.com/gpucores","volcano.sh/vgpu-memory","volcano.sh/vgpu-memory-percentage","volcano.sh/vgpu-cores","aliyun.com/gpu-mem","aliyun.com/gpu-count"]))'
+      key in ["gpuslice.dev/allocation","gpuslice.dev/colocate","gpuslice.dev/containers","gpuslice.dev/policy","gpuslice.dev/gang","gpuslice.dev/gang-size","gpuslice.dev/idle-timeout","gpuslice.dev/movable","nvidia.com/use-gputype","nvidia.com/nouse-gputype","hami.io/node-scheduler-policy","hami.io/gpu-scheduler-policy","nvidia.com/use-gpuuuid","nvidia.com/nouse-gpuuuid","nvidia.com/numa-bind","nvidia.com/vgpu-mode","volcano.sh/vgpu-use-gpuuuid","volcano.sh/vgpu-nouse-gpuuuid","volcano.sh/vgpu-mode","huawei.com/Ascend910A-memory","huawei.com/Ascend910B2-memory","huawei.com/Ascend910B3-memory","huawei.com/Ascend910B4-1-memory","huawei.com/Ascend910B4-memory","huawei.com/Ascend310P-memory","huawei.com/Ascend910C-memory","huawei.com/Ascend910B-memory","huawei.com/Ascend910B","nvidia.com/gpumem","nvidia.com/gpumem-percentage","nvidia.com/gpucores","volcano.sh/vgpu-memory","volcano.sh/vgpu-memory-percentage","volcano.sh/vgpu-cores","aliyun.com/gpu-mem","aliyun.com/gpu-count"]))
 - name: unlabelled-workloads.gpuslice.dev
   admissionReviewVersions:
   - v1
@@ -2331,20 +2412,20 @@ webhooks:
     expression: '!(object.spec.template.?metadata.?labels[?''gpuslice.dev/managed''].orValue('''') in [''true'',
       ''false'']) && object.spec.template.?metadata.?labels[?''hami.io/webhook''].orValue('''') != ''ignore'''
   - name: mentions-a-device
-    expression: '''gpuslice.dev/allocation'' in object.spec.template.?metadata.?annotations.orValue({}) || (object.spec.template.?spec.?containers.orValue([])
-      + object.spec.template.?spec.?initContainers.orValue([])).exists(c, [c.?resources.?limits.orValue({}), c.?resources.?requests.orValue({})].exists(r,
-      r.exists(name, name in ["huawei.com/Ascend910A-memory","huawei.com/Ascend910A-core","huawei.com/Ascend910B2-memory","huawei.com/Ascend910B2-core","huawei.com/Ascend910B3-memory","huawei.com/Ascend910B3-core","huawei.com/Ascend910B4-1-memory","huawei.com/Ascend910B4-1-core","huawei.com/Ascend910B4-memory","huawei.com/Ascend910B4-core","huawei.com/Ascend310P-memory","huawei.com/Ascend310P-core","huawei.com/Ascend910C-memory","huawei.com/Ascend910C-core","huawei.com/Ascend910B","huawei.com/Ascend910B-memory","huawei.com/Ascend910B-core","nvidia.com/gpumem","nvidia.com/gpumem-percentage","nvidia.com/gpucores","volcano.sh/vgpu-memory","volcano.sh/vgpu-memory-percentage","volcano.sh/vgpu-cores","aliyun.com/gpu-mem","aliyun.com/gpu-count"]
+    expression: object.spec.template.?metadata.?annotations.orValue({}).exists(key, key in ['gpuslice.dev/allocation',
+      'gpuslice.dev/gang']) || (object.spec.template.?spec.?containers.orValue([]) + object.spec.template.?spec.?initContainers.orValue([])).exists(c,
+      [c.?resources.?limits.orValue({}), c.?resources.?requests.orValue({})].exists(r, r.exists(name, name in ["huawei.com/Ascend910A-memory","huawei.com/Ascend910A-core","huawei.com/Ascend910B2-memory","huawei.com/Ascend910B2-core","huawei.com/Ascend910B3-memory","huawei.com/Ascend910B3-core","huawei.com/Ascend910B4-1-memory","huawei.com/Ascend910B4-1-core","huawei.com/Ascend910B4-memory","huawei.com/Ascend910B4-core","huawei.com/Ascend310P-memory","huawei.com/Ascend310P-core","huawei.com/Ascend910C-memory","huawei.com/Ascend910C-core","huawei.com/Ascend910B","huawei.com/Ascend910B-memory","huawei.com/Ascend910B-core","nvidia.com/gpumem","nvidia.com/gpumem-percentage","nvidia.com/gpucores","volcano.sh/vgpu-memory","volcano.sh/vgpu-memory-percentage","volcano.sh/vgpu-cores","aliyun.com/gpu-mem","aliyun.com/gpu-count"]
       || ((name in ["gpuslice.dev/slot","huawei.com/Ascend910A","huawei.com/Ascend910B2","huawei.com/Ascend910B3","huawei.com/Ascend910B4-1","huawei.com/Ascend910B4","huawei.com/Ascend310P","huawei.com/Ascend910C","nvidia.com/gpu","volcano.sh/vgpu-number"]
-      || name.startsWith(''nvidia.com/mig-'') || name.startsWith(''volcano.sh/gpu-memory'') || name.startsWith(''volcano.sh/gpu-number'')
-      || name.startsWith(''aliyun.com/gpu-core'')) && r[name] != ''0'')))) || (object.spec.template.?spec.?containers.orValue([])
+      || name.startsWith('nvidia.com/mig-') || name.startsWith('volcano.sh/gpu-memory') || name.startsWith('volcano.sh/gpu-number')
+      || name.startsWith('aliyun.com/gpu-core')) && r[name] != '0')))) || (object.spec.template.?spec.?containers.orValue([])
       + object.spec.template.?spec.?initContainers.orValue([])).exists(c, [c.?resources.?limits.orValue({}), c.?resources.?requests.orValue({})].exists(r,
-      r.exists(name, name.contains(''/'') && r[name] != ''0'' && (name.startsWith(''gpuslice.dev/'') || name.matches(''(?i)^huawei[.]com/ascend'')
-      || name.matches(''(?i)^(nvidia[^/]*|volcano[.]sh|aliyun[.]com|hami[.]io)/.*gpu|^nvidia[.]com/priority$'')))))
-      || object.spec.template.?metadata.?annotations.orValue({}).exists(key, key.startsWith(''gpuslice.dev/'') ||
+      r.exists(name, name.contains('/') && r[name] != '0' && (name.startsWith('gpuslice.dev/') || name.matches('(?i)^huawei[.]com/ascend')
+      || name.matches('(?i)^(nvidia[^/]*|volcano[.]sh|aliyun[.]com|hami[.]io)/.*gpu|^nvidia[.]com/priority$')))))
+      || object.spec.template.?metadata.?annotations.orValue({}).exists(key, key.startsWith('gpuslice.dev/') ||
       key in ["gpuslice.dev/slot","huawei.com/Ascend910A","huawei.com/Ascend910B2","huawei.com/Ascend910B3","huawei.com/Ascend910B4-1","huawei.com/Ascend910B4","huawei.com/Ascend310P","huawei.com/Ascend910C","nvidia.com/gpu","volcano.sh/vgpu-number","huawei.com/Ascend910A-memory","huawei.com/Ascend910B2-memory","huawei.com/Ascend910B3-memory","huawei.com/Ascend910B4-1-memory","huawei.com/Ascend910B4-memory","huawei.com/Ascend310P-memory","huawei.com/Ascend910C-memory","huawei.com/Ascend910B-memory","huawei.com/Ascend910B","nvidia.com/gpumem","nvidia.com/gpumem-percentage","nvidia.com/gpucores","volcano.sh/vgpu-memory","volcano.sh/vgpu-memory-percentage","volcano.sh/vgpu-cores","aliyun.com/gpu-mem","aliyun.com/gpu-count"])
       || [object.spec.template.?metadata.?labels.orValue({}), object.spec.template.?spec.?nodeSelector.orValue({}),
       object.?metadata.?annotations.orValue({}), object.?metadata.?labels.orValue({})].exists(keys, keys.exists(key,
-      key in ["gpuslice.dev/allocation","gpuslice.dev/colocate","gpuslice.dev/containers","gpuslice.dev/policy","nvidia.com/use-gputype","nvidia.com/nouse-gputype","hami.io/node-scheduler-policy","hami.io/gpu-scheduler-policy","nvidia.com/use-gpuuuid","nvidia.com/nouse-gpuuuid","nvidia.com/numa-bind","nvidia.com/vgpu-mode","volcano.sh/vgpu-use-gpuuuid","volcano.sh/vgpu-nouse-gpuuuid","volcano.sh/vgpu-mode","huawei.com/Ascend910A-memory","huawei.com/Ascend910B2-memory","huawei.com/Ascend910B3-memory","huawei.com/Ascend910B4-1-memory","huawei.com/Ascend910B4-memory","huawei.com/Ascend310P-memory","huawei.com/Ascend910C-memory","huawei.com/Ascend910B-memory","huawei.com/Ascend910B","nvidia.com/gpumem","nvidia.com/gpumem-percentage","nvidia.com/gpucores","volcano.sh/vgpu-memory","volcano.sh/vgpu-memory-percentage","volcano.sh/vgpu-cores","aliyun.com/gpu-mem","aliyun.com/gpu-count"]))'
+      key in ["gpuslice.dev/allocation","gpuslice.dev/colocate","gpuslice.dev/containers","gpuslice.dev/policy","gpuslice.dev/gang","gpuslice.dev/gang-size","gpuslice.dev/idle-timeout","gpuslice.dev/movable","nvidia.com/use-gputype","nvidia.com/nouse-gputype","hami.io/node-scheduler-policy","hami.io/gpu-scheduler-policy","nvidia.com/use-gpuuuid","nvidia.com/nouse-gpuuuid","nvidia.com/numa-bind","nvidia.com/vgpu-mode","volcano.sh/vgpu-use-gpuuuid","volcano.sh/vgpu-nouse-gpuuuid","volcano.sh/vgpu-mode","huawei.com/Ascend910A-memory","huawei.com/Ascend910B2-memory","huawei.com/Ascend910B3-memory","huawei.com/Ascend910B4-1-memory","huawei.com/Ascend910B4-memory","huawei.com/Ascend310P-memory","huawei.com/Ascend910C-memory","huawei.com/Ascend910B-memory","huawei.com/Ascend910B","nvidia.com/gpumem","nvidia.com/gpumem-percentage","nvidia.com/gpucores","volcano.sh/vgpu-memory","volcano.sh/vgpu-memory-percentage","volcano.sh/vgpu-cores","aliyun.com/gpu-mem","aliyun.com/gpu-count"]))
 - name: opted-in-cronjobs.gpuslice.dev
   admissionReviewVersions:
   - v1
@@ -2374,20 +2455,20 @@ webhooks:
     expression: object.spec.jobTemplate.spec.template.?metadata.?labels[?'gpuslice.dev/managed'].orValue('') ==
       'true'
   - name: mentions-a-device
-    expression: '''gpuslice.dev/allocation'' in object.spec.jobTemplate.spec.template.?metadata.?annotations.orValue({})
-      || (object.spec.jobTemplate.spec.template.?spec.?containers.orValue([]) + object.spec.jobTemplate.spec.template.?spec.?initContainers.orValue([])).exists(c,
+    expression: object.spec.jobTemplate.spec.template.?metadata.?annotations.orValue({}).exists(key, key in ['gpuslice.dev/allocation',
+      'gpuslice.dev/gang']) || (object.spec.jobTemplate.spec.template.?spec.?containers.orValue([]) + object.spec.jobTemplate.spec.template.?spec.?initContainers.orValue([])).exists(c,
       [c.?resources.?limits.orValue({}), c.?resources.?requests.orValue({})].exists(r, r.exists(name, name in ["huawei.com/Ascend910A-memory","huawei.com/Ascend910A-core","huawei.com/Ascend910B2-memory","huawei.com/Ascend910B2-core","huawei.com/Ascend910B3-memory","huawei.com/Ascend910B3-core","huawei.com/Ascend910B4-1-memory","huawei.com/Ascend910B4-1-core","huawei.com/Ascend910B4-memory","huawei.com/Ascend910B4-core","huawei.com/Ascend310P-memory","huawei.com/Ascend310P-core","huawei.com/Ascend910C-memory","huawei.com/Ascend910C-core","huawei.com/Ascend910B","huawei.com/Ascend910B-memory","huawei.com/Ascend910B-core","nvidia.com/gpumem","nvidia.com/gpumem-percentage","nvidia.com/gpucores","volcano.sh/vgpu-memory","volcano.sh/vgpu-memory-percentage","volcano.sh/vgpu-cores","aliyun.com/gpu-mem","aliyun.com/gpu-count"]
       || ((name in ["gpuslice.dev/slot","huawei.com/Ascend910A","huawei.com/Ascend910B2","huawei.com/Ascend910B3","huawei.com/Ascend910B4-1","huawei.com/Ascend910B4","huawei.com/Ascend310P","huawei.com/Ascend910C","nvidia.com/gpu","volcano.sh/vgpu-number"]
-      || name.startsWith(''nvidia.com/mig-'') || name.startsWith(''volcano.sh/gpu-memory'') || name.startsWith(''volcano.sh/gpu-number'')
-      || name.startsWith(''aliyun.com/gpu-core'')) && r[name] != ''0'')))) || (object.spec.jobTemplate.spec.template.?spec.?containers.orValue([])
+      || name.startsWith('nvidia.com/mig-') || name.startsWith('volcano.sh/gpu-memory') || name.startsWith('volcano.sh/gpu-number')
+      || name.startsWith('aliyun.com/gpu-core')) && r[name] != '0')))) || (object.spec.jobTemplate.spec.template.?spec.?containers.orValue([])
       + object.spec.jobTemplate.spec.template.?spec.?initContainers.orValue([])).exists(c, [c.?resources.?limits.orValue({}),
-      c.?resources.?requests.orValue({})].exists(r, r.exists(name, name.contains(''/'') && r[name] != ''0'' && (name.startsWith(''gpuslice.dev/'')
-      || name.matches(''(?i)^huawei[.]com/ascend'') || name.matches(''(?i)^(nvidia[^/]*|volcano[.]sh|aliyun[.]com|hami[.]io)/.*gpu|^nvidia[.]com/priority$'')))))
-      || object.spec.jobTemplate.spec.template.?metadata.?annotations.orValue({}).exists(key, key.startsWith(''gpuslice.dev/'')
+      c.?resources.?requests.orValue({})].exists(r, r.exists(name, name.contains('/') && r[name] != '0' && (name.startsWith('gpuslice.dev/')
+      || name.matches('(?i)^huawei[.]com/ascend') || name.matches('(?i)^(nvidia[^/]*|volcano[.]sh|aliyun[.]com|hami[.]io)/.*gpu|^nvidia[.]com/priority$')))))
+      || object.spec.jobTemplate.spec.template.?metadata.?annotations.orValue({}).exists(key, key.startsWith('gpuslice.dev/')
       || key in ["gpuslice.dev/slot","huawei.com/Ascend910A","huawei.com/Ascend910B2","huawei.com/Ascend910B3","huawei.com/Ascend910B4-1","huawei.com/Ascend910B4","huawei.com/Ascend310P","huawei.com/Ascend910C","nvidia.com/gpu","volcano.sh/vgpu-number","huawei.com/Ascend910A-memory","huawei.com/Ascend910B2-memory","huawei.com/Ascend910B3-memory","huawei.com/Ascend910B4-1-memory","huawei.com/Ascend910B4-memory","huawei.com/Ascend310P-memory","huawei.com/Ascend910C-memory","huawei.com/Ascend910B-memory","huawei.com/Ascend910B","nvidia.com/gpumem","nvidia.com/gpumem-percentage","nvidia.com/gpucores","volcano.sh/vgpu-memory","volcano.sh/vgpu-memory-percentage","volcano.sh/vgpu-cores","aliyun.com/gpu-mem","aliyun.com/gpu-count"])
       || [object.spec.jobTemplate.spec.template.?metadata.?labels.orValue({}), object.spec.jobTemplate.spec.template.?spec.?nodeSelector.orValue({}),
       object.?metadata.?annotations.orValue({}), object.?metadata.?labels.orValue({}), object.spec.jobTemplate.?metadata.?annotations.orValue({}),
-      object.spec.jobTemplate.?metadata.?labels.orValue({})].exists(keys, keys.exists(key, key in ["gpuslice.dev/allocation","gpuslice.dev/colocate","gpuslice.dev/containers","gpuslice.dev/policy","nvidia.com/use-gputype","nvidia.com/nouse-gputype","hami.io/node-scheduler-policy","hami.io/gpu-scheduler-policy","nvidia.com/use-gpuuuid","nvidia.com/nouse-gpuuuid","nvidia.com/numa-bind","nvidia.com/vgpu-mode","volcano.sh/vgpu-use-gpuuuid","volcano.sh/vgpu-nouse-gpuuuid","volcano.sh/vgpu-mode","huawei.com/Ascend910A-memory","huawei.com/Ascend910B2-memory","huawei.com/Ascend910B3-memory","huawei.com/Ascend910B4-1-memory","huawei.com/Ascend910B4-memory","huawei.com/Ascend310P-memory","huawei.com/Ascend910C-memory","huawei.com/Ascend910B-memory","huawei.com/Ascend910B","nvidia.com/gpumem","nvidia.com/gpumem-percentage","nvidia.com/gpucores","volcano.sh/vgpu-memory","volcano.sh/vgpu-memory-percentage","volcano.sh/vgpu-cores","aliyun.com/gpu-mem","aliyun.com/gpu-count"]))'
+      object.spec.jobTemplate.?metadata.?labels.orValue({})].exists(keys, keys.exists(key, key in ["gpuslice.dev/allocation","gpuslice.dev/colocate","gpuslice.dev/containers","gpuslice.dev/policy","gpuslice.dev/gang","gpuslice.dev/gang-size","gpuslice.dev/idle-timeout","gpuslice.dev/movable","nvidia.com/use-gputype","nvidia.com/nouse-gputype","hami.io/node-scheduler-policy","hami.io/gpu-scheduler-policy","nvidia.com/use-gpuuuid","nvidia.com/nouse-gpuuuid","nvidia.com/numa-bind","nvidia.com/vgpu-mode","volcano.sh/vgpu-use-gpuuuid","volcano.sh/vgpu-nouse-gpuuuid","volcano.sh/vgpu-mode","huawei.com/Ascend910A-memory","huawei.com/Ascend910B2-memory","huawei.com/Ascend910B3-memory","huawei.com/Ascend910B4-1-memory","huawei.com/Ascend910B4-memory","huawei.com/Ascend310P-memory","huawei.com/Ascend910C-memory","huawei.com/Ascend910B-memory","huawei.com/Ascend910B","nvidia.com/gpumem","nvidia.com/gpumem-percentage","nvidia.com/gpucores","volcano.sh/vgpu-memory","volcano.sh/vgpu-memory-percentage","volcano.sh/vgpu-cores","aliyun.com/gpu-mem","aliyun.com/gpu-count"]))
 - name: opted-in-namespace-cronjobs.gpuslice.dev
   admissionReviewVersions:
   - v1
@@ -2418,20 +2499,20 @@ webhooks:
       in [''true'', ''false'']) && object.spec.jobTemplate.spec.template.?metadata.?labels[?''hami.io/webhook''].orValue('''')
       != ''ignore'''
   - name: mentions-a-device
-    expression: '''gpuslice.dev/allocation'' in object.spec.jobTemplate.spec.template.?metadata.?annotations.orValue({})
-      || (object.spec.jobTemplate.spec.template.?spec.?containers.orValue([]) + object.spec.jobTemplate.spec.template.?spec.?initContainers.orValue([])).exists(c,
+    expression: object.spec.jobTemplate.spec.template.?metadata.?annotations.orValue({}).exists(key, key in ['gpuslice.dev/allocation',
+      'gpuslice.dev/gang']) || (object.spec.jobTemplate.spec.template.?spec.?containers.orValue([]) + object.spec.jobTemplate.spec.template.?spec.?initContainers.orValue([])).exists(c,
       [c.?resources.?limits.orValue({}), c.?resources.?requests.orValue({})].exists(r, r.exists(name, name in ["huawei.com/Ascend910A-memory","huawei.com/Ascend910A-core","huawei.com/Ascend910B2-memory","huawei.com/Ascend910B2-core","huawei.com/Ascend910B3-memory","huawei.com/Ascend910B3-core","huawei.com/Ascend910B4-1-memory","huawei.com/Ascend910B4-1-core","huawei.com/Ascend910B4-memory","huawei.com/Ascend910B4-core","huawei.com/Ascend310P-memory","huawei.com/Ascend310P-core","huawei.com/Ascend910C-memory","huawei.com/Ascend910C-core","huawei.com/Ascend910B","huawei.com/Ascend910B-memory","huawei.com/Ascend910B-core","nvidia.com/gpumem","nvidia.com/gpumem-percentage","nvidia.com/gpucores","volcano.sh/vgpu-memory","volcano.sh/vgpu-memory-percentage","volcano.sh/vgpu-cores","aliyun.com/gpu-mem","aliyun.com/gpu-count"]
       || ((name in ["gpuslice.dev/slot","huawei.com/Ascend910A","huawei.com/Ascend910B2","huawei.com/Ascend910B3","huawei.com/Ascend910B4-1","huawei.com/Ascend910B4","huawei.com/Ascend310P","huawei.com/Ascend910C","nvidia.com/gpu","volcano.sh/vgpu-number"]
-      || name.startsWith(''nvidia.com/mig-'') || name.startsWith(''volcano.sh/gpu-memory'') || name.startsWith(''volcano.sh/gpu-number'')
-      || name.startsWith(''aliyun.com/gpu-core'')) && r[name] != ''0'')))) || (object.spec.jobTemplate.spec.template.?spec.?containers.orValue([])
+      || name.startsWith('nvidia.com/mig-') || name.startsWith('volcano.sh/gpu-memory') || name.startsWith('volcano.sh/gpu-number')
+      || name.startsWith('aliyun.com/gpu-core')) && r[name] != '0')))) || (object.spec.jobTemplate.spec.template.?spec.?containers.orValue([])
       + object.spec.jobTemplate.spec.template.?spec.?initContainers.orValue([])).exists(c, [c.?resources.?limits.orValue({}),
-      c.?resources.?requests.orValue({})].exists(r, r.exists(name, name.contains(''/'') && r[name] != ''0'' && (name.startsWith(''gpuslice.dev/'')
-      || name.matches(''(?i)^huawei[.]com/ascend'') || name.matches(''(?i)^(nvidia[^/]*|volcano[.]sh|aliyun[.]com|hami[.]io)/.*gpu|^nvidia[.]com/priority$'')))))
-      || object.spec.jobTemplate.spec.template.?metadata.?annotations.orValue({}).exists(key, key.startsWith(''gpuslice.dev/'')
+      c.?resources.?requests.orValue({})].exists(r, r.exists(name, name.contains('/') && r[name] != '0' && (name.startsWith('gpuslice.dev/')
+      || name.matches('(?i)^huawei[.]com/ascend') || name.matches('(?i)^(nvidia[^/]*|volcano[.]sh|aliyun[.]com|hami[.]io)/.*gpu|^nvidia[.]com/priority$')))))
+      || object.spec.jobTemplate.spec.template.?metadata.?annotations.orValue({}).exists(key, key.startsWith('gpuslice.dev/')
       || key in ["gpuslice.dev/slot","huawei.com/Ascend910A","huawei.com/Ascend910B2","huawei.com/Ascend910B3","huawei.com/Ascend910B4-1","huawei.com/Ascend910B4","huawei.com/Ascend310P","huawei.com/Ascend910C","nvidia.com/gpu","volcano.sh/vgpu-number","huawei.com/Ascend910A-memory","huawei.com/Ascend910B2-memory","huawei.com/Ascend910B3-memory","huawei.com/Ascend910B4-1-memory","huawei.com/Ascend910B4-memory","huawei.com/Ascend310P-memory","huawei.com/Ascend910C-memory","huawei.com/Ascend910B-memory","huawei.com/Ascend910B","nvidia.com/gpumem","nvidia.com/gpumem-percentage","nvidia.com/gpucores","volcano.sh/vgpu-memory","volcano.sh/vgpu-memory-percentage","volcano.sh/vgpu-cores","aliyun.com/gpu-mem","aliyun.com/gpu-count"])
       || [object.spec.jobTemplate.spec.template.?metadata.?labels.orValue({}), object.spec.jobTemplate.spec.template.?spec.?nodeSelector.orValue({}),
       object.?metadata.?annotations.orValue({}), object.?metadata.?labels.orValue({}), object.spec.jobTemplate.?metadata.?annotations.orValue({}),
-      object.spec.jobTemplate.?metadata.?labels.orValue({})].exists(keys, keys.exists(key, key in ["gpuslice.dev/allocation","gpuslice.dev/colocate","gpuslice.dev/containers","gpuslice.dev/policy","nvidia.com/use-gputype","nvidia.com/nouse-gputype","hami.io/node-scheduler-policy","hami.io/gpu-scheduler-policy","nvidia.com/use-gpuuuid","nvidia.com/nouse-gpuuuid","nvidia.com/numa-bind","nvidia.com/vgpu-mode","volcano.sh/vgpu-use-gpuuuid","volcano.sh/vgpu-nouse-gpuuuid","volcano.sh/vgpu-mode","huawei.com/Ascend910A-memory","huawei.com/Ascend910B2-memory","huawei.com/Ascend910B3-memory","huawei.com/Ascend910B4-1-memory","huawei.com/Ascend910B4-memory","huawei.com/Ascend310P-memory","huawei.com/Ascend910C-memory","huawei.com/Ascend910B-memory","huawei.com/Ascend910B","nvidia.com/gpumem","nvidia.com/gpumem-percentage","nvidia.com/gpucores","volcano.sh/vgpu-memory","volcano.sh/vgpu-memory-percentage","volcano.sh/vgpu-cores","aliyun.com/gpu-mem","aliyun.com/gpu-count"]))'
+      object.spec.jobTemplate.?metadata.?labels.orValue({})].exists(keys, keys.exists(key, key in ["gpuslice.dev/allocation","gpuslice.dev/colocate","gpuslice.dev/containers","gpuslice.dev/policy","gpuslice.dev/gang","gpuslice.dev/gang-size","gpuslice.dev/idle-timeout","gpuslice.dev/movable","nvidia.com/use-gputype","nvidia.com/nouse-gputype","hami.io/node-scheduler-policy","hami.io/gpu-scheduler-policy","nvidia.com/use-gpuuuid","nvidia.com/nouse-gpuuuid","nvidia.com/numa-bind","nvidia.com/vgpu-mode","volcano.sh/vgpu-use-gpuuuid","volcano.sh/vgpu-nouse-gpuuuid","volcano.sh/vgpu-mode","huawei.com/Ascend910A-memory","huawei.com/Ascend910B2-memory","huawei.com/Ascend910B3-memory","huawei.com/Ascend910B4-1-memory","huawei.com/Ascend910B4-memory","huawei.com/Ascend310P-memory","huawei.com/Ascend910C-memory","huawei.com/Ascend910B-memory","huawei.com/Ascend910B","nvidia.com/gpumem","nvidia.com/gpumem-percentage","nvidia.com/gpucores","volcano.sh/vgpu-memory","volcano.sh/vgpu-memory-percentage","volcano.sh/vgpu-cores","aliyun.com/gpu-mem","aliyun.com/gpu-count"]))
 - name: unlabelled-cronjobs.gpuslice.dev
   admissionReviewVersions:
   - v1
@@ -2462,20 +2543,20 @@ webhooks:
       in [''true'', ''false'']) && object.spec.jobTemplate.spec.template.?metadata.?labels[?''hami.io/webhook''].orValue('''')
       != ''ignore'''
   - name: mentions-a-device
-    expression: '''gpuslice.dev/allocation'' in object.spec.jobTemplate.spec.template.?metadata.?annotations.orValue({})
-      || (object.spec.jobTemplate.spec.template.?spec.?containers.orValue([]) + object.spec.jobTemplate.spec.template.?spec.?initContainers.orValue([])).exists(c,
+    expression: object.spec.jobTemplate.spec.template.?metadata.?annotations.orValue({}).exists(key, key in ['gpuslice.dev/allocation',
+      'gpuslice.dev/gang']) || (object.spec.jobTemplate.spec.template.?spec.?containers.orValue([]) + object.spec.jobTemplate.spec.template.?spec.?initContainers.orValue([])).exists(c,
       [c.?resources.?limits.orValue({}), c.?resources.?requests.orValue({})].exists(r, r.exists(name, name in ["huawei.com/Ascend910A-memory","huawei.com/Ascend910A-core","huawei.com/Ascend910B2-memory","huawei.com/Ascend910B2-core","huawei.com/Ascend910B3-memory","huawei.com/Ascend910B3-core","huawei.com/Ascend910B4-1-memory","huawei.com/Ascend910B4-1-core","huawei.com/Ascend910B4-memory","huawei.com/Ascend910B4-core","huawei.com/Ascend310P-memory","huawei.com/Ascend310P-core","huawei.com/Ascend910C-memory","huawei.com/Ascend910C-core","huawei.com/Ascend910B","huawei.com/Ascend910B-memory","huawei.com/Ascend910B-core","nvidia.com/gpumem","nvidia.com/gpumem-percentage","nvidia.com/gpucores","volcano.sh/vgpu-memory","volcano.sh/vgpu-memory-percentage","volcano.sh/vgpu-cores","aliyun.com/gpu-mem","aliyun.com/gpu-count"]
       || ((name in ["gpuslice.dev/slot","huawei.com/Ascend910A","huawei.com/Ascend910B2","huawei.com/Ascend910B3","huawei.com/Ascend910B4-1","huawei.com/Ascend910B4","huawei.com/Ascend310P","huawei.com/Ascend910C","nvidia.com/gpu","volcano.sh/vgpu-number"]
-      || name.startsWith(''nvidia.com/mig-'') || name.startsWith(''volcano.sh/gpu-memory'') || name.startsWith(''volcano.sh/gpu-number'')
-      || name.startsWith(''aliyun.com/gpu-core'')) && r[name] != ''0'')))) || (object.spec.jobTemplate.spec.template.?spec.?containers.orValue([])
+      || name.startsWith('nvidia.com/mig-') || name.startsWith('volcano.sh/gpu-memory') || name.startsWith('volcano.sh/gpu-number')
+      || name.startsWith('aliyun.com/gpu-core')) && r[name] != '0')))) || (object.spec.jobTemplate.spec.template.?spec.?containers.orValue([])
       + object.spec.jobTemplate.spec.template.?spec.?initContainers.orValue([])).exists(c, [c.?resources.?limits.orValue({}),
-      c.?resources.?requests.orValue({})].exists(r, r.exists(name, name.contains(''/'') && r[name] != ''0'' && (name.startsWith(''gpuslice.dev/'')
-      || name.matches(''(?i)^huawei[.]com/ascend'') || name.matches(''(?i)^(nvidia[^/]*|volcano[.]sh|aliyun[.]com|hami[.]io)/.*gpu|^nvidia[.]com/priority$'')))))
-      || object.spec.jobTemplate.spec.template.?metadata.?annotations.orValue({}).exists(key, key.startsWith(''gpuslice.dev/'')
+      c.?resources.?requests.orValue({})].exists(r, r.exists(name, name.contains('/') && r[name] != '0' && (name.startsWith('gpuslice.dev/')
+      || name.matches('(?i)^huawei[.]com/ascend') || name.matches('(?i)^(nvidia[^/]*|volcano[.]sh|aliyun[.]com|hami[.]io)/.*gpu|^nvidia[.]com/priority$')))))
+      || object.spec.jobTemplate.spec.template.?metadata.?annotations.orValue({}).exists(key, key.startsWith('gpuslice.dev/')
       || key in ["gpuslice.dev/slot","huawei.com/Ascend910A","huawei.com/Ascend910B2","huawei.com/Ascend910B3","huawei.com/Ascend910B4-1","huawei.com/Ascend910B4","huawei.com/Ascend310P","huawei.com/Ascend910C","nvidia.com/gpu","volcano.sh/vgpu-number","huawei.com/Ascend910A-memory","huawei.com/Ascend910B2-memory","huawei.com/Ascend910B3-memory","huawei.com/Ascend910B4-1-memory","huawei.com/Ascend910B4-memory","huawei.com/Ascend310P-memory","huawei.com/Ascend910C-memory","huawei.com/Ascend910B-memory","huawei.com/Ascend910B","nvidia.com/gpumem","nvidia.com/gpumem-percentage","nvidia.com/gpucores","volcano.sh/vgpu-memory","volcano.sh/vgpu-memory-percentage","volcano.sh/vgpu-cores","aliyun.com/gpu-mem","aliyun.com/gpu-count"])
       || [object.spec.jobTemplate.spec.template.?metadata.?labels.orValue({}), object.spec.jobTemplate.spec.template.?spec.?nodeSelector.orValue({}),
       object.?metadata.?annotations.orValue({}), object.?metadata.?labels.orValue({}), object.spec.jobTemplate.?metadata.?annotations.orValue({}),
-      object.spec.jobTemplate.?metadata.?labels.orValue({})].exists(keys, keys.exists(key, key in ["gpuslice.dev/allocation","gpuslice.dev/colocate","gpuslice.dev/containers","gpuslice.dev/policy","nvidia.com/use-gputype","nvidia.com/nouse-gputype","hami.io/node-scheduler-policy","hami.io/gpu-scheduler-policy","nvidia.com/use-gpuuuid","nvidia.com/nouse-gpuuuid","nvidia.com/numa-bind","nvidia.com/vgpu-mode","volcano.sh/vgpu-use-gpuuuid","volcano.sh/vgpu-nouse-gpuuuid","volcano.sh/vgpu-mode","huawei.com/Ascend910A-memory","huawei.com/Ascend910B2-memory","huawei.com/Ascend910B3-memory","huawei.com/Ascend910B4-1-memory","huawei.com/Ascend910B4-memory","huawei.com/Ascend310P-memory","huawei.com/Ascend910C-memory","huawei.com/Ascend910B-memory","huawei.com/Ascend910B","nvidia.com/gpumem","nvidia.com/gpumem-percentage","nvidia.com/gpucores","volcano.sh/vgpu-memory","volcano.sh/vgpu-memory-percentage","volcano.sh/vgpu-cores","aliyun.com/gpu-mem","aliyun.com/gpu-count"]))'
+      object.spec.jobTemplate.?metadata.?labels.orValue({})].exists(keys, keys.exists(key, key in ["gpuslice.dev/allocation","gpuslice.dev/colocate","gpuslice.dev/containers","gpuslice.dev/policy","gpuslice.dev/gang","gpuslice.dev/gang-size","gpuslice.dev/idle-timeout","gpuslice.dev/movable","nvidia.com/use-gputype","nvidia.com/nouse-gputype","hami.io/node-scheduler-policy","hami.io/gpu-scheduler-policy","nvidia.com/use-gpuuuid","nvidia.com/nouse-gpuuuid","nvidia.com/numa-bind","nvidia.com/vgpu-mode","volcano.sh/vgpu-use-gpuuuid","volcano.sh/vgpu-nouse-gpuuuid","volcano.sh/vgpu-mode","huawei.com/Ascend910A-memory","huawei.com/Ascend910B2-memory","huawei.com/Ascend910B3-memory","huawei.com/Ascend910B4-1-memory","huawei.com/Ascend910B4-memory","huawei.com/Ascend310P-memory","huawei.com/Ascend910C-memory","huawei.com/Ascend910B-memory","huawei.com/Ascend910B","nvidia.com/gpumem","nvidia.com/gpumem-percentage","nvidia.com/gpucores","volcano.sh/vgpu-memory","volcano.sh/vgpu-memory-percentage","volcano.sh/vgpu-cores","aliyun.com/gpu-mem","aliyun.com/gpu-count"]))
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingWebhookConfiguration

@@ -20,6 +20,7 @@ from gpuslice_agent.limits.limiter import Limiter
 from gpuslice_agent.news import News
 from gpuslice_agent.runtime import TOOLKIT_CONFIGS, Finding, Runtime
 from gpuslice_agent.settings import Settings
+from gpuslice_agent.usage.idlers import Idlers
 from gpuslice_agent.usage.inspector import Inspector
 from gpuslice_agent.usage.meter import Meter
 from gpuslice_agent.vendors.ascend import Ascend
@@ -62,6 +63,7 @@ class Node:
         self.store = Store(settings.state_dir, settings.cdi_dir, limiter)
         self.meter = Meter(self.store.deliveries, limiter.budgets)
         self.inspector = Inspector(self.store.deliveries, self.meter, inputs.announce)
+        self.idlers = Idlers(cluster, self.meter.quiet, inputs.announce)
         self.monitor = Monitor(vendor, settings.state_dir, cluster, self.meter, inputs.announce, settings.vendors)
         self.courier = Courier(self.store, cluster, self.monitor, vendor, self._folder, inputs, toolkit.refresh)
         self.gate = Gate(self.courier)
@@ -74,7 +76,7 @@ class Node:
         # The plugins wait for neither driver nor API server: kubelet fails the pods that it finds no plugin for.
         return [
             self._thread.run(),
-            *map(self._after_handles, (self.courier.run, self.monitor.run, self.inspector.run)),
+            *map(self._after_handles, (self.courier.run, self.monitor.run, self.inspector.run, self.idlers.run)),
         ]
 
     async def _after_handles(self, loop: Callable[[], Awaitable[None]]) -> None:

@@ -66,6 +66,8 @@ class Publisher:
             "unenforced": self._unenforced(),
             "unrecorded": tuple(node.courier.unrecorded),
         }
+        if node.idlers.pods or status.idle:  # Left out otherwise, so that older CRDs still do.
+            lists["idle"] = node.idlers.pods
         published = {each for each in status.conditions if each.type in _OUR_CONDITIONS}
         is_current = set(conditions) == published and status.agent_endpoint == self._endpoint
         if is_current and all(getattr(status, field) == items for field, items in lists.items()):

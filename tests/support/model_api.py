@@ -11,7 +11,7 @@ from gpuslice_kube import kinds
 from gpuslice_kube.client import ApiError
 
 _SERVED = (kinds.PODS, kinds.NODES, kinds.ALLOCATIONS, kinds.GPU_NODES, kinds.QUOTAS, kinds.PRIORITY_CLASSES)
-_KINDS = {kind.plural: kind for kind in _SERVED}
+_KINDS = {kind.plural: kind for kind in (*_SERVED, kinds.NAMESPACES, kinds.DEPLOYMENTS, kinds.STATEFUL_SETS)}
 HOME = "team"
 TERMINATING = {"deletionTimestamp": "now", "finalizers": ["kubelet"]}
 
@@ -35,6 +35,8 @@ class ModelApi:
         self.version = 0
         self.writes = 0
         self.evicted = []
+        self.shielded = set()
+        """The pods whose eviction is refused."""
         self.trouble = lambda: None
         """Decides whether a call is lost on its way "there", or its reply on the way "back"."""
         self.pause = pause
@@ -93,8 +95,11 @@ class ModelApi:
 
         def evict():
             found = self._pod(name, uid)
+            if name in self.shielded:
+                raise ApiError(429, "a disruption budget forbids it")
             if "dryRun" not in options:
                 self.evicted.append(_copy(found))
+                self.edit(kinds.PODS, name, {"status": {"conditions": [{"type": "DisruptionTarget", "status": "True"}]}})
                 self.edit(kinds.PODS, name, {"metadata": TERMINATING})
 
         uid = options["preconditions"]["uid"]
@@ -169,7 +174,7 @@ def _copy(body):
 
 def _locate(path):
     parts = path.split("/")
-    at = next(at for at, part in enumerate(parts) if part in _KINDS)
+    at = max(at for at, part in enumerate(parts) if part in _KINDS)
     return _KINDS[parts[at]], _qualified(parts[at - 1] if parts[at - 2] == "namespaces" else HOME, parts[at + 1])
 
 

@@ -88,13 +88,15 @@ class World:
             task.close()
 
     def relist(self):
-        for kind, objects in self.api.objects.items():
+        for kind, objects in ((kind, each) for kind, each in self.api.objects.items() if kind in self.ledger.versions):
             for body in objects.values():
                 self.ledger.versions[kind].observe(body)
             self.ledger.versions[kind].sweep({body["metadata"]["uid"] for body in objects.values()}, self.api.version)
 
     def deliver(self, event):
         kind, deleted, body = event
+        if kind not in self.ledger.versions:
+            return
         if deleted:
             self.ledger.versions[kind].forget(ref_of(body))
         else:

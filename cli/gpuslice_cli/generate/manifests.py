@@ -10,6 +10,7 @@ from gpuslice_cli.output import progress
 from gpuslice_crds import names
 from gpuslice_crds.base import VENDORS, Json
 from gpuslice_crds.definitions import definitions, dump
+from gpuslice_operator.dialects import gangs
 from gpuslice_operator.dialects.astray import LOOKALIKES, POD_ANNOTATIONS
 from gpuslice_operator.dialects.pod import amounts_read
 from gpuslice_operator.dialects.unsupported import refused_prefixes
@@ -42,6 +43,7 @@ def _vocabulary() -> Json:
     paths = {"workloads": ("spec", "template"), "cronjobs": ("spec", "jobTemplate", "spec", "template")}
     return {
         "handles": [names.SLOT],
+        "gangLabels": list(gangs.LABELS),
         "hamiOptOut": dict(zip(("label", "value"), names.HAMI_OPT_OUT, strict=True)),
         "hamiScheduler": names.HAMI_SCHEDULER,
         "podAnnotations": list(POD_ANNOTATIONS),

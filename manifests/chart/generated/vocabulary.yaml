@@ -1,6 +1,10 @@
 # Written by `make generate`; do not edit.
 handles:
 - gpuslice.dev/slot
+gangLabels:
+- scheduling.x-k8s.io/pod-group
+- pod-group.scheduling.x-k8s.io/name
+- pod-group.scheduling.sigs.k8s.io/name
 hamiOptOut:
   label: hami.io/webhook
   value: ignore
@@ -10,6 +14,10 @@ podAnnotations:
 - gpuslice.dev/colocate
 - gpuslice.dev/containers
 - gpuslice.dev/policy
+- gpuslice.dev/gang
+- gpuslice.dev/gang-size
+- gpuslice.dev/idle-timeout
+- gpuslice.dev/movable
 - nvidia.com/use-gputype
 - nvidia.com/nouse-gputype
 - hami.io/node-scheduler-policy

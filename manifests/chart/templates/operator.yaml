@@ -106,6 +106,9 @@ spec:
             {{- end }}
             - --policy={{ .Values.placement.policy }}
             - {{ .Values.placement.preemption | ternary "--preemption" "--no-preemption" }}
+            {{- if .Values.placement.defragment }}
+            - --defragment
+            {{- end }}
             - --max-slices-per-device={{ .Values.placement.maxSlicesPerDevice }}
             - --memory-overcommit={{ .Values.placement.memoryOvercommit | default 1 }}
             - --gpushare-unit={{ .Values.formats.gpushareUnit }}

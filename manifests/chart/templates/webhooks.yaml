@@ -61,7 +61,7 @@ which costs the API server far less than a condition; no selector reaches those 
 
 {{- define "gpuslice.asks-for-a-device" -}}
 {{- $resources := include "gpuslice.resources" .root | fromYaml }}
-'gpuslice.dev/allocation' in {{ .pod }}.?metadata.?annotations.orValue({}) ||
+{{ .pod }}.?metadata.?annotations.orValue({}).exists(key, key in ['gpuslice.dev/allocation', 'gpuslice.dev/gang']) ||
 ({{ .pod }}.?spec.?containers.orValue([]) + {{ .pod }}.?spec.?initContainers.orValue([])).exists(c,
 [c.?resources.?limits.orValue({}), c.?resources.?requests.orValue({})].exists(r, r.exists(name,
 name in {{ toJson $resources.read }} ||
@@ -88,10 +88,16 @@ key.startsWith('gpuslice.dev/') || key in {{ toJson (concat $resources.handles $
 {{ include "gpuslice.asks-for-a-device" . }} || {{ include "gpuslice.astray" . }}
 {{- end }}
 
+{{- /* In coscheduling's or Kubernetes' spelling. A member that asks for no device must come to our scheduler too. */}}
+{{- define "gpuslice.in-a-gang" -}}
+has(object.spec.schedulingGroup) || has(object.spec.workloadRef) || object.metadata.?labels.orValue({}).exists(key,
+key in {{ toJson (.root.Files.Get "generated/vocabulary.yaml" | fromYaml).gangLabels }})
+{{- end }}
+
 {{- /* A new pod that the webhook which fails closed has passed over, or a change to the spec of a pod of ours. */}}
 {{- define "gpuslice.may-need-a-change-or-warning" -}}
 {{- $hami := (.root.Files.Get "generated/vocabulary.yaml" | fromYaml).hamiScheduler }}
-{{- $named := printf "object.spec.?schedulerName.orValue('') == '%s'" $hami }}
+{{- $named := printf "object.spec.?schedulerName.orValue('') == '%s' || %s" $hami (include "gpuslice.in-a-gang" .) }}
 {{- $asks := include "gpuslice.asks-for-a-device" . }}
 request.operation == 'UPDATE'
 ? object.spec != oldObject.spec && ({{ $named }} || {{ $asks }})
@@ -111,7 +117,7 @@ metadata:
   name: gpuslice
   labels: { {{- include "gpuslice.label" . -}} }
 webhooks:
-  {{- /* Failing closed is safe because the conditions pass no pod that asks for nothing. */}}
+  {{- /* Failing closed is safe because the conditions pass no pod that asks nothing of us. */}}
   {{- $pods := dict "root" . "name" "pods" "path" "pods" "pod" "object" "operations" (list "CREATE") }}
   {{- $_ := set $pods "kinds" (list (dict "group" "" "version" "v1" "plural" "pods")) }}
   {{- $closed := dict "failurePolicy" .Values.webhook.failurePolicy "reinvocation" "IfNeeded" }}

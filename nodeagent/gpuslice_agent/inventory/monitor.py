@@ -141,7 +141,7 @@ class Monitor:
         by_ticket: defaultdict[str | None, float] = defaultdict(float)
         for pid, ticket in self._tickets_of(sample.busy).items():
             by_ticket[ticket] += sample.busy[pid]
-        return Activity(sample.seconds, by_ticket)
+        return Activity(sample.seconds, by_ticket, sample.is_blind)
 
     def _tickets_of(self, pids: Iterable[int]) -> dict[int, str | None]:
         """Leaves out a process that has just exited: it may well have been ours."""
@@ -154,6 +154,8 @@ class Monitor:
     def _take(self, inventory: Inventory, trouble: Trouble, on_devices: Mapping[str, Sequence[Process]]) -> None:
         self._heard_at = time.monotonic()
         self._meter.note_memory(on_devices)
+        told = {each.uuid for each in inventory.devices if each.traits.tells_activity and each.healthy}
+        self._meter.quiet.note_reading({uuid: on_devices[uuid] for uuid in told & on_devices.keys()}, self._heard_at)
         self._show(inventory, trouble)
 
     def _show(self, inventory: Inventory, trouble: Trouble) -> None:

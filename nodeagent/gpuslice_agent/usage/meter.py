@@ -9,6 +9,7 @@ from gpuslice_agent.delivery.records import Delivery
 from gpuslice_agent.limits.budget import Budget
 from gpuslice_agent.usage.compute import Governor, Tenant
 from gpuslice_agent.usage.memory import Memory, Process, Unseen
+from gpuslice_agent.usage.quiet import Quiet
 
 _LONGEST_PAUSE_SECONDS = 2.0
 """A longer one is renewed in steps, so that nothing waits long for an agent that has died."""
@@ -21,12 +22,14 @@ class Activity:
 
     seconds: float
     by_ticket: Mapping[str | None, float]
+    is_blind: bool = False
 
 
 class Meter:
     def __init__(self, deliveries: Mapping[str, Delivery], budgets: Mapping[str, Budget]) -> None:
         """Both are live views: by ticket, and by name."""
         self.memory = Memory()
+        self.quiet = Quiet(deliveries)
         self.processes: Mapping[str, Sequence[Process]] = {}
         """By UUID."""
         self._deliveries = deliveries
@@ -53,6 +56,7 @@ class Meter:
 
     def note_activity(self, uuid: str, activity: Activity) -> None:
         now = time.monotonic()
+        self.quiet.note_activity(uuid, [None] if activity.is_blind else activity.by_ticket, now)
         if activity.by_ticket:
             self._latest[uuid] = now, activity
         busy: defaultdict[Tenant, float] = defaultdict(float)

@@ -96,8 +96,10 @@ class Nvidia:
         try:
             call = partial(pynvml.nvmlDeviceGetProcessUtilization, card.handle, card.sampled_at)
             samples = [each for each in self._patience.call(card.index, call) if each.timeStamp > card.sampled_at]
-        except (pynvml.NVMLError, Hung):  # It is idle or cannot tell; if it is sick, the next reading shows that.
+        except pynvml.NVMLError_NotFound:  # Nothing has run since.
             samples = []
+        except (pynvml.NVMLError, Hung):  # If it is sick, the next reading shows that.
+            return Sample(is_blind=True)
         if not samples:
             return Sample()
         before, card.sampled_at = card.sampled_at, max(each.timeStamp for each in samples)

@@ -33,6 +33,8 @@ class Sample:
     seconds: float = 0
     busy: Mapping[int, float] = field(default_factory=dict)
     """By host PID."""
+    is_blind: bool = False
+    """Whether the driver could not tell."""
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from gpuslice_crds import names, pods
 from gpuslice_crds.allocation import GPUAllocation
 from gpuslice_crds.base import VENDORS, Json
 from gpuslice_crds.vendors import TRAITS, Traits
+from gpuslice_operator.dialects import gangs
 from gpuslice_operator.dialects.request import PodReading, PodRequest
 from gpuslice_operator.placement import shortlist
 from gpuslice_operator.placement.demand import Ask, Demand
@@ -37,9 +38,14 @@ def mutate(
     for container in pods.containers(pod):
         set_resources(container.body, reading.resources.get(container.name, {}))
     request, spec = reading.request, pod["spec"]
-    if not spec.get("nodeName") and (scheduler := scheduler_for(spec, taken_over, request is not None)):
+    is_wanted = bool(request or reading.gang)
+    if not (spec.get("nodeName") or stays_with_its_gang(pod)) and (
+        scheduler := scheduler_for(spec, taken_over, is_wanted)
+    ):
         spec["schedulerName"] = scheduler
     if request is None:
+        if reading.gang and spec.get("schedulerName") == names.SCHEDULER:
+            show_to_extender(spec)
         return
 
     foreign = not spec.get("nodeName") and spec.get("schedulerName") != names.SCHEDULER
@@ -73,6 +79,20 @@ def scheduler_for(spec: Json, taken_over: Collection[str], asks_for_devices: boo
         return names.SCHEDULER
     # HAMi's scheduler leaves with HAMi. Any other may still be there for the pods that are not ours.
     return _DEFAULT_SCHEDULER if named == names.HAMI_SCHEDULER else ""
+
+
+def stays_with_its_gang(pod: Json) -> bool:
+    """Even if the chart takes its scheduler's other pods over. Kueue's gangs need no scheduler of their own."""
+    named = pod["spec"].get("schedulerName", _DEFAULT_SCHEDULER)
+    return (
+        named not in (_DEFAULT_SCHEDULER, names.HAMI_SCHEDULER) and gangs.of_another(pod, with_kueue=False) is not None
+    )
+
+
+def show_to_extender(spec: Json) -> None:
+    """A scheduler asks its extender only about pods that name one of the extender's resources, if only with 0."""
+    for container in (spec.get("containers") or ())[:1]:
+        set_resources(container, {names.TOTAL_SHARE: 0})
 
 
 def tolerate(spec: Json) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Collection
 from contextlib import suppress
 
-from gpuslice_crds import pods
+from gpuslice_crds import names, pods
 from gpuslice_crds.base import Json
 from gpuslice_crds.pods import Container
 from gpuslice_operator.admission import mutation
@@ -23,6 +23,10 @@ def keep_mutation(pod: Json, old: Json, taken_over: Collection[str], options: Op
     pairs = [(container, earlier[container.name]) for container in pods.containers(pod) if container.name in earlier]
     _keep_amounts(pod, pairs, options)
     if mutation.TOLERATION not in (before.get("tolerations") or ()):
+        if before.get("schedulerName") == names.SCHEDULER and any(
+            names.TOTAL_SHARE in e.resources for e in earlier.values()
+        ):
+            mutation.show_to_extender(spec)  # A gang's member with no device.
         return
     mutation.tolerate(spec)
     hidden = [each for each in mutation.VISIBLE_DEVICES.values() if all(_hides(c, each) for c in earlier.values())]

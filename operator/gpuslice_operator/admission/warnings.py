@@ -1,10 +1,12 @@
 """What is valid, yet will not work as its author expects. None of it refuses anything: fleets change."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 
 from gpuslice_crds import names, pods
-from gpuslice_crds.allocation import AllocationSpec, GPUAllocation, Sharing
+from gpuslice_crds.allocation import AllocationSpec, GPUAllocation, Reclaim, Sharing
 from gpuslice_crds.base import Json
+from gpuslice_operator.admission.mutation import stays_with_its_gang
+from gpuslice_operator.dialects import gangs
 from gpuslice_operator.dialects.request import PodReading, PodRequest
 from gpuslice_operator.ledger.keys import AllocationKey
 from gpuslice_operator.ledger.ledger import Ledger
@@ -19,6 +21,10 @@ from gpuslice_operator.scheduling.pods import template_asks
 def about_pod(ledger: Ledger, namespace: str, pod: Json, reading: PodReading) -> Iterator[str]:
     yield from reading.warnings
     request = reading.request
+    if request and request.allocation and pods.annotations(pod).get(names.IDLE_TIMEOUT):
+        named = ledger.allocations.get(AllocationKey(namespace, request.allocation))
+        if named and named.spec.sharing is not Sharing.PER_POD:
+            yield f"{names.IDLE_TIMEOUT} has no effect on a pod that uses a reservation; use sharing: PerPod"
     if request is None:
         return
     for container in pods.containers(pod):
@@ -40,10 +46,32 @@ def about_pod(ledger: Ledger, namespace: str, pod: Json, reading: PodReading) ->
         yield from _too_large("the pod", ledger, demand, spec.get("nodeSelector") or {}, spec.get("nodeName"))
 
 
+def about_gang(pod: Json, reading: PodReading, taken_over: Collection[str]) -> Iterator[str]:
+    spec = pod.get("spec") or {}
+    named = spec.get("schedulerName") or "default-scheduler"
+    is_ours = not spec.get("nodeName") and named in (names.SCHEDULER, *taken_over)
+    if reading.gang and names.GANG in pods.annotations(pod) and not is_ours:
+        yield (
+            f"gang {reading.gang.name} is not placed by {names.SCHEDULER}, so its pods get their nodes one by one, and "
+            "only their slices wait for each other; leave out spec.schedulerName and spec.nodeName"
+        )
+    elif reading.request and is_ours and (theirs := gangs.of_another(pod, with_kueue=False)):
+        yield (
+            (
+                f"pod group {theirs} is Volcano's or KAI's, and only its own scheduler starts its pods together; "
+                f"name that in spec.schedulerName, or write {names.GANG} and {names.GANG_SIZE}"
+            )
+            if not stays_with_its_gang(pod)
+            else f"pod group {theirs} stays with the scheduler {named}, which runs it"
+        )
+
+
 def about_allocation(ledger: Ledger, spec: AllocationSpec) -> Iterator[str]:
     yield from _too_large("it", ledger, Demand((Ask(spec),)), {}, None)
     if spec.traits.one_opener and spec.sharing is Sharing.SHARED:
         yield "spec.sharing: a second container can open an NPU only if sharing is enabled for it in the driver"
+    if spec.reclaim is Reclaim.WHEN_UNUSED and spec.sharing is Sharing.PER_POD:
+        yield "spec.reclaim has no effect with sharing: PerPod, which reserves nothing"
     if spec.priority_class_name and spec.priority_class_name not in ledger.priorities:
         yield f"spec.priorityClassName: there is no PriorityClass {spec.priority_class_name}, so it counts as 0"
 

@@ -13,14 +13,17 @@ from gpuslice_operator.dialects.amounts import Amounts
 
 LOOKALIKES = {name: traits.lookalikes for name, traits in TRAITS.items()}
 
-_FOR_USERS = (names.ALLOCATION, names.COLOCATE, names.CONTAINERS, names.POLICY)
+_FOR_USERS = (
+    *(names.ALLOCATION, names.COLOCATE, names.CONTAINERS, names.POLICY),
+    *(names.GANG, names.GANG_SIZE, names.IDLE_TIMEOUT, names.MOVABLE),
+)
 POD_ANNOTATIONS = (
     *_FOR_USERS,
     *(preferences.ALLOWED_TYPES, preferences.DENIED_TYPES, preferences.NODE_POLICY, preferences.CARD_POLICY),
     *("nvidia.com/use-gpuuuid", "nvidia.com/nouse-gpuuuid", "nvidia.com/numa-bind", "nvidia.com/vgpu-mode"),
     *("volcano.sh/vgpu-use-gpuuuid", "volcano.sh/vgpu-nouse-gpuuuid", "volcano.sh/vgpu-mode"),
 )
-_WRITTEN_BY_US = (names.WAITING, names.WOKEN, names.PREEMPTING_ON, names.SENT_TO)
+_WRITTEN_BY_US = (names.WAITING, names.WOKEN, names.PREEMPTING_ON, names.SENT_TO, names.DISBANDED)
 
 _DELIVERED = (
     *(names.VISIBLE_DEVICES, names.ASCEND_VISIBLE_DEVICES, "GPUSLICE_(?:ALLOCATION|DEVICES|MEMORY_MIB|COMPUTE)"),
@@ -53,6 +56,8 @@ def keys(pod: Json, root: str) -> Iterator[str]:
             yield _belongs(path, "a container's resources.limits")
         elif key == names.MANAGED and key not in _labels(pod):
             yield _belongs(path, f"{root}metadata.labels")
+        elif key == names.BORROW:
+            yield _belongs(path, "the annotations of the namespace's ResourceQuota")
         elif key.startswith(f"{names.GROUP}/") and key not in (*_FOR_USERS, *_WRITTEN_BY_US, names.MANAGED):
             (closest,) = difflib.get_close_matches(key, _FOR_USERS, n=1, cutoff=0)
             yield f"{path} is not an annotation that gpuslice reads; the closest is {closest}"

@@ -13,8 +13,10 @@ from gpuslice_crds.vendors import ASCEND, NVIDIA
 from gpuslice_operator.dialects import (
     ascend,
     astray,
+    consent,
     declared,
     defaulted,
+    gangs,
     gpushare,
     hami,
     preferences,
@@ -57,6 +59,14 @@ def amounts_read(vendors: Iterable[str]) -> list[str]:
 
 def read(pod: Json, root: str = "", options: Options = DEFAULT_OPTIONS) -> PodReading:
     """Raises BadRequest. `root` is the path of a template in its workload, such as `spec.template.`."""
+    reading, annotations = read_devices(pod, root, options), Annotations(pod, root)
+    consent.idle_timeout(annotations)
+    consent.is_movable(annotations)
+    return replace(reading, gang=gangs.read(pod, root), warnings=(*reading.warnings, *gangs.about(pod, root)))
+
+
+def read_devices(pod: Json, root: str, options: Options) -> PodReading:
+    """Only what it asks of devices. A later edit of another annotation cannot take that away."""
     annotations = Annotations(pod, root)
     containers = list(pods.containers(pod))
     for container in containers:

@@ -2,12 +2,15 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 from gpuslice_crds.allocation import AllocationSpec
 from gpuslice_crds.base import VENDORS
 from gpuslice_crds.pods import Stage
 from gpuslice_operator.placement.demand import Ask
+
+if TYPE_CHECKING:
+    from gpuslice_operator.dialects.gangs import Membership
 
 _ENDS_KEPT = 300
 
@@ -62,3 +65,4 @@ class PodReading:
     resources: Mapping[str, Mapping[str, int | None]]
     """By container, as in ContainerReading."""
     warnings: tuple[str, ...] = ()
+    gang: "Membership | None" = None

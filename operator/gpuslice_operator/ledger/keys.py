@@ -30,9 +30,28 @@ class QuotaKey:
     name: str
 
 
-Holder = PodKey | AllocationKey
-"""Who is charged for a slice: a pod for its own allocations, a reservation for itself."""
-Key = Holder | NodeKey | QuotaKey
+@dataclass(frozen=True, slots=True)
+class NamespaceKey:
+    namespace: str
+
+
+@dataclass(frozen=True, slots=True)
+class GangKey:
+    namespace: str
+    name: str
+
+
+@dataclass(frozen=True, slots=True)
+class VacancyKey:
+    """The pod that will replace the one with this UID."""
+
+    namespace: str
+    uid: str
+
+
+Holder = PodKey | AllocationKey | VacancyKey
+"""Who is charged for room: a pod for its own allocations, a reservation for itself, a vacancy for its earmark."""
+Key = Holder | NodeKey | QuotaKey | NamespaceKey
 
 
 def key_of(allocation: GPUAllocation) -> AllocationKey:

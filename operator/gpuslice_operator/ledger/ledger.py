@@ -1,6 +1,6 @@
 """The ledger: a store whose sums are kept until a row under them changes."""
 
-from gpuslice_operator.ledger.keys import Holder
+from gpuslice_operator.ledger.keys import GangKey, Holder
 from gpuslice_operator.ledger.snapshot import Snapshot
 from gpuslice_operator.ledger.store import Store
 
@@ -23,3 +23,6 @@ class Ledger(Snapshot, Store):
 
     def _host_use_changed(self, node: str) -> None:
         self._stale_rows.add(node)
+
+    def _gang_changed(self, key: GangKey) -> None:
+        self._gangs.pop(key, None)

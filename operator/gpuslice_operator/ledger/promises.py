@@ -5,7 +5,10 @@ from dataclasses import dataclass, field
 
 from gpuslice_crds.allocation import AllocationSpec
 from gpuslice_crds.charging import Grant
-from gpuslice_operator.ledger.keys import Holder, PodKey
+from gpuslice_operator.ledger.keys import Holder
+from gpuslice_operator.ledger.ties import Lineage
+from gpuslice_operator.placement.fleet import Host
+from gpuslice_operator.placement.grounds import Ground
 
 
 @dataclass(frozen=True)
@@ -23,11 +26,29 @@ class Hold:
 
 
 @dataclass(frozen=True)
+class Vacancy:
+    """For whom an earmark is kept whose pod may not exist yet."""
+
+    lineage: Lineage
+    priority: int
+    host: Host
+    replicas: int | None = None
+    """How many pods its lineage is meant to have; None until that has been read."""
+    moved_for: Holder | None = None
+    """If it is the place that a moved pod goes to."""
+
+
+@dataclass(frozen=True)
 class Earmark:
     """Room that others still occupy. As they leave it, nobody who is behind the holder in the queue gets it."""
 
     holder: Holder
     node: str
     grants: tuple[Grant, ...]
-    victims: frozenset[PodKey] | None = None
-    """The pods that are evicted for it, or are leaving already. None if it only waits for the tenants to end."""
+    victims: frozenset[Holder] | None = None
+    """Those that have yet to give way to it. None if it only waits for the tenants to end, and claims no quota."""
+    grounds: Mapping[Holder, Ground] = field(default_factory=dict, compare=False)
+    """By victim."""
+    is_presumed: bool = False
+    """Whether the node is our own choice, which the scheduler may not offer until the victims' CPUs are free."""
+    vacancy: Vacancy | None = None

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 
 from gpuslice_crds import ascend, names, quantity
 from gpuslice_crds.base import Json
-from gpuslice_operator.dialects.request import Options
+from gpuslice_operator.dialects.annotations import Annotations
+from gpuslice_operator.dialects.request import BadRequest, Options
 from gpuslice_operator.ledger.keys import QuotaKey
 from gpuslice_operator.placement import allowance
 
@@ -23,6 +24,8 @@ class QuotaRecord:
     """Which of its keys cap nothing, and why."""
     spelt: Mapping[str, str] = field(default_factory=dict)
     """The keys of `limits` as the quota writes them."""
+    borrow: bool = False
+    """Whether `limits` are only a guarantee, beyond which pods may use idle room."""
 
     @property
     def name(self) -> str:
@@ -45,10 +48,17 @@ def quota_record(quota: Json, options: Options) -> QuotaRecord | None:
         ignored = ", ".join(sorted(spelt.values()))
         problems.insert(0, f"gpuslice ignores {ignored} in a quota that has scopes; move them to one with none")
         limits = {}
+    try:
+        borrow = Annotations(quota, "").flag(names.BORROW)
+    except BadRequest as error:
+        borrow = False
+        problems.append(f"{error}; until then nothing is borrowed")
+    if borrow and not limits and not problems:
+        problems.append(f"{names.BORROW} has no effect on these keys; write the guarantee as {allowance.GPU_MEMORY}")
     if not limits and not problems:
         return None
     identity = QuotaKey(metadata["namespace"], metadata["name"])
-    return QuotaRecord(identity, metadata["uid"], limits, ". ".join(problems) or None, spelt)
+    return QuotaRecord(identity, metadata["uid"], limits, ". ".join(problems) or None, spelt, borrow and bool(limits))
 
 
 def _enforced_as(written: str, text: str) -> str | None:

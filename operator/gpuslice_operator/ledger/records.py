@@ -1,6 +1,7 @@
 """The little that the operator keeps of each Pod and Node."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import NamedTuple
@@ -9,14 +10,34 @@ from pydantic_core import from_json, to_json
 
 from gpuslice_crds import names, pods, quantity
 from gpuslice_crds.base import READY, Json
+from gpuslice_operator.dialects import consent, gangs
 from gpuslice_operator.dialects import pod as dialects
+from gpuslice_operator.dialects.annotations import Annotations
+from gpuslice_operator.dialects.gangs import Membership
 from gpuslice_operator.dialects.request import DEFAULT_OPTIONS, BadRequest, Options, PodRequest
-from gpuslice_operator.ledger.keys import AllocationKey, PodKey
+from gpuslice_operator.ledger import ties
+from gpuslice_operator.ledger.keys import AllocationKey, GangKey, PodKey
+from gpuslice_operator.ledger.ties import Distance, Lineage, NodeRules
 from gpuslice_operator.placement.fleet import NO_HOST, Host, Taint
 
 _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 _KUEUE = "kueue.x-k8s.io/"
 _CONTAINER_FIELDS = ("name", "resources", "env", "restartPolicy")
+_KNOWN_RESOURCES = {"cpu", "memory", "ephemeral-storage", *names.HANDLES, *names.AMOUNTS, *names.TOTALS}
+
+
+@dataclass(frozen=True, slots=True)
+class Member:
+    """What is kept only of a pod that is in a gang."""
+
+    gang: GangKey
+    membership: Membership
+    distance: Distance
+    controller: str | None = None
+    """Its UID."""
+    has_succeeded: bool = False
+    disbanded: str | None = None
+    """Why its gang is being evicted whole."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,6 +83,24 @@ class PodRecord:
     """How the scheduler's last try failed, if not for lack of a node. Of a pod that preempts, for whatever reason."""
     taken_up: bool = False
     """Whether kubelet has admitted it. Known only of a pod that asks for devices."""
+    member: Member | None = None
+    # The rest is known only of a pod that asks for devices, or is in a gang.
+    foreign_gang: str | None = None
+    lineage: Lineage | None = None
+    node_rules: NodeRules = ties.ANY_NODE
+    movable: bool = False
+    idle_timeout: int | None = None
+    unschedulable: bool = False
+    evicted: bool = False
+
+    @property
+    def is_live(self) -> bool:
+        return not self.ended and not self.deleting
+
+    @property
+    def wants_room(self) -> bool:
+        """A gang's member does even if it asks for no device."""
+        return bool(self.request or self.problem or self.member) and self.is_live
 
     @property
     def wants_devices(self) -> bool:
@@ -89,6 +128,8 @@ def pod_record(pod: Json, options: Options = DEFAULT_OPTIONS) -> PodRecord:
     soft_terms = {kind for kind, terms in affinity.items() if (terms or {}).get(_PREFERRED)}
     spreads = {each.get("whenUnsatisfiable") for each in spec.get("topologySpreadConstraints") or ()}
     marks = (*(metadata.get("labels") or ()), *annotations)
+    controller: Json = next((each for each in metadata.get("ownerReferences") or () if each.get("controller")), {})
+    member = _member(pod, controller)
     return PodRecord(
         key=PodKey(metadata["namespace"], metadata["uid"]),
         name=metadata["name"],
@@ -113,13 +154,45 @@ def pod_record(pod: Json, options: Options = DEFAULT_OPTIONS) -> PodRecord:
         may_preempt=spec.get("preemptionPolicy") != "Never",
         of_kueue=any(key.startswith(_KUEUE) for key in marks),
         preempting_on=annotations.get(names.PREEMPTING_ON),
-        controlled=any(owner.get("controller") for owner in metadata.get("ownerReferences") or ()),
+        controlled=bool(controller),
         started=names.ALLOCATION in annotations and (pod.get("status") or {}).get("phase") == "Running",
         delivered=request is not None and _has_a_device_container(pod, request),
-        has_claims=request is not None and _has_claims(spec),
-        scheduler_error=_scheduler_error(pod) if request else None,
+        has_claims=bool(request or member) and _has_claims(spec),
+        scheduler_error=_scheduler_error(pod) if request or member else None,
         taken_up=request is not None and "startTime" in (pod.get("status") or {}),
+        member=member,
+        **(_among_others(pod, asked, controller, member) if request or member else {}),
     )
+
+
+def _member(pod: Json, controller: Json) -> Member | None:
+    try:
+        membership = gangs.read(pod)
+    except BadRequest:  # It was edited, or missed the webhook.
+        return None
+    # Another scheduler sees to the gangs in its own spelling.
+    is_ours = pod["spec"].get("schedulerName") == names.SCHEDULER or names.GANG in pods.annotations(pod)
+    if membership is None or not is_ours:
+        return None
+    gang = GangKey(pod["metadata"]["namespace"], membership.name)
+    has_succeeded = (pod.get("status") or {}).get("phase") == "Succeeded"
+    disbanded = pods.annotations(pod).get(names.DISBANDED)
+    return Member(gang, membership, ties.distance_of(pod), controller.get("uid"), has_succeeded, disbanded)
+
+
+def _among_others(pod: Json, asked: "_Asked", controller: Json, member: Member | None) -> Json:
+    conditions = (pod.get("status") or {}).get("conditions") or ()
+    gang = member.gang.name if member else None
+    return {
+        "foreign_gang": gangs.of_another(pod),
+        "lineage": ties.lineage_of(pod["metadata"], controller, gang) if controller else None,
+        "node_rules": ties.node_rules_of(pod["spec"], asked.has_other_resources),
+        "movable": asked.movable,
+        "idle_timeout": asked.idle_timeout,
+        "unschedulable": not pod["spec"].get("nodeName")
+        and any(e.get("reason") == "Unschedulable" for e in conditions),
+        "evicted": any((each.get("type"), each.get("status")) == ("DisruptionTarget", "True") for each in conditions),
+    }
 
 
 def _has_claims(spec: Json) -> bool:
@@ -139,6 +212,9 @@ class _Asked(NamedTuple):
     has_handles: bool = False
     request: PodRequest | None = None
     problem: str | None = None
+    has_other_resources: bool = False
+    movable: bool = False
+    idle_timeout: int | None = None
 
 
 def _shape(pod: Json) -> bytes:
@@ -161,9 +237,17 @@ def _asked(shape: bytes, options: Options) -> _Asked:
         return _Asked(host, {})
     totals = {total: amount for total in names.TOTALS if (amount := pods.peak_amount(pod, total))}
     try:
-        return _Asked(host, totals, True, _only(dialects.read(pod, "", options).request, handled))
+        request = _only(dialects.read_devices(pod, "", options).request, handled)
     except BadRequest as error:
         return _Asked(host, totals, True, problem=str(error))
+    named = {name for each in pods.containers(pod) for name, text in each.resources.items() if str(text) != "0"}
+    asked = _Asked(host, totals, True, request, None, not named <= _KNOWN_RESOURCES)
+    # An edit that cannot be read consents to nothing.
+    with suppress(BadRequest):
+        asked = asked._replace(movable=consent.is_movable(Annotations(pod, "")))
+    with suppress(BadRequest):
+        asked = asked._replace(idle_timeout=consent.idle_timeout(Annotations(pod, "")))
+    return asked
 
 
 def _has_a_device_container(pod: Json, request: PodRequest) -> bool:
@@ -232,3 +316,21 @@ def node_record(node: Json) -> NodeRecord:
 
 def listed_devices(annotation: str) -> frozenset[str]:
     return frozenset(filter(None, (uuid.strip().lower() for uuid in annotation.split(","))))
+
+
+@dataclass(frozen=True, slots=True)
+class NamespaceRecord:
+    uid: str
+    idle_timeout: int | None = None
+    problem: str | None = None
+
+
+def namespace_record(namespace: Json) -> NamespaceRecord | None:
+    """None if it says nothing to us. Our other settings of a namespace are labels, so this one may be too."""
+    metadata = namespace["metadata"]
+    marks = (metadata.get("labels") or {}) | pods.annotations(namespace)
+    try:
+        seconds = consent.idle_timeout(Annotations({"metadata": {"annotations": marks}}, ""))
+    except BadRequest as error:
+        return NamespaceRecord(metadata["uid"], problem=str(error))
+    return NamespaceRecord(metadata["uid"], seconds) if seconds else None

@@ -1,14 +1,16 @@
 """The ledger's rows: the objects that the operator has seen and the room that it has promised, with their indexes."""
 
-from gpuslice_crds.allocation import GPUAllocation
+from gpuslice_crds.allocation import GPUAllocation, Reclaim
 from gpuslice_crds.node import AgentEndpoint, GPUNode
 from gpuslice_kube.kinds import Kind
-from gpuslice_operator.ledger.keys import AllocationKey, Holder, PodKey, QuotaKey, holder_of, key_of
+from gpuslice_operator.dialects.gangs import Source
+from gpuslice_operator.ledger.keys import AllocationKey, GangKey, Holder, PodKey, QuotaKey, holder_of, key_of
 from gpuslice_operator.ledger.promises import Earmark, Hold
 from gpuslice_operator.ledger.quotas import QuotaRecord
-from gpuslice_operator.ledger.records import NodeRecord, PodRecord
-from gpuslice_operator.ledger.rules import DEFAULT_RULES, Rules
+from gpuslice_operator.ledger.records import NamespaceRecord, NodeRecord, PodRecord
+from gpuslice_operator.ledger.rules import DEFAULT_RULES, MOST_MOVES_AT_ONCE, Rules
 from gpuslice_operator.ledger.table import Index, Table
+from gpuslice_operator.ledger.ties import Lineage
 from gpuslice_operator.ledger.versions import Versions
 
 
@@ -26,6 +28,21 @@ class Rows:
         self.lost_agents: set[str] = set()
         """The nodes whose agent has just died or lost its kubelet, which the API server may not show yet."""
         self.priorities: dict[str, int] = {}
+        self.namespaces: dict[str, NamespaceRecord] = {}
+        self.gang_sizes: dict[tuple[Source, str, str], dict[str, int]] = {}
+        """By the kind, namespace and name of the object that has them, and by group."""
+        self.with_idle_pods: set[str] = set()
+        self.defragment_for: dict[str, frozenset[str]] = {}
+        """The UIDs in each GPUNode's annotation."""
+        self.leaving: set[PodKey] = set()
+        """Pods that are Terminating, have ended or are gone, and whose allocations have yet to be released."""
+        self.unread: set[Lineage] = set()
+        """Workloads with vacancies, whose number of replicas is to be read."""
+        self.moves_left: float = MOST_MOVES_AT_ONCE
+        self.cooling: dict[Holder, float] = {}
+        """Until when those that have just moved, or had pods moved for them, take no part in another move."""
+        self.yielded_to: dict[Holder | GangKey, set[Lineage]] = {}
+        """Whose idle pods were evicted for each. Their replacements must not take the room back."""
         self.protected: set[PodKey] = set()
         """Pods whose eviction was refused a moment ago."""
         self.warned: set[tuple[str, str]] = set()
@@ -37,11 +54,20 @@ class Rows:
         self.used_by: Index[PodKey, GPUAllocation] = self.allocations.index(users_of)
         self.quotas_in: Index[str, QuotaRecord] = self.quotas.index(lambda quota: [quota.key.namespace])
         self.earmarks_on: Index[str, Earmark] = self.earmarks.index(lambda earmark: [earmark.node])
+        self.earmarks_against: Index[Holder, Earmark] = self.earmarks.index(lambda earmark: earmark.victims or ())
+        self.vacancies_of: Index[Lineage, Earmark] = self.earmarks.index(_lineage_if_vacancy)
+        self.guarantees_in: Index[str, QuotaRecord] = self.quotas.index(lambda e: [e.key.namespace] * e.borrow)
+        self.reclaimable_on: Index[str, GPUAllocation] = self.allocations.index(_node_if_reclaimable)
+        self.members_of: Index[GangKey, PodRecord] = self.pods.index(lambda e: [e.member.gang] if e.member else ())
+        self.disbanding: Index[bool, PodRecord] = self.pods.index(
+            lambda e: [True] if e.member and e.member.disbanded else ()
+        )
+        self.pods_of: Index[Lineage, PodRecord] = self.pods.index(_lineage_and_foreign_gang)
         self.device_pods_on: Index[str, PodRecord] = self.pods.index(lambda pod: [_device_node(pod)])
         self.placed_at_priority: Index[int, PodRecord] = self.pods.index(_priority_if_placed)
         self.swaying_in: Index[str, PodRecord] = self.pods.index(_namespace_if_swaying)
         self.vacating_on: Index[str, GPUAllocation] = self.allocations.index(vacated_nodes)
-        self._pods_on: Index[str, PodRecord] = self.pods.index(lambda pod: [None if pod.ended else pod.node])
+        self.pods_on: Index[str, PodRecord] = self.pods.index(lambda pod: [None if pod.ended else pod.node])
         self._allocations_on: Index[str, GPUAllocation] = self.allocations.index(lambda each: [each.status.node_name])
         self._holds_on: Index[str, Hold] = self.holds.index(lambda hold: [hold.node])
 
@@ -73,6 +99,22 @@ def vacated_nodes(reservation: GPUAllocation) -> list[str]:
 
 def _device_node(pod: PodRecord) -> str | None:
     return pod.node if (pod.request or pod.problem) and not pod.ended else None
+
+
+def _node_if_reclaimable(each: GPUAllocation) -> list[str | None]:
+    return [each.status.node_name] if each.spec.reclaim is Reclaim.WHEN_UNUSED and not each.pod_uid else []
+
+
+def _lineage_if_vacancy(earmark: Earmark) -> list[Lineage]:
+    return [earmark.vacancy.lineage] if earmark.vacancy else []
+
+
+def foreign_gang_of(pod: PodRecord) -> Lineage | None:
+    return Lineage(pod.key.namespace, "foreign gang", pod.foreign_gang) if pod.foreign_gang else None
+
+
+def _lineage_and_foreign_gang(pod: PodRecord) -> tuple[Lineage | None, ...]:
+    return (pod.lineage, foreign_gang_of(pod)) if (pod.lineage or pod.foreign_gang) and not pod.ended else ()
 
 
 def _priority_if_placed(pod: PodRecord) -> list[int]:

@@ -5,6 +5,10 @@ from dataclasses import dataclass
 from gpuslice_crds.node import DEFAULT_MAX_SLICES, MAX_OVERCOMMIT
 from gpuslice_operator.dialects.request import DEFAULT_OPTIONS, Options
 
+MOST_MOVES_AT_ONCE = 16
+SECONDS_PER_MOVE = 3.0
+"""In the long run, for the whole cluster."""
+
 
 @dataclass(frozen=True)
 class Rules:
@@ -14,6 +18,7 @@ class Rules:
     preemption: bool = True
     memory_overcommit: float = 1
     """For a GPUNode that sets none."""
+    defragment: bool = False
 
     def __post_init__(self) -> None:
         if not 1 <= self.memory_overcommit <= MAX_OVERCOMMIT:

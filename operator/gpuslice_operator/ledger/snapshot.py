@@ -6,13 +6,18 @@ It has no method that changes a row. Nothing awaits while it is read, so it need
 from collections import Counter
 from collections.abc import Collection, Iterable
 from dataclasses import replace
+from operator import sub
 
 from gpuslice_crds import charging, names
 from gpuslice_crds.allocation import GPUAllocation
 from gpuslice_crds.charging import Loads
+from gpuslice_crds.node import IdlePod
 from gpuslice_kube import kinds
 from gpuslice_operator.ledger import unrecorded, views
-from gpuslice_operator.ledger.keys import Holder, PodKey, holder_of, key_of
+from gpuslice_operator.ledger.gangs import Gang, gang_of
+from gpuslice_operator.ledger.keys import GangKey, Holder, PodKey, holder_of, key_of
+from gpuslice_operator.ledger.promises import Earmark
+from gpuslice_operator.ledger.records import PodRecord
 from gpuslice_operator.ledger.rows import Rows
 from gpuslice_operator.ledger.rules import DEFAULT_RULES, Rules
 from gpuslice_operator.placement import allowance, wording
@@ -36,6 +41,7 @@ class Snapshot(Rows):
         self._stale_holdings: dict[str, set[Holder]] = {}
         self._stale_rows: set[str] = set()
         self._stale_quota_use: set[str] = set()
+        self._gangs: dict[GangKey, Gang] = {}
 
     def is_over(self, key: PodKey) -> bool:
         """Whether the pod has ended or is known to be gone. Merely not knowing it is not enough."""
@@ -59,6 +65,37 @@ class Snapshot(Rows):
     def scores_differ_for(self, key: PodKey) -> bool:
         """Whether someone's explicit preference could make the scheduler choose another node than ours."""
         return self.pods[key].has_preferences or bool(self._softly_tainted) or key.namespace in self.swaying_in
+
+    def pod_of(self, holder: Holder) -> PodRecord | None:
+        return self.pods.get(holder) if isinstance(holder, PodKey) else None
+
+    def gang(self, key: GangKey) -> Gang:
+        gang = self._gangs.get(key) or gang_of(self, key)
+        if key in self.members_of:
+            self._gangs[key] = gang
+        return gang
+
+    def gang_of(self, holder: Holder) -> Gang | None:
+        pod = self.pod_of(holder)
+        return self.gang(pod.member.gang) if pod and pod.member else None
+
+    def short_gang_of(self, holder: Holder) -> Gang | None:
+        """The gang that it waits in, and cannot start without. A member of a gang that works is like any pod."""
+        pod = self.pod_of(holder)
+        gang = self.gang(pod.member.gang) if pod and pod.member and pod.is_live else None
+        return gang if gang and gang.is_short and holder not in gang.present else None
+
+    def idle_timeout_of(self, pod: PodRecord) -> int | None:
+        namespace = self.namespaces.get(pod.key.namespace)
+        return min(filter(None, (pod.idle_timeout, namespace.idle_timeout if namespace else None)), default=None)
+
+    def idleness_of(self, pod: PodRecord) -> IdlePod | None:
+        """Only on the word of its own node's agent, and only while that is measuring."""
+        if pod.node not in self.with_idle_pods or not pod.node or self._bare_view(pod.node).closed:
+            return None
+        found = next((each for each in self.gpu_nodes[pod.node].status.idle or () if each.pod_uid == pod.key.uid), None)
+        timeout = self.idle_timeout_of(pod)
+        return found if found and timeout and found.seconds >= timeout else None
 
     # Nodes
 
@@ -94,7 +131,7 @@ class Snapshot(Rows):
                 view = source.view(node, without if node in theirs else ())
                 if node not in table.rows or table.views[table.rows[node]] is not view:
                     table.put(view)
-                table.put_requested(node, source.requested_host(node))
+                table.put_requested(node, source.requested_host(node, without if node in theirs else ()))
         self._stale_rows = borrowed
         return table
 
@@ -111,7 +148,12 @@ class Snapshot(Rows):
     def departing(self, node: str) -> set[Holder]:
         """The pods whose slices there are about to be released, whether they are Terminating or already gone."""
         pods = ((key, self.pods.get(key)) for key in self.holdings_on(node) if isinstance(key, PodKey))
-        return {key for key, pod in pods if pod is None or pod.deleting or pod.ended}
+        return {key for key, pod in pods if pod is None or not pod.is_live or (pod.member and self.is_disbanded(key))}
+
+    def is_disbanded(self, key: PodKey) -> bool:
+        """Whether it is about to be evicted with its gang."""
+        gang = self.gang_of(key)
+        return bool(gang and gang.disbanding and key in gang.present and self.protected.isdisjoint(gang.present))
 
     def requested_totals(self, node: str, without: Collection[Holder] = ()) -> Counter[str]:
         """What the node's pods, and those that are on their way to it, count against its totals."""
@@ -120,10 +162,16 @@ class Snapshot(Rows):
         counted = [pod.totals for pod in pods if not without or pod.key not in without]
         return +Counter({total: sum([each.get(total, 0) for each in counted]) for total in names.TOTALS})
 
-    def requested_host(self, node: str) -> Host:
-        arriving = (self.pods.get(hold.holder) for hold in self._holds_on[node] if isinstance(hold.holder, PodKey))
-        pods = (*self._pods_on[node], *(pod for pod in arriving if pod and pod.node is None))
-        return Host._make(map(sum, zip(NO_HOST, *(pod.host for pod in pods), strict=True)))
+    def requested_host(self, node: str, without: Collection[Holder] = ()) -> Host:
+        promises = [each for each in self._promises_on(node) if each.holder not in without]
+        arriving = (self.pod_of(each.holder) for each in promises)
+        pods = (*self.pods_on[node], *(pod for pod in arriving if pod and pod.node is None))
+        hosts = [pod.host for pod in pods if not without or pod.key not in without]
+        hosts += [each.vacancy.host for each in promises if isinstance(each, Earmark) and each.vacancy]
+        return Host._make(map(sum, zip(NO_HOST, *hosts, strict=True)))
+
+    def spare_host(self, node: str, without: Collection[Holder] = ()) -> Host:
+        return Host._make(map(sub, self._empty_view(node).host, self.requested_host(node, without)))
 
     # Namespaces
 
@@ -150,17 +198,47 @@ class Snapshot(Rows):
             self._quota_use = {namespace: by_node for namespace, by_node in self._quota_use.items() if by_node}
         return self._quota_use
 
-    def allowances(self, holder: Holder) -> tuple[Allowance, ...]:
+    def nodes_of(self, holder: Holder) -> list[str]:
+        """Where it has slices, or a hold."""
+        return sorted(node for node in self._nodes_of(holder) if node and holder in self.holdings_on(node))
+
+    def counted(self, holder: Holder) -> Counter[str]:
+        """What it has, by ResourceQuota key."""
+        amounts: Counter[str] = Counter()
+        for node in filter(None, self._nodes_of(holder)):
+            amounts.update(self.counted_on(node, self.holdings_on(node).get(holder, {})))
+        return amounts
+
+    def counted_on(self, node: str, loads: Loads) -> Counter[str]:
+        return allowance.counted(self._empty_view(node).devices, loads)
+
+    def claimed(self, namespace: str, ignoring: Collection[Holder] = ()) -> Counter[str]:
+        """The quota that is kept with the earmarks for which somebody has left."""
+        amounts: Counter[str] = Counter()
+        for each in self.earmarks.values():
+            if each.victims is not None and each.holder.namespace == namespace and each.holder not in ignoring:
+                amounts.update(self.counted_on(each.node, charging.charge(each.grants)))
+        return amounts
+
+    def allowances(
+        self, holder: Holder, ignoring: Collection[Holder] = (), may_borrow: bool = True
+    ) -> tuple[Allowance, ...]:
+        """`ignoring` are holders whose earmarks do not bind this one. A reservation never borrows."""
         if holder.namespace not in self.quotas_in:
             return ()
-        used, own, recorded = self.quota_use(holder.namespace), Counter[str](), Counter[str]()
+        may_borrow = may_borrow and isinstance(holder, PodKey)
+        quotas = [e for e in self.quotas_in[holder.namespace] if not (e.borrow and may_borrow)]
+        if not quotas:
+            return ()
+        used, recorded = self.quota_use(holder.namespace), Counter[str]()
+        used.subtract(self.counted(holder))
+        if holder not in self.holds:  # A hold is a promise.
+            used.update(self.claimed(holder.namespace, {holder, *ignoring}))
         for node in filter(None, self._nodes_of(holder)):
-            devices = self._empty_view(node).devices
-            own.update(allowance.counted(devices, self.holdings_on(node).get(holder, {})))
-            recorded.update(allowance.counted(devices, _charge(self.held_by[holder], node)))
+            recorded.update(self.counted_on(node, _charge(self.held_by[holder], node)))
         return tuple(
-            Allowance(quota.name, key, limit, used[key] - own[key], recorded[key], quota.spelt.get(key, key))
-            for quota in self.quotas_in[holder.namespace]
+            Allowance(quota.name, key, limit, used[key], recorded[key], quota.spelt.get(key, key))
+            for quota in quotas
             for key, limit in quota.limits.items()
         )
 

@@ -2,19 +2,38 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from gpuslice_crds import names
 from gpuslice_crds.allocation import GPUAllocation
 from gpuslice_crds.base import Json
 from gpuslice_crds.node import GPUNode
 from gpuslice_kube import kinds
-from gpuslice_operator.ledger.keys import AllocationKey, Holder, PodKey, QuotaKey, holder_of, key_of
+from gpuslice_operator.dialects.gangs import Source, sizes_in
+from gpuslice_operator.ledger.keys import (
+    AllocationKey,
+    GangKey,
+    Holder,
+    NamespaceKey,
+    PodKey,
+    QuotaKey,
+    holder_of,
+    key_of,
+)
 from gpuslice_operator.ledger.promises import Earmark, Hold
 from gpuslice_operator.ledger.quotas import QuotaRecord, quota_record
-from gpuslice_operator.ledger.records import PodRecord, node_record, pod_record
+from gpuslice_operator.ledger.records import (
+    NamespaceRecord,
+    PodRecord,
+    listed_devices,
+    namespace_record,
+    node_record,
+    pod_record,
+)
 from gpuslice_operator.ledger.rows import Rows, vacated_nodes
 from gpuslice_operator.ledger.rows import users_of as users_of
 from gpuslice_operator.ledger.rules import DEFAULT_RULES, Rules
+from gpuslice_operator.ledger.ties import Lineage
 from gpuslice_operator.ledger.versions import Ref, Versions
 
 
@@ -25,6 +44,15 @@ class Changes:
     quotas: set[QuotaKey] = field(default_factory=set)
     machines: set[str] = field(default_factory=set)
     """Those of the nodes that have changed themselves, and not only in what is held on them."""
+    namespaces: set[NamespaceKey] = field(default_factory=set)
+    gangs: set[GangKey] = field(default_factory=set)
+    lineages: set[Lineage] = field(default_factory=set)
+    """Only those that have vacancies."""
+    departed: list[PodRecord] = field(default_factory=list)
+    """Pods with a lineage that have just ended or gone, as they last were."""
+
+    def __bool__(self) -> bool:
+        return any(vars(self).values())
 
 
 class Store(Rows):
@@ -32,12 +60,18 @@ class Store(Rows):
         super().__init__(rules)
         self.versions = {
             kinds.PRIORITY_CLASSES: Versions(self._priority_changed, self._priority_removed),
+            kinds.NAMESPACES: Versions(self._namespace_changed, self._namespace_removed),
             kinds.QUOTAS: Versions(self._quota_changed, self._quota_removed),
             kinds.NODES: Versions(self._node_changed, self._node_removed),
             kinds.GPU_NODES: Versions(self._gpu_node_changed, self._gpu_node_removed),
             kinds.ALLOCATIONS: Versions(self._allocation_changed, self._allocation_removed),
             kinds.PODS: Versions(self._pod_changed, self._pod_removed),
         }
+        self.gang_versions = {
+            each: Versions(partial(self._sizes_changed, each), partial(self._sizes_removed, each)) for each in Source
+        }
+        """Apart from the others, because a cluster need not serve these kinds."""
+        self.cpus_were_freed = False
         self._changes = Changes()
 
     # What a subclass has worked out from the rows is void once it is told one of these.
@@ -48,6 +82,8 @@ class Store(Rows):
 
     def _host_use_changed(self, node: str) -> None: ...
 
+    def _gang_changed(self, key: GangKey) -> None: ...
+
     # The operator's own doings
 
     def set_hold(self, holder: Holder, hold: Hold | None) -> None:
@@ -55,16 +91,26 @@ class Store(Rows):
         if old == hold or (old and hold and (old.node, old.grants) == (hold.node, hold.grants)):
             return  # No sum depends on the time.
         self._touch_nodes((each.node for each in (old, hold) if each), holder)
+        pod = self.pods.get(holder) if isinstance(holder, PodKey) else None
+        if pod and pod.lineage and pod.lineage in self.vacancies_of:
+            self._changes.lineages.add(pod.lineage)
         if old and not hold:
-            pod = self.pods.get(holder) if isinstance(holder, PodKey) else None
             self._changes.holders.update([holder, pod.names] if pod and pod.names else [holder])
 
     def set_earmark(self, holder: Holder, earmark: Earmark | None) -> None:
         if (old := self.earmarks.put(holder, earmark)) != earmark:
             self._touch_nodes((each.node for each in (old, earmark) if each), holder)
+            self._changes.lineages.update(each.vacancy.lineage for each in (old, earmark) if each and each.vacancy)
+
+    def note_replicas(self, lineage: Lineage, replicas: int) -> None:
+        self.unread.discard(lineage)
+        for each in self.vacancies_of[lineage]:
+            if each.vacancy:
+                self.set_earmark(each.holder, replace(each, vacancy=replace(each.vacancy, replicas=replicas)))
 
     def protect(self, pod: PodKey) -> None:
         self.protected.add(pod)
+        self._changes.holders.add(pod)
         self._touch_nodes([self.pods[pod].node] if pod in self.pods else [])
 
     def set_unconfirmed(self, holder: Holder, allocation: GPUAllocation | None) -> None:
@@ -89,8 +135,10 @@ class Store(Rows):
         """For a replica that has followed the cluster without acting, and now leads."""
         self._changes.nodes.update(self.gpu_nodes)
         self._changes.quotas.update(self.quotas)
+        self._changes.namespaces.update(map(NamespaceKey, self.namespaces))
+        self._changes.gangs.update(self.members_of.groups())
         self._changes.holders.update(map(holder_of, self.allocations.values()))
-        self._changes.holders.update(pod.key for pod in self.pods.values() if pod.request or pod.problem)
+        self._changes.holders.update(pod.key for pod in self.pods.values() if pod.request or pod.problem or pod.member)
 
     def take_changes(self) -> Changes:
         changes, self._changes = self._changes, Changes()
@@ -115,13 +163,31 @@ class Store(Rows):
         for each in versions:
             if each.node and any(each.host):
                 self._host_use_changed(each.node)
-        if self.held_by[key] or self.used_by[key] or key in self.holds or any(p.request or p.problem for p in versions):
+            if each.member:
+                self._touch_gang(each.member.gang)
+            if each.lineage and each.lineage in self.vacancies_of:
+                self._changes.lineages.add(each.lineage)
+        if old and old.node and not old.ended and (pod is None or pod.ended):
+            self.cpus_were_freed = True
+            self._changes.departed += [pod or old] if old.lineage else []
+        is_ours = any(each.request or each.problem or each.member for each in versions)
+        if is_ours or self.held_by[key] or self.used_by[key] or key in self.holds:
             self._touch_pod(key)
             self._changes.holders.update(each.names for each in versions if each.names)
             self._touch_nodes(each.node for each in versions)
 
     def _touch_pod(self, key: PodKey) -> None:
         self._changes.holders.update([key, *map(key_of, self.used_by[key])])
+        self._note_if_leaving(key)
+
+    def _note_if_leaving(self, key: PodKey) -> None:
+        pod = self.pods.get(key)
+        is_leaving = key in self.held_by and not (pod and pod.is_live)
+        (self.leaving.add if is_leaving else self.leaving.discard)(key)
+
+    def _touch_gang(self, key: GangKey) -> None:
+        self._gang_changed(key)
+        self._changes.gangs.add(key)
 
     def _allocation_changed(self, body: Json) -> None:
         allocation = GPUAllocation.model_validate(body)
@@ -135,7 +201,12 @@ class Store(Rows):
         versions = [each for each in (self.allocations.put(key, allocation), allocation) if each]
         self._changes.holders.update(map(holder_of, versions))
         for each in versions:
-            self._touch_nodes([each.status.node_name, *vacated_nodes(each)], holder_of(each))
+            self._touch_nodes([each.status.node_name, *vacated_nodes(each)], holder := holder_of(each))
+            if isinstance(holder, PodKey):
+                self._note_if_leaving(holder)
+            for pod in map(self.pods.get, [holder] if isinstance(holder, PodKey) else users_of(each)):
+                if pod and pod.member and pod.scheduler != names.SCHEDULER:
+                    self._touch_gang(pod.member.gang)
 
     def _node_changed(self, body: Json) -> None:
         node = node_record(body)
@@ -151,9 +222,7 @@ class Store(Rows):
         new = GPUNode.model_validate(body)
         name = new.metadata.name
         old, self.gpu_nodes[name] = self.gpu_nodes.get(name), new
-        self.agent_endpoints.pop(name, None)
-        if new.status.agent_endpoint:
-            self.agent_endpoints[name] = new.status.agent_endpoint
+        self._index_gpu_node(name, new)
         if old is None or _facts(old) != _facts(new):
             self._touch_machine(name)
         else:
@@ -161,8 +230,47 @@ class Store(Rows):
 
     def _gpu_node_removed(self, ref: Ref) -> None:
         del self.gpu_nodes[ref.name]
-        self.agent_endpoints.pop(ref.name, None)
+        self._index_gpu_node(ref.name, None)
         self._touch_machine(ref.name)
+
+    def _index_gpu_node(self, name: str, gpu_node: GPUNode | None) -> None:
+        self.agent_endpoints.pop(name, None)
+        if gpu_node and gpu_node.status.agent_endpoint:
+            self.agent_endpoints[name] = gpu_node.status.agent_endpoint
+        (self.with_idle_pods.add if gpu_node and gpu_node.status.idle else self.with_idle_pods.discard)(name)
+        earlier = self.defragment_for.pop(name, frozenset())
+        if uids := listed_devices(gpu_node.metadata.annotations.get(names.DEFRAGMENT_FOR, "") if gpu_node else ""):
+            self.defragment_for[name] = uids
+        if added := uids - earlier:
+            self._changes.holders.update(key for key in self.pods if key.uid in added)
+            self._changes.holders.update(key for key, each in self.allocations.items() if each.metadata.uid in added)
+
+    def _namespace_changed(self, body: Json) -> None:
+        self._put_namespace(body["metadata"]["name"], namespace_record(body))
+
+    def _namespace_removed(self, ref: Ref) -> None:
+        self._put_namespace(ref.name, None)
+
+    def _put_namespace(self, name: str, record: NamespaceRecord | None) -> None:
+        if self.namespaces.pop(name, None) != record:
+            self._changes.namespaces.add(NamespaceKey(name))
+            self._changes.holders.update(key for key in self.held_by.groups() if key.namespace == name)
+        if record:
+            self.namespaces[name] = record
+
+    def _sizes_changed(self, source: Source, body: Json) -> None:
+        self._put_sizes((source, body["metadata"]["namespace"], body["metadata"]["name"]), sizes_in(source, body))
+
+    def _sizes_removed(self, source: Source, ref: Ref) -> None:
+        self._put_sizes((source, ref.namespace, ref.name), {})
+
+    def _put_sizes(self, key: tuple[Source, str, str], sizes: dict[str, int]) -> None:
+        if self.gang_sizes.pop(key, {}) != sizes:
+            for gang in self.members_of.groups():
+                if (gang.namespace, gang.name.partition("/")[0]) == key[1:]:
+                    self._touch_gang(gang)
+        if sizes:
+            self.gang_sizes[key] = sizes
 
     def _priority_changed(self, body: Json) -> None:
         self.priorities[body["metadata"]["name"]] = body["value"]
@@ -202,5 +310,5 @@ class Store(Rows):
 def _facts(gpu_node: GPUNode) -> object:
     """A GPUNode less the sums that the operator itself writes into it."""
     status, cordon = gpu_node.status, gpu_node.metadata.annotations.get(names.CORDON)
-    reports = status.refused, status.overuse, status.unenforced, status.unrecorded
+    reports = status.refused, status.overuse, status.unenforced, status.unrecorded, status.idle
     return gpu_node.spec, cordon, status.devices, status.conditions, reports

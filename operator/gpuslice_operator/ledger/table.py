@@ -19,6 +19,12 @@ class Index(Generic[G, V]):
     def __contains__(self, group: G) -> bool:
         return group in self._groups
 
+    def __bool__(self) -> bool:
+        return bool(self._groups)
+
+    def count(self, group: G) -> int:
+        return len(self._groups.get(group, ()))
+
     def groups(self) -> list[G]:
         return list(self._groups)
 
@@ -45,12 +51,13 @@ class Table(Mapping[K, V]):
         self._indexes.append(Index(groups_of))
         return self._indexes[-1]
 
-    def copy_with(self, index: Index[G, V]) -> tuple["Table[K, V]", Index[G, V]]:
-        """A copy that has only this one of its indexes."""
-        table = Table[K, V]()
-        copied = table.index(index._groups_of)
-        table._rows, copied._groups = dict(self._rows), {group: dict(rows) for group, rows in index._groups.items()}
-        return table, copied
+    def copy(self) -> tuple["Table[K, V]", list[Index[Any, V]]]:
+        """With its indexes, in the order in which they were made."""
+        table: Table[K, V] = Table()
+        table._rows = dict(self._rows)
+        for index in self._indexes:
+            table.index(index._groups_of)._groups = {group: dict(rows) for group, rows in index._groups.items()}
+        return table, table._indexes
 
     def put(self, key: K, value: V | None) -> V | None:
         """Stores a row, or with None removes it. Returns the one before."""

@@ -7,7 +7,7 @@ from gpuslice_crds.charging import Loads
 from gpuslice_operator.ledger.keys import Holder
 from gpuslice_operator.ledger.promises import Earmark, Hold
 from gpuslice_operator.ledger.snapshot import Snapshot
-from gpuslice_operator.placement.fleet import NodeView
+from gpuslice_operator.placement.fleet import Host, NodeView
 from gpuslice_operator.placement.table import FleetTable
 
 
@@ -21,8 +21,9 @@ class Trial(Snapshot):
 
     def roll_back(self) -> None:
         base = self._base
-        self.holds, self._holds_on = base.holds.copy_with(base._holds_on)
-        self.earmarks, self.earmarks_on = base.earmarks.copy_with(base.earmarks_on)
+        self.holds, (self._holds_on,) = base.holds.copy()
+        self.earmarks, (self.earmarks_on, self.earmarks_against, self.vacancies_of) = base.earmarks.copy()
+        self.moves_left = base.moves_left
         self._removed: frozenset[Holder] = base._removed if isinstance(base, Trial) else frozenset()
         self._views, self._holdings, self._quota_use = {}, {}, {}
         self._stale_holdings, self._stale_quota_use = {}, set()
@@ -58,6 +59,9 @@ class Trial(Snapshot):
 
     def requested_totals(self, node: str, without: Collection[Holder] = ()) -> Counter[str]:
         return super().requested_totals(node, self._removed.union(without))
+
+    def requested_host(self, node: str, without: Collection[Holder] = ()) -> Host:
+        return super().requested_host(node, self._removed.union(without))
 
     def quota_use_by_namespace(self) -> dict[str, dict[str, Counter[str]]]:
         if not self._quota_use:

@@ -74,6 +74,8 @@ class Demand:
     host: Host = NO_HOST
     allowances: tuple["Allowance", ...] = ()
     """What its namespace's quotas have left."""
+    minds_host: bool = False
+    """Whether `host` must fit too. Only a plan that the scheduler has yet to check needs that."""
 
 
 @dataclass(frozen=True)

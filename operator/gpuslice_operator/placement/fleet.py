@@ -31,6 +31,9 @@ class Host(NamedTuple):
     cpu_milli: int = 0
     memory_mib: int = 0
 
+    def fits_in(self, spare: "Host") -> bool:
+        return all(not needed or needed <= left for needed, left in zip(self, spare, strict=True))
+
 
 NO_HOST = Host()
 

@@ -159,7 +159,7 @@ def open_rows(demand: Demand, table: FleetTable, rows: Array) -> Array:
     for at, total in enumerate(names.TOTALS, t.SPARE):
         if total in demand.totals:
             usable &= table.nodes[at] >= demand.totals[total]
-    return rows[usable[rows]]
+    return table.with_spare(demand.host, rows[usable[rows]]) if demand.minds_host else rows[usable[rows]]
 
 
 def field(table: FleetTable, which: int, rows: Array) -> Array:

@@ -83,6 +83,12 @@ class FleetTable:
             recent[:] = [(nodes, rows), *recent[:7]]
         return rows
 
+    def with_spare(self, host: Host, rows: Array) -> Array:
+        """Of `rows`, those with so many CPUs and so much main memory left."""
+        for at, needed in enumerate(host, FREE_CPU):
+            rows = rows[self.nodes[at, rows] >= needed] if needed else rows
+        return rows
+
     @property
     def ranks(self) -> Array:
         """A fixed order from 0 to 1, the biggest nodes last."""

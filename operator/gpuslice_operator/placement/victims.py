@@ -14,6 +14,7 @@ from gpuslice_operator.placement.fleet import DeviceView, NodeView
 K = TypeVar("K", bound=Hashable)
 
 _MOST_TRIES_OF_PAIRS = 64
+_MOST_TRIES_OF_SUBSETS = 256
 
 
 class Tenant(NamedTuple, Generic[K]):
@@ -21,6 +22,14 @@ class Tenant(NamedTuple, Generic[K]):
     priority: int
     loads: Loads
     created: str = ""
+    tier: float = 0
+    """Those of a lower one go first, whatever their priority."""
+    seniority: int = 0
+    """Of one priority, those with less go first."""
+
+    @property
+    def cost(self) -> tuple[float, int, int]:
+        return self.tier, self.priority, self.seniority
 
     @property
     def memory_mib(self) -> int:
@@ -28,24 +37,60 @@ class Tenant(NamedTuple, Generic[K]):
 
 
 def harm(victims: Sequence[Tenant[K]]) -> tuple[float, ...]:
-    """The highest priority that is hit comes first, then the number of pods."""
-    priorities = [each.priority for each in victims]
-    return max(priorities, default=float("-inf")), len(victims), sum(priorities), sum(e.memory_mib for e in victims)
+    """The highest cost that is hit comes first, then the number of pods."""
+    highest = max((each.cost for each in victims), default=(float("-inf"), 0, 0))
+    return *highest, len(victims), sum(e.priority for e in victims), sum(e.memory_mib for e in victims)
 
 
-def choose(tenants: Sequence[Tenant[K]], fits_without: Callable[[frozenset[K]], bool]) -> list[Tenant[K]] | None:
-    """None if not even all of them would do. No member of the answer could be spared."""
+def choose(
+    tenants: Sequence[Tenant[K]],
+    fits_without: Callable[[frozenset[K]], bool],
+    permits: Callable[[frozenset[K]], bool] = lambda keys: True,
+    harm_of: Callable[[Sequence[Tenant[K]]], tuple[float, ...]] = harm,
+) -> list[Tenant[K]] | None:
+    """None if no set that it `permits` would do. No member of the answer could be spared.
+
+    Any part of a set that is permitted must be permitted too.
+    """
 
     def suffices(victims: Sequence[Tenant[K]]) -> bool:
         return fits_without(frozenset(each.key for each in victims))
 
+    def is_permitted(victims: Sequence[Tenant[K]]) -> bool:
+        return permits(frozenset(each.key for each in victims))
+
     if suffices([]):
         return []
-    for ceiling in sorted({each.priority for each in tenants}):
-        eligible = [each for each in tenants if each.priority <= ceiling]
+    for ceiling in sorted({each.cost for each in tenants}):
+        eligible = [each for each in tenants if each.cost <= ceiling]
         if suffices(eligible):
-            return min((_spared(each, suffices) for each in _starts(eligible, suffices)), key=harm)
+            if found := list(filter(is_permitted, (_spared(each, suffices) for each in _starts(eligible, suffices)))):
+                return min(found, key=harm_of)
+            break
+    cheapest_first = sorted(tenants, key=lambda each: harm([each]))
+    uuids = dict.fromkeys(uuid for each in cheapest_first for uuid in each.loads)
+    for pool in (*([each for each in cheapest_first if uuid in each.loads] for uuid in uuids), cheapest_first):
+        tries = islice(_permitted_parts([], pool, suffices, is_permitted), _MOST_TRIES_OF_SUBSETS)
+        if part := next(filter(None, tries), None):
+            return _spared(part, suffices)
     return None
+
+
+def _permitted_parts(
+    taken: list[Tenant[K]],
+    rest: list[Tenant[K]],
+    suffices: Callable[[Sequence[Tenant[K]]], bool],
+    is_permitted: Callable[[Sequence[Tenant[K]]], bool],
+) -> Iterator[list[Tenant[K]] | None]:
+    """Depth first, the earlier of `rest` first. It yields None for each failure, so that the caller can bound it."""
+    rest = [each for each in rest if is_permitted([*taken, each])]
+    if not suffices([*taken, *rest]):
+        yield None
+    elif is_permitted([*taken, *rest]):
+        yield [*taken, *rest]
+    else:
+        yield from _permitted_parts([*taken, rest[0]], rest[1:], suffices, is_permitted)
+        yield from _permitted_parts(taken, rest[1:], suffices, is_permitted)
 
 
 def _starts(eligible: list[Tenant[K]], suffices: Callable[[Sequence[Tenant[K]]], bool]) -> Iterator[list[Tenant[K]]]:
@@ -77,7 +122,7 @@ def _spared(victims: list[Tenant[K]], suffices: Callable[[Sequence[Tenant[K]]], 
 
 def _first_to_spare(victims: Sequence[Tenant[K]]) -> list[Tenant[K]]:
     """The highest priorities first, then the smallest slices, then the oldest pods."""
-    return sorted(victims, key=lambda each: (-each.priority, each.memory_mib, each.created))
+    return sorted(victims, key=lambda each: ([-part for part in each.cost], each.memory_mib, each.created))
 
 
 def in_the_way(grants: Sequence[Grant], node: NodeView, victims: Sequence[Tenant[K]]) -> list[Tenant[K]]:
@@ -103,6 +148,10 @@ def have_room(grants: Sequence[Grant], demand: Demand, node: NodeView) -> bool:
         return False
     beyond_quota = allowance.exceeded(demand.allowances, allowance.counted(node.devices, charging.charge(grants)))
     return not beyond_quota and _fit_on(devices, charging.moments(grants))
+
+
+def could_take(node: NodeView, grants: Sequence[Grant]) -> bool:
+    return _fit_on({each.uuid: each for each in node.devices}, charging.moments(grants))
 
 
 def _answers(grant: Grant, ask: Ask, devices: Mapping[str, DeviceView]) -> bool:

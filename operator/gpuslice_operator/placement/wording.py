@@ -1,6 +1,7 @@
 """Gives each reason for a wait its code and its sentence. No decision is made here, and no other module words one."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Collection, Sequence
 
 from gpuslice_crds import dimensions, names
 from gpuslice_crds.allocation import AllocationSpec
@@ -10,6 +11,7 @@ from gpuslice_crds.vendors import traits_of
 from gpuslice_operator.placement import obstacles
 from gpuslice_operator.placement.demand import Ask, Demand
 from gpuslice_operator.placement.fleet import DeviceView, Taint, Why
+from gpuslice_operator.placement.grounds import Borrowed, Ground, Idle, Moved, Outranked, Stranded, Unused, WithItsGang
 from gpuslice_operator.placement.obstacles import Bar, Barred, DeviceObstacle, Lack, NodeObstacle, OverQuota, OverTotal
 
 _SHOWN = 3
@@ -26,18 +28,18 @@ def about_lack(lack: Lack, demand: Demand) -> Why:
         case obstacles.NoRoom(where, ask):
             return Why(Reason.NO_ROOM, f"{_ask_needs(ask, demand)}; on {_node(where)}, {_devices_lack(lack)}")
         case obstacles.NoRoomTogether(where, devices):
-            states = _some([f"{device.label} {device.closed or _spare(device)}" for device in devices])
+            states = some([f"{device.label} {device.closed or _spare(device)}" for device in devices])
             return Why(Reason.NO_ROOM, f"{_not_together(demand)} on {_node(where)}: {states}")
         case obstacles.NoSuchNode(labels):
             listed = ",".join(f"{key:.317}={value:.63}" for key, value in labels)
             return Why(Reason.NO_MATCHING_NODE, f"{_needs(demand)}, but no GPU node has the labels {listed}")
         case obstacles.TooLargeTogether(sizes):
-            largest = f"{noun(demand.asks[0].spec.vendor)}s of {_some([f'{size} MiB' for size in sizes])}"
+            largest = f"{noun(demand.asks[0].spec.vendor)}s of {some([f'{size} MiB' for size in sizes])}"
             return Why(Reason.TOO_LARGE, f"{_not_together(demand)} on any node: the largest has {largest}")
         case obstacles.NoSuchDevice(ask, models):
             reason, but = Reason.NO_MATCHING_DEVICE, f"no node that it can use has {ask.spec.vendor} devices"
             if models:
-                but = f"none matches {_filters(ask.spec)}; the models on offer are {_some(models)}"
+                but = f"none matches {_filters(ask.spec)}; the models on offer are {some(models)}"
         case obstacles.TooLarge(_, largest_mib):
             reason, but = Reason.TOO_LARGE, f"the largest has {largest_mib} MiB allocatable"
         case obstacles.TooManySlices(_, most):
@@ -55,13 +57,25 @@ def about_quota(over: OverQuota) -> Why:
     return Why(Reason.QUOTA_EXCEEDED, f"would exceed {over.key} of ResourceQuota {over.quota}: {amounts}")
 
 
-def with_room_kept(lack: Why, node: str, victims: int | None) -> Why:
-    """`victims` are those still to be evicted; None if nobody is evicted for it."""
+def with_room_kept(lack: Why, node: str, victims: int | None, grounds: Collection[Ground] = ()) -> Why:
+    """`victims` are those still to give way; None if nobody does for it."""
     kept = f"{lack.message}; room is kept for it on node {node}"
     if victims is None:
         return Why(lack.reason, f"{kept} as later pods end")
-    going = f"{plural(victims, 'pod')} of lower priority must go" if victims else "pods are exiting"
-    return Why(Reason.PREEMPTING, f"{kept}, where {going}")
+    counts = Counter(type(each) for each in grounds) or {Outranked: victims}
+    going = " and ".join(_GOING[kind].format(plural(count, "pod"), count) for kind, count in counts.items())
+    return Why(Reason.PREEMPTING, f"{kept}, where {going if victims else 'pods are exiting'}")
+
+
+_GOING = {
+    Outranked: "{0} of lower priority must go",
+    Borrowed: "{0} on borrowed room must go",
+    Idle: "{0} that had been idle must go",
+    Stranded: "{0} of a stranded gang must go",
+    WithItsGang: "{0} of the same gangs must go too",
+    Moved: "{0} must move",
+    Unused: "unused reservations must give way ({1})",
+}
 
 
 def about_device(obstacle: DeviceObstacle, device: DeviceView) -> str:
@@ -109,6 +123,125 @@ def kubelet_behind(node: str, seconds: float) -> Why:
     return Why(Reason.KUBELET_BEHIND, f"kubelet on {node} has not taken up a pod that was bound {seconds:.0f} s ago")
 
 
+# Of a gang
+
+_ORDINALS = ("first", "second", "third", "fourth", "fifth", "sixth", "seventh", "eighth", "ninth", "tenth")
+
+
+def gang_does_not_fit(name: str, size: int, fitting: int, lack: Why) -> Why:
+    """`lack` is one of the ends of a sentence below."""
+    which = _ORDINALS[fitting] if fitting < len(_ORDINALS) else "next"
+    return Why(Reason.GANG_DOES_NOT_FIT, f"gang {name}: {fitting} of {size} fit; the {which}{lack.message}")
+
+
+def member_lacks(lack: Why, demand: Demand) -> Why:
+    names_containers = len(demand.asks) > 1 and lack.reason != Reason.QUOTA_EXCEEDED
+    return Why(lack.reason, f"'s {lack.message}" if names_containers else f" {lack.message}")
+
+
+def member_lacks_host(demand: Demand) -> Why:
+    amounts = f"{demand.host.cpu_milli / 1000:g} CPUs and {demand.host.memory_mib} MiB of main memory"
+    nodes = "with room for its slices" if demand.asks else "that it can use"
+    return Why(Reason.NO_ROOM, f" needs {amounts}, which no node {nodes} has left beside the others")
+
+
+def member_blocked(why: Why) -> Why:
+    return Why(why.reason, f" waits: {why.message}")
+
+
+MEMBER_NOT_APART = Why(
+    Reason.NO_ROOM, " has room only beside a member that its anti-affinity or host ports keep it from"
+)
+
+
+def gang_incomplete(name: str, size: int, existing: int, ready: int) -> Why:
+    if existing < size:
+        return Why(Reason.GANG_INCOMPLETE, f"gang {name}: {existing} of {size} members exist, and they start together")
+    found = f"the scheduler has found nodes for {ready} of {size} members"
+    return Why(Reason.GANG_INCOMPLETE, f"gang {name}: {found}; the others' own Events say why not")
+
+
+def gang_unsized(name: str, kind: str, group: str) -> Why:
+    return Why(Reason.GANG_INCOMPLETE, f"gang {name}: there is no {kind} {group}, which says how many start together")
+
+
+def gang_too_large(name: str, size: int, most: int) -> Why:
+    return Why(
+        Reason.BAD_REQUEST, f"gang {name}: {size} members are to start together, and at most {most} may; split it"
+    )
+
+
+def gang_binding(name: str, size: int) -> Why:
+    return Why(Reason.GANG_BINDING, f"gang {name}: {size} members have room, and are bound once the scheduler has all")
+
+
+def gang_resting(name: str, size: int) -> Why:
+    refused = f"the scheduler did not take all {size} members where they had room"
+    return Why(Reason.GANG_DOES_NOT_FIT, f"gang {name}: {refused}; it is tried again within two minutes")
+
+
+def gang_disbanding(name: str, left: int) -> Why:
+    return Why(Reason.GANG_INCOMPLETE, f"gang {name} is being evicted whole, with {plural(left, 'member')} to go")
+
+
+# Of one that gives way
+
+
+def about_eviction(ground: Ground, node: str, taker: str, priority: int) -> Why:
+    """`taker` is such as "pod team/train-0"."""
+    room = f"to make room on node {node} for {taker}"
+    match ground:
+        case Outranked():
+            return Why(Reason.PREEMPTED, f"{room}, of priority {priority}")
+        case Unused(own):
+            return Why(
+                Reason.GAVE_WAY, f"gave way while unused, with its priority of {own}, {room}, of priority {priority}"
+            )
+        case Idle(_, since):
+            return Why(Reason.EVICTED_IDLE, f"{room}; it had computed nothing since {since}, {about_victim(ground)}")
+        case Borrowed():
+            return Why(Reason.RECLAIMED, f"{room}; it was {about_victim(ground)}")
+        case Moved():
+            return Why(Reason.MOVED, f"{room}; it is {about_victim(ground)}")
+        case Stranded() | WithItsGang():
+            return Why(Reason.GANG_EVICTED, f"{room}; it was {about_victim(ground)}")
+
+
+def about_victim(ground: Ground) -> str:
+    """What may follow its name and a comma."""
+    match ground:
+        case Outranked() | Unused():
+            return "of lower priority"
+        case Idle(seconds):
+            return f"past its idle timeout of {duration(seconds)}"
+        case Borrowed(key, is_memory, used, guarantee):
+            unit = " MiB" if is_memory else "%"
+            return (
+                f"on borrowed room, with {used}{unit} of {key} held in its namespace and {guarantee}{unit} guaranteed"
+            )
+        case Moved(node, memory_mib):
+            return f"being moved, with {memory_mib} MiB kept for its replacement on node {node}"
+        case Stranded(gang, present, size):
+            return f"in gang {gang}, which had {present} of {size} members and no room for more"
+        case WithItsGang(gang, size):
+            return f"in gang {gang}, which cannot work with fewer than {size} members"
+
+
+def reclaimable(seconds: int, since: str) -> Why:
+    idle = f"has computed nothing since {since}, past its idle timeout of {duration(seconds)}"
+    return Why(Reason.IDLE, f"{idle}, and may now be evicted for any request that needs its room")
+
+
+def old_shape(pods: Sequence[str], total: int) -> Why:
+    listed = ", ".join([*pods[:10], *[f"and {total - 10} more"] * (total > 10)])
+    return Why(Reason.OLD_SHAPE, f"{total} of its pods still {'has' if total == 1 else 'have'} the old shape: {listed}")
+
+
+def duration(seconds: int) -> str:
+    parts = zip((seconds // 86400, seconds // 3600 % 24, seconds // 60 % 60, seconds % 60), "dhms", strict=True)
+    return "".join(f"{amount}{unit}" for amount, unit in parts if amount)
+
+
 # Of a pod that names a declared allocation
 
 
@@ -124,6 +257,10 @@ def allocation_deleted(name: str) -> Why:
 def allocation_pending(name: str, its_message: str | None) -> Why:
     cause = "" if its_message is None else f": it {its_message}"
     return Why(Reason.ALLOCATION_PENDING, f"GPUAllocation {name} is Pending{cause}")
+
+
+def allocation_giving_way(name: str) -> Why:
+    return Why(Reason.ALLOCATION_PENDING, f"GPUAllocation {name} is giving way to a request of higher priority")
 
 
 def allocation_not_ready(name: str, trouble: Why) -> Why:
@@ -212,7 +349,7 @@ def _devices_lack(lack: obstacles.NoRoom) -> str:
         for each, obstacle in lack.devices
     ]
     enough = [f"there is room for {lack.found} of the {lack.ask.spec.count}"] if lack.found or not lacks else []
-    return "; ".join(filter(None, [*enough, _some(lacks, "; ")]))
+    return "; ".join(filter(None, [*enough, some(lacks, "; ")]))
 
 
 def _not_together(demand: Demand) -> str:
@@ -250,9 +387,9 @@ def _ask_needs(ask: Ask, demand: Demand) -> str:
 
 def _filters(spec: AllocationSpec) -> str:
     fields = spec.model_dump(by_alias=True, include={"models", "exclude_models", "uuids", "exclude_uuids"})
-    return " and ".join(f"{name} [{_some(values)}]" for name, values in fields.items() if values)
+    return " and ".join(f"{name} [{some(values)}]" for name, values in fields.items() if values)
 
 
-def _some(items: Sequence[str], separator: str = ", ") -> str:
+def some(items: Sequence[str], separator: str = ", ") -> str:
     rest = [f"and {len(items) - _SHOWN} more"] if len(items) > _SHOWN else []
     return separator.join([*items[:_SHOWN], *rest])

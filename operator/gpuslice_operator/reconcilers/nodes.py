@@ -47,7 +47,8 @@ def _advertise(ledger: Ledger, view: NodeView) -> Step | None:
 def _earmarked(ledger: Ledger, node: str) -> tuple[Earmarked, ...]:
     """The first in the queue comes first."""
     found = []
-    for rank, earmark in sorted((rank_of(ledger, each.holder), each) for each in ledger.earmarks_on[node]):
+    for earmark in sorted(ledger.earmarks_on[node], key=lambda each: rank_of(ledger, each.holder)):
+        rank, vacancy = rank_of(ledger, earmark.holder), earmark.vacancy
         indexes = {held.uuid: held.index for grant in earmark.grants for held in grant.devices}
         devices = tuple(
             DeviceSlice(
@@ -55,7 +56,14 @@ def _earmarked(ledger: Ledger, node: str) -> tuple[Earmarked, ...]:
             )
             for uuid, load in charging.charge(earmark.grants).items()
         )
-        found.append(Earmarked(namespace=rank.namespace, name=rank.name, pod_uid=rank.uid or None, devices=devices))
+        entry = Earmarked(namespace=rank.namespace, name=rank.name, pod_uid=rank.uid or None, devices=devices)
+        if vacancy:
+            entry = entry.changed(
+                name=vacancy.lineage.name, replacement_in=vacancy.lineage.kind, priority=vacancy.priority
+            )
+        elif pod := ledger.pod_of(earmark.holder):
+            entry = entry.changed(name=pod.name)
+        found += [entry] if devices or not (pod := ledger.pod_of(earmark.holder)) or pod.wants_devices else []
     return tuple(found)
 
 

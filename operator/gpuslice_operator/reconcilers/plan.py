@@ -1,9 +1,10 @@
 """Routes a key to its reconciler."""
 
-from gpuslice_operator.ledger.keys import AllocationKey, Key, PodKey, QuotaKey
+from gpuslice_operator.ledger import ties
+from gpuslice_operator.ledger.keys import AllocationKey, Key, NamespaceKey, PodKey, QuotaKey, VacancyKey
 from gpuslice_operator.ledger.versions import Ref
 from gpuslice_operator.reconcilers import nodes, pods, reservations
-from gpuslice_operator.reconcilers.steps import Step, WarnAboutQuota
+from gpuslice_operator.reconcilers.steps import ReadReplicas, Step, WarnAboutNamespace, WarnAboutQuota
 from gpuslice_operator.scheduling.broker import Broker
 
 
@@ -20,4 +21,13 @@ def next_step(broker: Broker, key: Key, now: float) -> Step | None:
         if quota is None or quota.problem is None or (quota.uid, quota.problem) in broker.ledger.warned:
             return None
         return WarnAboutQuota(Ref(key.namespace, key.name, quota.uid), quota.problem)
+    if isinstance(key, NamespaceKey):
+        record = broker.ledger.namespaces.get(key.namespace)
+        if record is None or record.problem is None or (record.uid, record.problem) in broker.ledger.warned:
+            return None
+        return WarnAboutNamespace(Ref(key.namespace, key.namespace, record.uid), record.problem)
+    if isinstance(key, VacancyKey):
+        vacancy = earmark.vacancy if (earmark := broker.ledger.earmarks.get(key)) else None
+        is_unread = vacancy and vacancy.lineage in broker.ledger.unread and vacancy.lineage.kind in ties.WORKLOADS
+        return ReadReplicas(vacancy.lineage) if vacancy and is_unread else None
     return nodes.next_step(broker.ledger, key.name, now)

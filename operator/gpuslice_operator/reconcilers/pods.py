@@ -3,7 +3,6 @@
 from gpuslice_crds import names
 from gpuslice_crds.allocation import GPUAllocation
 from gpuslice_crds.base import Json
-from gpuslice_crds.reasons import Reason
 from gpuslice_operator.ledger import unrecorded
 from gpuslice_operator.ledger.keys import PodKey
 from gpuslice_operator.ledger.ledger import Ledger
@@ -12,12 +11,11 @@ from gpuslice_operator.ledger.versions import Ref
 from gpuslice_operator.placement import wording
 from gpuslice_operator.placement.demand import Ask
 from gpuslice_operator.placement.fleet import Why
-from gpuslice_operator.reconcilers import adoption, statuses
+from gpuslice_operator.reconcilers import adoption, evictions, statuses
 from gpuslice_operator.reconcilers.steps import (
     AnnotatePod,
     CreateAllocation,
     DeleteAllocation,
-    Evict,
     LiftGate,
     ReadPod,
     Step,
@@ -41,7 +39,7 @@ def next_step(broker: Broker, key: PodKey, now: float) -> Step | None:
     ref = Ref(key.namespace, pod.name, key.uid)
     if pod.guided:
         return _guide(broker, pod, ref)
-    if step := _preempt(ledger, pod, ref):
+    if step := evictions.for_pod(ledger, pod):
         return step
     if pod.node is None:
         wake_up = broker.wake_ups.get(key, pod.woken)
@@ -56,19 +54,6 @@ def next_step(broker: Broker, key: PodKey, now: float) -> Step | None:
     # The agent shows this in the pod's events, and its removal makes kubelet try the container again at once.
     waiting = why.message if why else None
     return step or (AnnotatePod(ref, names.WAITING, waiting) if waiting != pod.waiting else None)
-
-
-def _preempt(ledger: Ledger, pod: PodRecord, ref: Ref) -> Step | None:
-    """The pod is marked before anyone is evicted, so that a restarted operator keeps the room for it."""
-    earmark = ledger.earmarks.get(pod.key)
-    if earmark is None or earmark.victims is None:
-        is_over = pod.preempting_on and pod.key not in ledger.holds and not pod.deleting
-        return AnnotatePod(ref, names.PREEMPTING_ON, None) if is_over else None
-    if pod.preempting_on != earmark.node:
-        return AnnotatePod(ref, names.PREEMPTING_ON, earmark.node)
-    victims = sorted(Ref(key.namespace, ledger.pods[key].name, key.uid) for key in earmark.victims)
-    why = f"to make room on node {earmark.node} for pod {ref.namespace}/{ref.name}, of priority {pod.priority}"
-    return Evict(tuple(victims), Why(Reason.PREEMPTED, why), ref) if victims else None
 
 
 def _guide(broker: Broker, pod: PodRecord, ref: Ref) -> Step | None:
@@ -100,25 +85,31 @@ def _record(ledger: Ledger, pod: PodRecord, why: Why | None, now: float) -> Step
         waiting = [each for each in own.values() if not (in_use and each.bound)]
         return _first(*(set_status(each, statuses.pending(each, why or wording.INCOMPLETE, now)) for each in waiting))
     granted = {grant.container: grant.devices for grant in hold.grants}
+    timeout = {"idle_timeout_seconds": ledger.idle_timeout_of(pod)}
     # The agent delivers as soon as all are Bound, so none may be left from an earlier placement by then.
     outdated = [each for name, each in own.items() if each.bound and each.status.devices != granted[name]]
     return _first(
         *(set_status(each, statuses.pending(each, wording.INCOMPLETE, now)) for each in outdated),
-        *(set_status(each, statuses.bound(each, hold.node, granted[name], now)) for name, each in own.items()),
+        *(
+            set_status(each, statuses.bound(each, hold.node, granted[name], now).changed(**timeout))
+            for name, each in own.items()
+        ),
     )
 
 
 def _refresh(ledger: Ledger, pod: PodRecord, now: float) -> Step | None:
     """For a failed device, and what the agent complains of; and since deleting an allocation raises its generation."""
     gpu_node = ledger.gpu_nodes.get(pod.node or "")
-    has_complaints = gpu_node and (gpu_node.status.overuse or gpu_node.status.unenforced)
+    timeout, idle = ledger.idle_timeout_of(pod), ledger.idleness_of(pod)
+    has_complaints = idle or (gpu_node and (gpu_node.status.overuse or gpu_node.status.unenforced))
     for each in ledger.held_by[pod.key]:
         status = each.status
-        lags = status.observed_generation != each.metadata.generation
+        lags = status.observed_generation != each.metadata.generation or status.idle_timeout_seconds != timeout
         failure = statuses.failure(gpu_node, status.devices)
         was_unwell = not all(condition.holds for condition in status.conditions)
         if status.node_name and (lags or has_complaints or failure or was_unwell):
             wanted = statuses.bound(each, status.node_name, status.devices, now, failure)
+            wanted = statuses.with_idleness(wanted.changed(idle_timeout_seconds=timeout), each, idle, now)
             if step := set_status(each, statuses.with_complaints(wanted, each, gpu_node, now)):
                 return step
     return None

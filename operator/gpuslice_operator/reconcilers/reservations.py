@@ -1,13 +1,14 @@
 """A declared allocation: its slice, the pods that it lets in, and the finalizer that protects them."""
 
 from gpuslice_crds.allocation import UP_TO_DATE, AllocationStatus, GPUAllocation, OldSlice, Sharing, User
-from gpuslice_crds.base import next_condition, timestamp
+from gpuslice_crds.base import READY, find_condition, next_condition, timestamp
 from gpuslice_crds.reasons import Reason
 from gpuslice_operator.ledger.keys import AllocationKey, PodKey, key_of
 from gpuslice_operator.ledger.ledger import Ledger
 from gpuslice_operator.ledger.versions import Ref
+from gpuslice_operator.placement import wording
 from gpuslice_operator.placement.fleet import Why
-from gpuslice_operator.reconcilers import adoption, statuses
+from gpuslice_operator.reconcilers import adoption, evictions, statuses
 from gpuslice_operator.reconcilers.steps import Evict, ReadPod, Step, set_finalizer, set_status
 from gpuslice_operator.scheduling import reservations
 from gpuslice_operator.scheduling.broker import Broker
@@ -15,6 +16,7 @@ from gpuslice_operator.scheduling.requests import Request
 
 RESCUE_SECONDS = 20
 """How long a device must stay failed before its pods are evicted. One that is back by then costs nobody a restart."""
+_MOST_LISTED = 100
 
 
 def next_step(broker: Broker, key: AllocationKey, now: float) -> Step | None:
@@ -27,6 +29,8 @@ def next_step(broker: Broker, key: AllocationKey, now: float) -> Step | None:
         if PodKey(key.namespace, user.uid) not in ledger.pods:
             return ReadPod(Ref(key.namespace, user.name, user.uid))
 
+    if step := evictions.for_reservation(ledger, key):
+        return step
     adopted = adoption.of_reservation(ledger, reservation, now)
     status = adopted or _returned(ledger, reservation, now) or _wanted(broker, reservation, now)
     # The finalizer goes on before the first pod is let in, and comes off after the last has left.
@@ -81,12 +85,18 @@ def _current_slice(broker: Broker, reservation: GPUAllocation, now: float) -> Al
     if ledger.is_refused(reservation):
         return statuses.refused(reservation, now)
     if reservations.is_template(reservation) and not users:
-        return statuses.template(reservation, now)
+        return _template(ledger, reservation, now)
+    if reservations.is_unused(ledger, reservation) and (why := evictions.giving_way(ledger, key_of(reservation))):
+        return statuses.pending(reservation, why, now)
     if hold := ledger.holds.get(key_of(reservation)):
         return statuses.bound(reservation, hold.node, hold.grants[0].devices, now).changed(sharing=sharing, pods=users)
 
     want = reservations.want(ledger, reservation)
     if status.node_name is None:
+        ready = find_condition(status.conditions, READY)
+        is_current = status.observed_generation == reservation.metadata.generation
+        if want and ready and ready.reason == Reason.GAVE_WAY and is_current:
+            return status
         why = broker.why_not(want) if want else Why(Reason.DELETED, "is being deleted")
         return statuses.pending(reservation, why, now)
 
@@ -101,6 +111,17 @@ def _current_slice(broker: Broker, reservation: GPUAllocation, now: float) -> Al
         wanted = wanted.changed(conditions=(*wanted.conditions, outdated))
     newcomers = () if trouble or sharing is not spec.sharing else _newcomers(ledger, reservation, users)
     return wanted.changed(sharing=sharing, pods=users + newcomers)
+
+
+def _template(ledger: Ledger, template: GPUAllocation, now: float) -> AllocationStatus:
+    status, outdated = statuses.template(template, now), reservations.with_old_shape(ledger, template)
+    if not outdated:
+        return status
+    why = wording.old_shape([pod.name for pod in outdated], len(outdated))
+    return status.changed(
+        conditions=(*status.conditions, next_condition(template.status.conditions, UP_TO_DATE, False, *why, now)),
+        outdated_pods=tuple(User(name=pod.name, uid=pod.key.uid) for pod in outdated[:_MOST_LISTED]),
+    )
 
 
 def _newcomers(ledger: Ledger, reservation: GPUAllocation, users: tuple[User, ...]) -> tuple[User, ...]:

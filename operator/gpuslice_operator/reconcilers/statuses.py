@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 from gpuslice_crds.allocation import (
+    ACTIVE,
     ENFORCED,
     WITHIN_LIMITS,
     AllocationStatus,
@@ -12,8 +13,9 @@ from gpuslice_crds.allocation import (
     Phase,
 )
 from gpuslice_crds.base import READY, next_condition
-from gpuslice_crds.node import Device, GPUNode
+from gpuslice_crds.node import Device, GPUNode, IdlePod
 from gpuslice_crds.reasons import Reason
+from gpuslice_operator.placement import wording
 from gpuslice_operator.placement.fleet import Why
 
 
@@ -77,6 +79,17 @@ def with_complaints(
         if messages
     ]
     return status.changed(conditions=(*status.conditions, *complaints)) if complaints else status
+
+
+def with_idleness(
+    status: AllocationStatus, allocation: GPUAllocation, idle: IdlePod | None, now: float
+) -> AllocationStatus:
+    if idle is None:
+        return status
+    why = wording.reclaimable(idle.seconds, idle.since)
+    return status.changed(
+        conditions=(*status.conditions, next_condition(allocation.status.conditions, ACTIVE, False, *why, now))
+    )
 
 
 def refused(allocation: GPUAllocation, now: float) -> AllocationStatus:

@@ -2,10 +2,13 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from gpuslice_crds import names
 from gpuslice_crds.allocation import AllocationStatus, GPUAllocation
 from gpuslice_crds.base import Json
+from gpuslice_operator.ledger.keys import Holder
+from gpuslice_operator.ledger.ties import Lineage
 from gpuslice_operator.ledger.versions import Ref
 from gpuslice_operator.placement.fleet import Why
 
@@ -63,6 +66,37 @@ class Evict:
     pods: tuple[Ref, ...]
     why: Why
     preemptor: Ref | None = None
+    """Unused: an eviction for another's sake is a `MakeRoom`."""
+
+
+class Victim(NamedTuple):
+    pod: Ref
+    why: Why
+    told: str
+    """To the one that it makes room for."""
+    goes_with_gang: bool = False
+    leads_gang: bool = False
+    """Whether it is the member to be marked, whose reconciler then evicts them all."""
+
+
+@dataclass(frozen=True)
+class MakeRoom:
+    """Evicts all the victims or, if a dry run says that one may not be evicted, none."""
+
+    holder: Holder
+    taker: Ref
+    victims: tuple[Victim, ...]
+
+
+@dataclass(frozen=True)
+class ReadReplicas:
+    workload: Lineage
+
+
+@dataclass(frozen=True)
+class WarnAboutNamespace:
+    namespace: Ref
+    problem: str
 
 
 @dataclass(frozen=True)
@@ -94,6 +128,9 @@ Step = (
     | AnnotatePod
     | LiftGate
     | Evict
+    | MakeRoom
+    | ReadReplicas
+    | WarnAboutNamespace
     | WarnAboutQuota
     | Advertise
     | SetNodeStatus

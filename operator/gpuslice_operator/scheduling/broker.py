@@ -1,68 +1,49 @@
-"""Keeps the queue in step with the ledger, runs a cycle whenever something is due, and applies its plan.
-
-Nothing here awaits, so a check and the hold that follows it are one step. That is why there is no lock.
-"""
+"""Answers the scheduler and the reconcilers. The `Settler` under it keeps the queue, and runs the cycles."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Collection, Mapping
 from functools import lru_cache
 
 from gpuslice_crds import names
 from gpuslice_crds.base import READY, find_condition
 from gpuslice_crds.reasons import Reason
-from gpuslice_operator.ledger.keys import AllocationKey, Holder, Key, NodeKey, PodKey, key_of
+from gpuslice_crds.text import printable
+from gpuslice_operator.ledger import ties
+from gpuslice_operator.ledger.gangs import Gang
+from gpuslice_operator.ledger.keys import Holder, Key, PodKey, key_of
 from gpuslice_operator.ledger.ledger import Ledger
-from gpuslice_operator.ledger.promises import Earmark, Hold
-from gpuslice_operator.ledger.store import Changes
+from gpuslice_operator.ledger.promises import Earmark
 from gpuslice_operator.ledger.trial import Trial
 from gpuslice_operator.placement import wording
-from gpuslice_operator.placement.demand import Ask, Demand
 from gpuslice_operator.placement.fleet import Why
 from gpuslice_operator.placement.place import Placer
 from gpuslice_operator.scheduling import (
     effort,
+    entitlement,
     holds,
     host_pods,
+    members,
     pods,
     precedence,
     preemption,
-    reservations,
     wants,
 )
 from gpuslice_operator.scheduling.cycle import Plan, cycle, room_for
 from gpuslice_operator.scheduling.effort import Clock, Deadline
-from gpuslice_operator.scheduling.messages import Messages
-from gpuslice_operator.scheduling.queue import Call, Due, Entry, Queue, entry_of, rank_of
+from gpuslice_operator.scheduling.queue import Call, Due, Entry, entry_of
+from gpuslice_operator.scheduling.ranks import rank_of
 from gpuslice_operator.scheduling.requests import Request, Want
-from gpuslice_operator.scheduling.verdicts import Displace, Place, SendBack, Verdict, Wait, enact
-
-HOLD_SECONDS = 15.0
-"""How long room is kept for a pod that the scheduler has yet to bind."""
-PROTECTED_SECONDS = 15.0
-"""How long an eviction that was refused is not tried again."""
-_PATIENCE_SECONDS = 600.0
-"""How much longer a hold lasts while the scheduler waits for a pod's volumes, which is its own limit. Also if pods were
-evicted for the hold: an outage of the scheduler must not make that happen twice."""
-_MAX_ROUNDS = 20
-"""One round's holds are the next one's changes. A few settle it; the limit keeps a bug from hanging the operator."""
+from gpuslice_operator.scheduling.settler import HOLD_SECONDS as HOLD_SECONDS
+from gpuslice_operator.scheduling.settler import Settler
+from gpuslice_operator.scheduling.timers import PROTECTED_SECONDS as PROTECTED_SECONDS
+from gpuslice_operator.scheduling.timers import Timers
+from gpuslice_operator.scheduling.verdicts import Place, Wait
 
 
-class Broker:
+class Broker(Settler):
     def __init__(self, ledger: Ledger, placer: Placer, clock: Clock = effort.stopped) -> None:
-        """With a `clock` that runs, work is bounded, and `catch_up` must be called in each turn of the event loop."""
-        self.ledger = ledger
-        self.wake_ups: dict[PodKey, str] = {}
-        """Pods that the scheduler should try again, each with a new value for its annotation."""
-        self._placer = placer
-        self._clock = clock
-        self._seconds_left = effort.TURN_SECONDS
-        self._queue = Queue()
-        self._messages = Messages()
-        self._learned: set[Holder] = set()
-        self._fleet_has_changed = False
-        self._protected_since: float | None = None
-        self._to_reconcile: set[Key] = set()
+        super().__init__(ledger, placer, clock)
+        self._timers = Timers(ledger)
 
     # The scheduler's questions
 
@@ -74,6 +55,8 @@ class Broker:
         pod = ledger.pods.get(key)
         if pod is None or pod.node or pod.deleting:
             return wording.NOT_PENDING
+        if gang := ledger.short_gang_of(key):
+            return self._consider_member(key, gang, _shared(frozenset(candidates)), now)
         if not pod.wants_devices and pod.scheduler != names.HOST_SCHEDULER:
             return tuple(candidates)
 
@@ -86,7 +69,9 @@ class Broker:
             return nodes
         want = self._want(key)
         request = want if isinstance(want, Request) else None
-        due = Due(Entry(rank_of(ledger, key), key, request=request), call.candidates, everywhere=True)
+        due = Due(
+            Entry(rank_of(ledger, key), key, request=request), call.candidates, everywhere=True, is_asked_about=True
+        )
         self._apply(cycle(ledger, [due], self._placer, Deadline(self._clock, 0)), now, asked=key)
         if hold := ledger.holds.get(key):
             if request and not request.on_behalf_of and ledger.scores_differ_for(key):
@@ -102,13 +87,15 @@ class Broker:
         """Checks the node that the scheduler really chose, and moves the hold there."""
         self.settle(now)
         hold, pod, calls = self.ledger.holds.get(key), self.ledger.pods.get(key), self._queue.calls
+        answer: tuple[str, ...] | Why | None = None
         if hold and hold.node == node and pod and not (pod.node or pod.names) and holds.is_usable(self.ledger, hold):
             self._apply(Plan([Place(key, (hold,))]), now, asked=key)
-            answer = None
+        elif hold is None and (gang := self.ledger.short_gang_of(key)):
+            answer = self._why_of(gang)
         else:
-            earlier, answer = calls.get(key), self.consider(key, [node], now)
-            if earlier and key in calls:
-                calls[key].candidates = earlier.candidates
+            earlier, answer = self._queue.candidates_of(key), self.consider(key, [node], now)
+            if earlier is not None and key in calls:
+                calls[key].candidates = earlier
                 self._requeue(key)
         if key in calls:
             calls[key].is_patient = bool(pod and pod.preempting_on)
@@ -117,9 +104,14 @@ class Broker:
     def after_evictions(self, key: PodKey, victims: Mapping[str, Collection[PodKey]], now: float) -> list[Earmark]:
         """The nodes that we would not refuse, were the scheduler to evict these pods, and whom we would evict too."""
         self.settle(now)
+        if gang := self.ledger.short_gang_of(key):
+            self._hear_of_evictions(key, gang, frozenset(victims), now)
+            return []
         pod, trial, plans = self.ledger.pods.get(key), Trial(self.ledger), list[Earmark]()
         deadline = Deadline(self._clock, 0).for_a_step()
         for node, evicted in victims.items() if pod else ():
+            if self._would_break_a_gang(evicted):
+                continue
             trial.roll_back()
             for victim in evicted:
                 trial.remove(victim)
@@ -136,58 +128,55 @@ class Broker:
     # The operator's
 
     def why_not(self, claim: Want) -> Why:
-        return wants.why_not(self.ledger, claim)
-
-    def settle(self, now: float) -> None:
-        """Acts on all that has changed in the ledger."""
-        ledger, queue = self.ledger, self._queue
-        for _ in range(_MAX_ROUNDS):
-            changes = ledger.take_changes()
-            if not (changes.holders or changes.nodes or changes.quotas):
-                return
-            concerned = self._concerned_by(changes)
-            for holder in concerned:
-                self._review(holder, now)
-            queue.mark_for_gains(ledger, changes.nodes)
-            for earmark in (each for node in changes.nodes for each in ledger.earmarks_on[node]):
-                if entry := queue.entries.get(earmark.holder):
-                    queue.mark(Due(entry))
-            self._run(queue.take_due(now), now)
-            self._messages.note(changes)
-            self._fleet_has_changed |= bool(changes.nodes)
-            self._to_reconcile.update(concerned, changes.quotas, map(NodeKey, changes.nodes))
-
-    def catch_up(self, now: float) -> bool:
-        """Begins a turn of the event loop: settles, and goes on with the backlog. Returns whether any is left."""
-        self._seconds_left = effort.TURN_SECONDS
-        self.settle(now)
-        if self._queue.backlog:
-            self._seconds_left = effort.TURN_SECONDS  # Or a stream of changes would never let it move.
-            self._run(self._queue.take_due(now, with_backlog=True), now)
-            self.settle(now)
-        return bool(self._queue.backlog)
+        gang = self.ledger.short_gang_of(claim.holder) if isinstance(claim, Request) else None
+        return self._why_of(gang) if gang else wants.why_not(self.ledger, claim)
 
     def tick(self, now: float) -> None:
         """Call it every second or so."""
         ledger, queue = self.ledger, self._queue
-        lapsed = [key for key, hold in ledger.holds.items() if isinstance(key, PodKey) and self._has_lapsed(hold, now)]
-        self._apply(Plan([SendBack(key) for key in lapsed]), now)
+        lapsed = self._timers.lapsed_holds(queue.calls, now)
+        for key in {gang.key for each in lapsed if (gang := ledger.short_gang_of(each.holder)) and not gang.has_begun}:
+            self._musters[key].rest(now)
+        self._apply(Plan([*lapsed, *self._timers.lapsed_vacancies(now)]), now)
         self.settle(now)
-        if self._end_protection(now) or self._fleet_has_changed:
-            self._fleet_has_changed = False
+        has_changed, self._fleet_has_changed = self._timers.lift_restraints(now) or self._fleet_has_changed, False
+        if has_changed:
             queue.expect_new_victims()
-            lowest = min(ledger.placed_at_priority.groups(), default=None)
-            for entry in (e for e in queue.entries.values() if lowest is not None and -e.rank.urgency > lowest):
-                queue.mark_for_victims(ledger, entry)
-            self._run(queue.take_due(now), now)
+            lowest, are_others = (
+                min(ledger.placed_at_priority.groups(), default=None),
+                entitlement.others_may_give_way(ledger),
+            )
+            for entry in queue.entries.values():
+                if are_others or (lowest is not None and -entry.rank.urgency > lowest):
+                    queue.mark_for_victims(ledger, entry)
+            self._to_reconcile.update(pod.key for pod in ledger.disbanding[True])
+        for key in {*self._musters.take_due(now), *(self._musters if ledger.cpus_were_freed else ())}:
+            if ledger.gang(key).is_short:
+                self._mark_gang(key)
+        ledger.cpus_were_freed = False
+        self._run(queue.take_due(now), now)
+        # A workload may be scaled down at any time.
+        ledger.unread = {each for each in ledger.vacancies_of.groups() if each.kind in ties.WORKLOADS}
+        self._to_reconcile.update(ledger.vacancies_of[each][0].holder for each in ledger.unread)
         self._to_reconcile.update(self._messages.take_outdated(ledger, queue))
         self._to_reconcile.update(key_of(e) for node in ledger.vacating_on.groups() for e in ledger.vacating_on[node])
 
     def recall_unscheduled(self, now: float) -> None:
         """After a start the queue is empty, while the scheduler still has the refused pods parked."""
-        for pod in self.ledger.pods.values():
-            if pod.wants_devices and pod.node is None and pod.scheduler == names.SCHEDULER and not pod.gates:
+        ledger = self.ledger
+        for pod in ledger.pods.values():
+            if pod.wants_room and pod.node is None and pod.scheduler == names.SCHEDULER and not pod.gates:
                 self._wake(pod.key, now)
+                # We may have stopped halfway through its gang's bindings, so its room is held before anyone asks.
+                if (gang := ledger.short_gang_of(pod.key)) and gang.has_begun and not pod.unschedulable:
+                    nodes = frozenset(name for name in ledger.nodes if pod.node_rules.admit(ledger.view(name)))
+                    self._queue.calls.setdefault(pod.key, Call(_shared(nodes)))
+                    self._review(pod.key, now)
+        self._run(self._queue.take_due(now), now)
+
+    @property
+    def backlog_size(self) -> int:
+        return len(self._queue.backlog)
 
     def take_work(self) -> set[Key]:
         """The keys that may need a write."""
@@ -202,7 +191,9 @@ class Broker:
 
     def only_waits(self, key: Key) -> bool:
         """Whether a write for it could do no more than explain."""
-        return key in self._queue.entries and key not in self.ledger.earmarks
+        return (
+            key in self._queue.entries and key not in self.ledger.earmarks and key not in self.ledger.earmarks_against
+        )
 
     def waiting_reasons(self) -> Counter[str]:
         """The queue, by the reason that each was last given."""
@@ -215,129 +206,84 @@ class Broker:
 
         return Counter(map(reason, self._queue.entries))
 
-    # Cycles
+    # Gangs
 
-    def _run(self, queue: Sequence[Due], now: float) -> None:
-        if queue and self._seconds_left <= 0:
-            self._apply(Plan((), queue), now)
-        elif queue:
-            deadline = Deadline(self._clock, self._clock() + self._seconds_left)
-            self._apply(cycle(self.ledger, queue, self._placer, deadline), now)
-            self._seconds_left = deadline.at - self._clock()
-
-    def _apply(self, plan: Plan, now: float, asked: PodKey | None = None) -> None:
-        """`asked` is the pod about which the scheduler is asking, and which therefore needs no wake-up."""
-        ledger, queue = self.ledger, self._queue
-        for verdict in plan.verdicts:
-            holder, earmark = verdict.holder, ledger.earmarks.get(verdict.holder)
-            if isinstance(verdict, Place):
-                verdict = Place(holder, tuple(self._begin(hold, now, asked) for hold in verdict.holds))
-            enact(verdict, ledger)
-            if earmark != ledger.earmarks.get(holder):
-                self._to_reconcile.add(holder)
-            if isinstance(holder, PodKey) and self._is_news_to_scheduler(verdict) and holder != asked:
-                self._wake(holder, now)
-            if isinstance(verdict, SendBack):
-                queue.calls.pop(holder, None)
-                self._requeue(holder)
-        queue.note_no_victims(plan.no_victims)
-        queue.leave_over(plan.left_over, plan.verdicts[-1].holder if plan.verdicts else None)
-
-    def _begin(self, hold: Hold, now: float, asked: PodKey | None) -> Hold:
-        """Takes its holder off the queue, and gives a pod that has yet to be bound a limited time."""
-        holder, call = hold.holder, self._queue.calls.get(hold.holder)
-        self._queue.put(holder, None)
-        self._to_reconcile.add(holder)
-        if call and isinstance(holder, PodKey):
-            pod = self.ledger.pods[holder]
-            call.is_patient = bool(pod.preempting_on) or (pod.has_claims and holder == asked)
-            call.earlier_error = pod.scheduler_error
-        return replace(hold, expires=now + HOLD_SECONDS if call else None)
-
-    def _is_news_to_scheduler(self, verdict: Verdict) -> bool:
-        """Only the scheduler can rewrite the reason that a pod shows, so a new one is worth a wake-up too."""
-        call = self._queue.calls.get(verdict.holder)
-        if call and isinstance(verdict, Wait) and verdict.why and verdict.why != call.told:
-            call.told = verdict.why
-            return True
-        return isinstance(verdict, SendBack) or (call is not None and isinstance(verdict, Place))
-
-    # Keeping up with the ledger
-
-    def _concerned_by(self, changes: Changes) -> set[Holder]:
-        reserved = (holder for holder in changes.holders if isinstance(holder, AllocationKey))
-        concerned = changes.holders | {pod.key for holder in reserved for pod in self.ledger.pods_naming[holder]}
-        if namespaces := {key.namespace for key in changes.quotas}:
-            concerned.update(holder for holder in self._queue.entries if holder.namespace in namespaces)
-        return concerned
-
-    def _review(self, holder: Holder, now: float) -> None:
-        """Ends a promise that has served its purpose, and puts the holder in the queue or takes it out."""
-        ledger, queue = self.ledger, self._queue
-        if isinstance(holder, PodKey):
-            self._review_pod(holder, now)
-        elif (reservation := ledger.allocations.get(holder)) is None:
-            self._learned.discard(holder)
-        elif not reservations.is_template(reservation):
-            self._learn(holder, Demand((Ask(reservation.spec),)))
-        hold = ledger.holds.get(holder)
-        if hold and (kept := holds.still_held(ledger, hold)) != hold:
-            self._apply(Plan([Place(holder, (kept,)) if kept else Wait(holder)]), now)
-        if entry := self._requeue(holder):
-            queue.mark(Due(entry, everywhere=True))
-            if holder not in queue.calls:
-                queue.mark_for_victims(ledger, entry)
-        elif holder in ledger.earmarks:
-            self._apply(Plan([Wait(holder)]), now)
-
-    def _review_pod(self, key: PodKey, now: float) -> None:
-        pod, calls = self.ledger.pods.get(key), self._queue.calls
-        if pod is None or pod.node or not pod.wants_devices:
-            calls.pop(key, None)
+    def _consider_member(
+        self, key: PodKey, gang: Gang, candidates: frozenset[str], now: float
+    ) -> tuple[str, ...] | Why:
+        """A gang is judged when it has a new member. The scheduler's retries of all the others wait for the tick."""
+        ledger, calls, muster = self.ledger, self._queue.calls, self._musters[gang.key]
+        is_new, call = key not in calls, calls.setdefault(key, Call(candidates))
+        muster.is_outdated |= call.candidates != candidates
+        call.candidates, call.at, call.told = candidates, now, None
+        muster.cleared.discard(key)
+        if self._requeue(key) and is_new:
+            self._mark_gang(gang.key)
+            self._run(self._queue.take_due(now), now)
             self.wake_ups.pop(key, None)
-        elif key in calls and pod.scheduler_error != calls[key].earlier_error:
-            calls[key].is_patient = False
-        if pod is None or not pod.wants_devices:
-            self._learned.discard(key)
-        elif key not in self._learned:
-            self._learn(key, Demand(pods.own_asks(self.ledger, pod), host=pod.host))
-            if pod.preempting_on and not pod.gates and key not in self.ledger.holds:
-                # We have restarted. It keeps its place there, and evicts nobody on its annotation's word.
-                if pod.node is None:
-                    calls.setdefault(key, Call(frozenset([pod.preempting_on])))
-                self._apply(Plan([Displace(key, Earmark(key, pod.preempting_on, (), frozenset()))]), now)
+        if hold := ledger.holds.get(key):
+            if offer := members.rehoused(ledger, hold, candidates, self._placer):
+                self._apply(Plan([Place(key, offer.holds)]), now, asked=key)
+                return offer.nodes
+            self._let_down(key, gang, now)
+        call.told = self._why_of(gang)
+        return call.told
 
-    def _requeue(self, holder: Holder) -> Entry | None:
-        want = None if holder in self.ledger.holds else self._want(holder)
-        self._queue.put(holder, entry := None if want is None else entry_of(self.ledger, holder, want))
-        return entry
+    def _hear_of_evictions(self, key: PodKey, gang: Gang, nodes: frozenset[str], now: float) -> None:
+        """The scheduler would evict for one member. We do it instead, and only if all would then fit."""
+        calls = self._queue.calls
+        is_new, call = key not in calls, calls.setdefault(key, Call(frozenset()))
+        self._musters[gang.key].is_outdated |= is_new or call.after_evictions != nodes or call.is_stale(now)
+        call.after_evictions, call.at = _shared(nodes), now
+        if key in self.ledger.holds:
+            self._let_down(key, gang, now)
+        self._requeue(key)
 
-    def _want(self, holder: Holder) -> Want:
-        return wants.of(self.ledger, holder, self._queue.candidates_of(holder))
+    def _let_down(self, key: PodKey, gang: Gang, now: float) -> None:
+        """The scheduler would not take a member where it has room."""
+        if not gang.has_begun:
+            self._musters[gang.key].rest(now)
+        self._apply(Plan([Wait(key)]), now)
+        self.settle(now)
 
-    def _learn(self, holder: Holder, demand: Demand) -> None:
-        if holder not in self._learned and demand.asks:
-            self._learned.add(holder)
-            self._placer.learn(demand)
+    def _why_of(self, gang: Gang) -> Why:
+        why = self._musters[gang.key].why or wording.BEING_SERVED
+        return Why(why.reason, printable(why.message))
 
-    # Time
+    def arrive(self, key: PodKey, now: float) -> bool:
+        """Says that the scheduler waits to bind the pod. Returns whether it may, which takes all of its gang."""
+        ledger, gang = self.ledger, self.ledger.short_gang_of(key)
+        if gang is None or gang.has_begun:
+            return True
+        muster = self._musters[gang.key]
+        muster.at_barrier.add(key)
+        held = [hold for pod in gang.waiting if pod.node is None and (hold := ledger.holds.get(pod.key))]
+        if key in ledger.holds and muster.at_barrier.union(muster.cleared).issuperset(hold.holder for hold in held):
+            if unusable := next((hold.holder for hold in held if not holds.is_usable(ledger, hold)), None):
+                self._apply(Plan([Wait(unusable)]), now)
+                self.settle(now)
+            else:
+                muster.cleared.update(muster.at_barrier)
+        return key in muster.cleared
 
-    def _has_lapsed(self, hold: Hold, now: float) -> bool:
-        call = self._queue.calls.get(hold.holder)
-        return hold.expires is not None and hold.expires + _PATIENCE_SECONDS * bool(call and call.is_patient) <= now
+    def barred(self, key: PodKey, node: str) -> Why | None:
+        """Of a pod that has arrived. It is worth waiting while the reason is `GangBinding`."""
+        gang, hold = self.ledger.short_gang_of(key), self.ledger.holds.get(key)
+        if hold is None or hold.node != node:
+            why = self._why_of(gang) if gang else wording.NOT_PENDING
+            return Why(Reason.GANG_DOES_NOT_FIT, why.message)
+        is_cleared = gang is None or gang.has_begun or key in self._musters[gang.key].cleared
+        return None if is_cleared or not gang else wording.gang_binding(gang.key.name, gang.size or 0)
 
-    def _end_protection(self, now: float) -> bool:
-        """Of the pods whose eviction was refused."""
-        if self.ledger.protected and self._protected_since is None:
-            self._protected_since = now
-        if is_due := self._protected_since is not None and now >= self._protected_since + PROTECTED_SECONDS:
-            self.ledger.protected.clear()
-            self._protected_since = None
-        return is_due
+    def leave(self, key: PodKey) -> None:
+        """The scheduler no longer waits to bind it."""
+        if (gang := self.ledger.gang_of(key)) and (muster := self._musters.get(gang.key)):
+            muster.at_barrier.discard(key)
 
-    def _wake(self, key: PodKey, now: float) -> None:
-        self.wake_ups[key] = f"{now:.6f}"
-        self._to_reconcile.add(key)
+    def _would_break_a_gang(self, victims: Collection[PodKey]) -> bool:
+        gangs = {gang.key: gang for key in victims if (gang := self.ledger.gang_of(key)) and key in gang.present}
+        left = ((len(each.present.difference(victims)), each) for each in gangs.values())
+        return any(count and (gang.size is None or count + gang.succeeded < gang.size) for count, gang in left)
 
 
 @lru_cache(maxsize=32)

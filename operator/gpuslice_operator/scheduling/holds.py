@@ -1,10 +1,13 @@
 """The rules of holds: how long one stands, and whether it can still be used."""
 
+from collections.abc import Collection
 from dataclasses import replace
 
 from gpuslice_operator.ledger.keys import AllocationKey, Holder
-from gpuslice_operator.ledger.promises import Hold
+from gpuslice_operator.ledger.promises import Earmark, Hold
 from gpuslice_operator.ledger.snapshot import Snapshot
+from gpuslice_operator.placement import victims
+from gpuslice_operator.placement.demand import Demand
 from gpuslice_operator.scheduling import pods, reservations
 
 
@@ -12,8 +15,8 @@ def still_held(ledger: Snapshot, hold: Hold) -> Hold | None:
     if isinstance(hold.holder, AllocationKey):
         reservation = ledger.allocations.get(hold.holder)
         return hold if reservation and reservations.awaits(ledger, reservation, hold) else None
-    pod = ledger.pods.get(hold.holder)
-    if pod is None or not pod.wants_devices:
+    pod = ledger.pod_of(hold.holder)
+    if pod is None or not pod.wants_room:
         return None
     if pod.node is None:
         return hold if not pod.guided or pods.has_its_turn(ledger, pod, hold) else None
@@ -22,6 +25,8 @@ def still_held(ledger: Snapshot, hold: Hold) -> Hold | None:
 
 def is_usable(ledger: Snapshot, hold: Hold) -> bool:
     """Nobody else can have been given the room, but the node or a device may have closed or shrunk."""
+    if (pod := ledger.pod_of(hold.holder)) and pod.member and not pod.wants_devices:
+        return hold.node in ledger.nodes
     view = ledger.view(hold.node, earmarked_beside(ledger, hold))
     held = {each.uuid for grant in hold.grants for each in grant.devices}
     sound = {
@@ -30,6 +35,14 @@ def is_usable(ledger: Snapshot, hold: Hold) -> bool:
         if not each.closed and each.load.memory_mib + each.unmanaged_mib <= each.capacity_mib
     }
     return not view.closed and held <= sound and all(spare >= 0 for spare in view.spare_totals.values())
+
+
+def has_room(ledger: Snapshot, promise: Hold | Earmark, demand: Demand, gone: Collection[Holder]) -> bool:
+    """Whether this very placement could be made, were those `gone`."""
+    without = {promise.holder, *gone}
+    if demand.minds_host and not demand.host.fits_in(ledger.spare_host(promise.node, without)):
+        return False
+    return not demand.asks or victims.have_room(promise.grants, demand, ledger.view(promise.node, without))
 
 
 def earmarked_beside(ledger: Snapshot, hold: Hold | None) -> list[Holder]:

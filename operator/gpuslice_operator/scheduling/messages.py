@@ -3,7 +3,7 @@
 import heapq
 from itertools import islice
 
-from gpuslice_operator.ledger.keys import Holder, PodKey
+from gpuslice_operator.ledger.keys import Holder
 from gpuslice_operator.ledger.snapshot import Snapshot
 from gpuslice_operator.ledger.store import Changes
 from gpuslice_operator.scheduling.queue import Entry, Queue
@@ -28,7 +28,7 @@ class Messages:
         nodes, machines, self._nodes, self._machines = self._nodes, self._machines, set(), set()
         by_namespace: dict[str, list[Entry]] = {}
         for holder in queue.entries.keys() - queue.calls.keys() if nodes else ():
-            pod = ledger.pods.get(holder) if isinstance(holder, PodKey) else None
+            pod = ledger.pod_of(holder)
             if pod is None or pod.node is None or pod.node in nodes or holder.namespace in ledger.quotas_in:
                 by_namespace.setdefault(holder.namespace, []).append(queue.entries[holder])
         for entries in by_namespace.values():

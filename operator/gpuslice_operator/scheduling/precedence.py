@@ -4,12 +4,14 @@ from collections.abc import Collection
 from itertools import islice, takewhile
 from typing import TypeGuard
 
-from gpuslice_operator.ledger.keys import Holder
+from gpuslice_operator.ledger.keys import GangKey, Holder, VacancyKey
 from gpuslice_operator.ledger.promises import Earmark
 from gpuslice_operator.ledger.snapshot import Snapshot
-from gpuslice_operator.scheduling import preemption, starvation
+from gpuslice_operator.scheduling import lending, preemption, starvation, vacancies
 from gpuslice_operator.scheduling.effort import UNLIMITED, Deadline
-from gpuslice_operator.scheduling.queue import Rank, holds_something, rank_of
+from gpuslice_operator.scheduling.entitlement import party_of
+from gpuslice_operator.scheduling.queue import holds_something
+from gpuslice_operator.scheduling.ranks import Rank, rank_of
 from gpuslice_operator.scheduling.requests import Request, Want
 
 MOST_KEPT_FOR_THE_STARVED = 16
@@ -21,15 +23,29 @@ def behind(ledger: Snapshot, holder: Holder) -> list[Holder]:
     """Those whose earmarks do not bind `holder`."""
     if not ledger.earmarks:
         return []
-    rank = rank_of(ledger, holder)
-    return [other for other, other_rank in _ranks(ledger) if other_rank > rank]
+    pod, party = ledger.pod_of(holder), party_of(ledger, holder)
+    own = lending.share_if_served(ledger, holder), rank_of(ledger, holder)
+    shares: dict[Holder | GangKey, float] = {}
+    found = vacancies.open_to(ledger, holder)
+    for other, rank in _ranks(ledger):
+        theirs = party_of(ledger, other)
+        if theirs not in shares:
+            shares[theirs] = lending.share_if_served(ledger, other)
+        is_bound = theirs == party or (pod and pod.lineage in ledger.yielded_to.get(theirs, ()))
+        if (shares[theirs], rank) > own and not is_bound:
+            found.append(other)
+    return found
 
 
 def renewed(ledger: Snapshot, earmark: Earmark, want: Want, deadline: Deadline = UNLIMITED) -> Earmark | None:
     """The earmark as it should be now. It never gains a victim, and ends when it has nothing left to wait for."""
-    if not may_earmark(want, ledger) or earmark.node not in want.places(ledger):
+    if not may_earmark(want, ledger) or not (earmark.is_presumed or earmark.node in want.places(ledger)):
         return None
     ignoring = behind(ledger, earmark.holder)
+    if earmark.is_presumed:
+        return preemption.as_it_stands(ledger, want.minding_host(ledger), earmark, ignoring)
+    if earmark.victims is None and lending.share_if_served(ledger, earmark.holder):
+        return None
     if earmark.victims is not None:
         return preemption.plan_on(ledger, want, earmark.node, ignoring, earmark.victims, deadline)
     return starvation.plan_on(ledger, want, rank_of(ledger, earmark.holder), earmark.node, ignoring)
@@ -38,15 +54,22 @@ def renewed(ledger: Snapshot, earmark: Earmark, want: Want, deadline: Deadline =
 def against_starvation(
     ledger: Snapshot, want: Want, nodes: Collection[str], deadline: Deadline = UNLIMITED
 ) -> Earmark | None:
-    if not may_earmark(want, ledger):
+    if not may_earmark(want, ledger) or not may_keep(ledger, want.holder):
         return None
     rank = rank_of(ledger, want.holder)
-    if sum(other < rank for _, other in _ranks(ledger)) >= MOST_KEPT_FOR_THE_STARVED:
-        return None
     ignoring, places = behind(ledger, want.holder), islice(sorted(want.places(ledger, nodes)), _NODES_TRIED)
     step = deadline.for_a_step()
     in_time = takewhile(lambda node: not step.has_passed(), places)
     return next(filter(None, (starvation.plan_on(ledger, want, rank, node, ignoring) for node in in_time)), None)
+
+
+def may_keep(ledger: Snapshot, holder: Holder) -> bool:
+    """A gang counts once. A borrower has only idle room, so none is kept for it."""
+    rank = rank_of(ledger, holder)
+    ahead = {party_of(ledger, key) for key, other in _ranks(ledger) if other < rank and not isinstance(key, VacancyKey)}
+    return len(ahead - {party_of(ledger, holder)}) < MOST_KEPT_FOR_THE_STARVED and not lending.share_if_served(
+        ledger, holder
+    )
 
 
 def may_earmark(want: Want, ledger: Snapshot) -> TypeGuard[Request]:
@@ -54,5 +77,7 @@ def may_earmark(want: Want, ledger: Snapshot) -> TypeGuard[Request]:
 
 
 def _ranks(ledger: Snapshot) -> list[tuple[Holder, Rank]]:
-    known = (holder for holder in ledger.earmarks if holder in ledger.pods or holder in ledger.allocations)
+    known = (
+        key for key in ledger.earmarks if key in ledger.pods or key in ledger.allocations or isinstance(key, VacancyKey)
+    )
     return [(holder, rank_of(ledger, holder)) for holder in known]

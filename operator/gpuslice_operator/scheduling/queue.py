@@ -2,17 +2,21 @@
 
 import sys
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from operator import attrgetter
 from typing import NamedTuple
 
 from gpuslice_crds.vendors import traits_of
-from gpuslice_operator.ledger.keys import Holder, PodKey
+from gpuslice_operator.ledger.keys import GangKey, Holder
 from gpuslice_operator.ledger.snapshot import Snapshot
 from gpuslice_operator.placement.fleet import DeviceView, NodeView, Why
-from gpuslice_operator.scheduling.preemption import preemptor
+from gpuslice_operator.scheduling import entitlement
+from gpuslice_operator.scheduling.displacement import Searched
+from gpuslice_operator.scheduling.ranks import Rank as Rank
+from gpuslice_operator.scheduling.ranks import rank_of as rank_of
 from gpuslice_operator.scheduling.requests import Request, Want
+from gpuslice_operator.scheduling.verdicts import Verdict
 
 _FRESH_SECONDS = 10.0
 """Nobody is evicted on the strength of an older word from the scheduler that a pod could use the node."""
@@ -21,26 +25,26 @@ _CYCLES_BEFORE_OTHERS = 8
 _but_load = attrgetter(*(name for name in DeviceView.__slots__ if name != "load"))
 
 
-class Rank(NamedTuple):
-    """The lower is ahead."""
-
-    urgency: int
-    """The priority, negated."""
-    created: str
-    name: str
-    namespace: str
-    uid: str
-
-
 class Entry(NamedTuple):
     rank: Rank
     holder: Holder
     least_mib: int = 0
     """A device with less free cannot help it."""
     likeness: object = None
-    """Entries with the same one need the same room, so one's failure speaks for all. None is like no other."""
+    """Entries with the same one need the same room, so one's failure speaks for all. None is like no other.
+
+    For the members of a gang that is short it is the gang's key, and they are judged together.
+    """
     request: Request | None = None
     """None if what it wants depends on what others are given, and so is worked out in each cycle."""
+
+
+class Draft(NamedTuple):
+    """As much of a gang's plan as there was time for."""
+
+    step: int
+    verdicts: tuple[Verdict, ...]
+    why: Why | None
 
 
 class Due(NamedTuple):
@@ -52,10 +56,13 @@ class Due(NamedTuple):
     everywhere: bool = False
     gained: frozenset[str] = frozenset()
     """The nodes on which something has been freed since it was last judged."""
-    searched: frozenset[str] | None = None
-    """The nodes that have been searched for victims. None if it is not to look for any."""
+    searched: Searched | None = None
+    """None if it is not to look for victims."""
     is_stale: bool = False
     """Whether the scheduler's offer is too old to evict anyone for."""
+    is_asked_about: bool = False
+    """Whether the scheduler waits for the verdict, and so `candidates` are all that it would take."""
+    draft: Draft | None = None
 
     @property
     def holder(self) -> Holder:
@@ -72,7 +79,9 @@ class Due(NamedTuple):
         # A search goes on where it was, or a busy fleet would never let it reach the last nodes.
         searched = later.searched if self.searched is None else self.searched
         gained = self.gained | later.gained if self.gained else later.gained
-        return Due(later.entry, everywhere=self.everywhere or later.everywhere, gained=gained, searched=searched)
+        everywhere, draft = self.everywhere or later.everywhere, self.draft or later.draft
+        searched = later.searched if later.draft and not self.draft else searched
+        return Due(later.entry, everywhere=everywhere, gained=gained, searched=searched, draft=draft)
 
 
 @dataclass(slots=True)
@@ -85,6 +94,19 @@ class Call:
     is_patient: bool = False
     """Whether its hold lasts until the scheduler binds the pod or says that it has failed."""
     earlier_error: str | None = None
+    after_evictions: frozenset[str] = frozenset()
+    """For a gang's member, the nodes that the scheduler would offer too, without their pods of lower priority."""
+
+    def is_stale(self, now: float) -> bool:
+        return now > self.at + _FRESH_SECONDS
+
+
+class Heard(NamedTuple):
+    """What a gang's plan needs to know of all its members, and not only of the one that is due."""
+
+    calls: Mapping[Holder, Call] = {}
+    now: float = 0
+    resting: Collection[GangKey] = ()
 
 
 class Queue:
@@ -117,8 +139,9 @@ class Queue:
 
     def mark_for_victims(self, ledger: Snapshot, entry: Entry) -> None:
         failed = self._no_victims.get(entry.likeness)
-        if entry.likeness is not None and preemptor(ledger, entry.holder) and (failed is None or entry.rank < failed):
-            self.mark(Due(entry, searched=frozenset()))
+        has_prospects = entitlement.preemptor(ledger, entry.holder) or entitlement.others_may_give_way(ledger)
+        if entry.likeness is not None and has_prospects and (failed is None or entry.rank < failed):
+            self.mark(Due(entry, searched=Searched()))
 
     def mark_for_gains(self, ledger: Snapshot, changed: Collection[str]) -> None:
         if not self.entries:
@@ -136,8 +159,11 @@ class Queue:
     def note_no_victims(self, holders: Iterable[Holder]) -> None:
         self._no_victims |= {each.likeness: each.rank for each in map(self.entries.get, holders) if each}
 
-    def expect_new_victims(self) -> None:
-        self._no_victims.clear()
+    def expect_new_victims(self, likeness: object = None) -> None:
+        """For all, unless a likeness is given."""
+        if likeness is None:
+            self._no_victims.clear()
+        self._no_victims.pop(likeness, None)
 
     def take_due(self, now: float, with_backlog: bool = False) -> list[Due]:
         """In the order in which they are to be judged."""
@@ -145,10 +171,15 @@ class Queue:
         for holder in list(self.backlog) if with_backlog else marked.keys() & self.backlog.keys():
             marked[holder] = self.backlog.pop(holder).merged_with(marked.get(holder))
 
+        first_of_gang: dict[object, Holder] = {}
+        for holder in [each for each in marked if isinstance(self.entries[each].likeness, GangKey)]:
+            if (first := first_of_gang.setdefault(self.entries[holder].likeness, holder)) != holder:
+                marked[first] = marked[first].merged_with(marked.pop(holder)._replace(entry=self.entries[first]))
+
         def complete(due: Due) -> Due:
             entry, call = self.entries[due.holder], self.calls.get(due.holder)
-            is_stale = call is not None and now > call.at + _FRESH_SECONDS
-            return Due(entry, call.candidates if call else None, *due[2:5], is_stale)
+            is_stale = call is not None and call.is_stale(now)
+            return Due(entry, call.candidates if call else None, *due[2:5], is_stale, draft=due.draft)
 
         def order(due: Due) -> tuple[int, Rank]:
             return self._cycles_used[due.holder.namespace] // _CYCLES_BEFORE_OTHERS, due.entry.rank
@@ -163,22 +194,16 @@ class Queue:
             self._cycles_used[last_judged.namespace] += 1
 
 
-def rank_of(ledger: Snapshot, holder: Holder) -> Rank:
-    if isinstance(holder, PodKey):
-        pod = ledger.pods[holder]
-        return Rank(-pod.priority, pod.created, pod.name, holder.namespace, holder.uid)
-    reservation = ledger.allocations[holder]
-    priority = ledger.priorities.get(reservation.spec.priority_class_name or "", 0)
-    return Rank(-priority, reservation.metadata.creation_timestamp, holder.name, holder.namespace, "")
-
-
 def entry_of(ledger: Snapshot, holder: Holder, want: Want) -> Entry:
     rank = rank_of(ledger, holder)
+    if gang := ledger.short_gang_of(holder):
+        return Entry(rank, holder, likeness=gang.key)
     if not isinstance(want, Request) or holds_something(ledger, want):
         return Entry(rank, holder)
     sizes = (ask.fixed_mib or 1 for ask in want.demand.asks if not traits_of(ask.spec.vendor).by_template)
     nodes = want.nodes if want.nodes is None else frozenset(want.nodes)
-    likeness = sys.intern(repr(want.demand)), nodes, holder.namespace, rank.urgency
+    pod = ledger.pod_of(holder)
+    likeness = sys.intern(repr(want.demand)), nodes, holder.namespace, rank.urgency, pod and pod.node_rules
     return Entry(rank, holder, max(sizes, default=1), likeness, want)
 
 

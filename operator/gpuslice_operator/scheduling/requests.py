@@ -33,29 +33,36 @@ class Request:
     """Where it may be; None for any of our nodes."""
     on_behalf_of: Holder | None = None
     """The pod that a reservation is moved for, which is promised its turn in the same step."""
+    may_borrow: bool = True
 
     def offer(
         self, ledger: Snapshot, placer: Placer, within: Collection[str] | None = None, ignoring: Collection[Holder] = ()
     ) -> Offer | None:
         """`ignoring` are holders whose earmarks do not bind this one."""
         table = ledger.fleet([self.holder, *ignoring])
-        best = placer.place(self.within_quota(ledger), table, table.rows_of(self.places(ledger, within)))
+        best = placer.place(self.within_quota(ledger, ignoring), table, table.rows_of(self.places(ledger, within)))
         if best is None:
             return None
         turn = (Hold(self.on_behalf_of, best.node, ()),) if self.on_behalf_of else ()
         return Offer((Hold(self.holder, best.node, best.grants, self.asked), *turn), (best.node,))
 
-    def nodes_with_room(self, ledger: Snapshot) -> list[str]:
-        table = ledger.fleet([self.holder])
-        return nodes_with_room(self.within_quota(ledger), table, table.rows_of(self.places(ledger)))
+    def nodes_with_room(self, ledger: Snapshot, heeding_quota: bool = True) -> list[str]:
+        demand, table = self.within_quota(ledger) if heeding_quota else self.demand, ledger.fleet([self.holder])
+        return nodes_with_room(demand, table, table.rows_of(self.places(ledger)))
 
     def why_not(self, ledger: Snapshot, ignoring: Collection[Holder] = ()) -> Why:
-        demand, table, places = self.within_quota(ledger), ledger.fleet([self.holder, *ignoring]), self.places(ledger)
+        demand, places = self.within_quota(ledger, ignoring), self.places(ledger)
+        table = ledger.fleet([self.holder, *ignoring])
         closest, count = shortlist.closest(demand, table, table.rows_of(places))
         return explain(demand, closest or [ledger.view(node) for node in sorted(places)[:1]], count)
 
-    def within_quota(self, ledger: Snapshot) -> Demand:
-        allowances = ledger.allowances(self.holder)
+    def minding_host(self, ledger: Snapshot) -> "Request":
+        """For a plan that the scheduler has yet to check. A pod that has its node has its CPUs."""
+        pod = ledger.pod_of(self.holder)
+        return replace(self, demand=replace(self.demand, minds_host=True)) if pod and pod.node is None else self
+
+    def within_quota(self, ledger: Snapshot, ignoring: Collection[Holder] = ()) -> Demand:
+        allowances = ledger.allowances(self.holder, ignoring, self.may_borrow) if self.demand.asks else ()
         return replace(self.demand, allowances=allowances) if allowances else self.demand
 
     def places(self, ledger: Snapshot, within: Collection[str] | None = None) -> Collection[str]:

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from itertools import takewhile
 
-from gpuslice_crds.allocation import DeviceSlice, GPUAllocation, OldSlice, Sharing, User
+from gpuslice_crds.allocation import AllocationSpec, DeviceSlice, GPUAllocation, OldSlice, Sharing, User
 from gpuslice_crds.base import READY, find_condition
 from gpuslice_crds.reasons import Reason
 from gpuslice_operator.ledger import unrecorded
@@ -41,8 +41,30 @@ def _unserved(ledger: Snapshot, reservation: GPUAllocation) -> list[PodRecord]:
     return [pod for pod in pods if pod.wants_devices and not (ledger.used_by[pod.key] or ledger.held_by[pod.key])]
 
 
+def is_unused(ledger: Snapshot, reservation: GPUAllocation) -> bool:
+    """Whether it is Bound, stays where it is, and has no pod on it or on the way."""
+    is_wanted = any(_destination(ledger, pod) for pod in _unserved(ledger, reservation))
+    is_busy = (
+        is_wanted or users(ledger, reservation) or reservation.status.vacating or key_of(reservation) in ledger.holds
+    )
+    return reservation.bound and not is_busy
+
+
 def is_template(allocation: GPUAllocation) -> bool:
     return allocation.spec.sharing is Sharing.PER_POD
+
+
+def with_old_shape(ledger: Snapshot, template: GPUAllocation) -> list[PodRecord]:
+    """The pods that got their slices before it was edited, the oldest first."""
+    shape, pods = _shape(template.spec), ledger.pods_naming[key_of(template)]
+    outdated = (pod for pod in pods if pod.is_live and any(_shape(e.spec) != shape for e in ledger.held_by[pod.key]))
+    return sorted(outdated, key=lambda pod: (pod.created, pod.name))
+
+
+def _shape(spec: AllocationSpec) -> tuple[object, ...]:
+    """Without what means nothing to a pod's own allocation."""
+    ignored = ("memory", "sharing", "reclaim", "priority_class_name", "tolerations")
+    return spec.memory_mib, *(value for name, value in vars(spec).items() if name not in ignored)
 
 
 def vacating(ledger: Snapshot, reservation: GPUAllocation) -> tuple[OldSlice, ...]:
@@ -148,6 +170,8 @@ def turn(ledger: Snapshot, pod: PodRecord, reservation: GPUAllocation, candidate
     if node is None:
         ready = find_condition(reservation.status.conditions, READY)
         return wording.allocation_pending(name, ready.message if ready else None)
+    if key_of(reservation) in ledger.earmarks_against and pod.key not in ledger.holds:
+        return wording.allocation_giving_way(name)
     if not moving and (why := trouble(ledger, reservation)):
         return wording.allocation_not_ready(name, why)
 

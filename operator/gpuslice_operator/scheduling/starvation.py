@@ -10,7 +10,7 @@ from gpuslice_operator.ledger.keys import Holder, PodKey
 from gpuslice_operator.ledger.promises import Earmark
 from gpuslice_operator.ledger.snapshot import Snapshot
 from gpuslice_operator.placement import search
-from gpuslice_operator.scheduling.queue import Rank, rank_of
+from gpuslice_operator.scheduling.ranks import Rank, rank_of
 from gpuslice_operator.scheduling.requests import Request
 
 
@@ -18,20 +18,30 @@ def plan_on(
     ledger: Snapshot, request: Request, rank: Rank, node: str, ignoring: Collection[Holder] = ()
 ) -> Earmark | None:
     holdings = ledger.holdings_on(node)
-    # A reservation is never expected to end, so waiting for one would only leave the rest of its device idle.
-    latecomers = {key for key in holdings if isinstance(key, PodKey) and _came_after(ledger, key, rank)}
+    latecomers = latecomers_on(ledger, node, rank)
     earlier = ledger.earmarks.get(request.holder)
     if not latecomers and not earlier:
         return None
-    view = ledger.view(node, {request.holder, *ignoring, *latecomers, *ledger.departing(node)})
+    demand, gone = (
+        request.within_quota(ledger, ignoring),
+        {request.holder, *ignoring, *latecomers, *ledger.departing(node)},
+    )
+    if demand.minds_host and not demand.host.fits_in(ledger.spare_host(node, gone)):
+        return None
+    view = ledger.view(node, gone)
     kept = {held.uuid for grant in earlier.grants for held in grant.devices} if earlier else set()
 
     # The devices that are kept already, or else those with the fewest pods to wait for.
     costs = [
         -1 if each.uuid in kept else sum(each.uuid in holdings[key] for key in latecomers) for each in view.devices
     ]
-    placement = search.fit(request.within_quota(ledger), view, lambda ask: costs)
+    placement = search.fit(demand, view, lambda ask: costs)
     return Earmark(request.holder, node, placement.grants) if placement else None
+
+
+def latecomers_on(ledger: Snapshot, node: str, rank: Rank) -> set[Holder]:
+    """A reservation is never expected to end, so waiting for one would only leave the rest of its device idle."""
+    return {key for key in ledger.holdings_on(node) if isinstance(key, PodKey) and _came_after(ledger, key, rank)}
 
 
 def _came_after(ledger: Snapshot, key: PodKey, rank: Rank) -> bool:

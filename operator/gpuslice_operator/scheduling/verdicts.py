@@ -23,6 +23,8 @@ class Displace:
 
     holder: Holder
     earmark: Earmark
+    vacancies: tuple[Earmark, ...] = ()
+    """The places that are kept for those victims which are only moved."""
 
 
 @dataclass(frozen=True)
@@ -59,3 +61,6 @@ def enact(verdict: Verdict, ledger: Ledger | Trial) -> None:
     else:
         ledger.set_hold(verdict.holder, None)
         ledger.set_earmark(verdict.holder, verdict.earmark if isinstance(verdict, Displace | Keep) else None)
+    for vacancy in verdict.vacancies if isinstance(verdict, Displace) else ():
+        ledger.set_earmark(vacancy.holder, vacancy)
+        ledger.moves_left -= 1

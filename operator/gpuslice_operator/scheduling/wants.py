@@ -7,6 +7,7 @@ from gpuslice_operator.ledger.keys import AllocationKey, Holder
 from gpuslice_operator.ledger.promises import Earmark
 from gpuslice_operator.ledger.snapshot import Snapshot
 from gpuslice_operator.placement import wording
+from gpuslice_operator.placement.demand import Demand
 from gpuslice_operator.placement.fleet import Why
 from gpuslice_operator.scheduling import pods, precedence, reservations
 from gpuslice_operator.scheduling.requests import Request, Want
@@ -17,7 +18,10 @@ def of(ledger: Snapshot, holder: Holder, candidates: Collection[str] | None) -> 
     if isinstance(holder, AllocationKey):
         reservation = ledger.allocations.get(holder)
         return reservations.want(ledger, reservation) if reservation and not reservation.pod_uid else None
-    pod = ledger.pods.get(holder)
+    pod = ledger.pod_of(holder)
+    if pod and pod.member and not pod.wants_devices:
+        is_offered = candidates is not None and ledger.short_gang_of(holder)
+        return Request(holder, Demand((), host=pod.host), {}, candidates) if is_offered else None
     if pod and pod.guided and not pods.own_asks(ledger, pod):
         return pods.want(ledger, pod, pods.guided_to(ledger, pod))
     if pod is None or (pod.node is None and candidates is None):
@@ -45,4 +49,7 @@ def _why_not(ledger: Snapshot, want: Want) -> Why:
 def with_earmark(lack: Why, earmark: Earmark | None) -> Why:
     if earmark is None:
         return lack
-    return wording.with_room_kept(lack, earmark.node, None if earmark.victims is None else len(earmark.victims))
+    grounds = [ground for key, ground in earmark.grounds.items() if key in (earmark.victims or ())]
+    return wording.with_room_kept(
+        lack, earmark.node, None if earmark.victims is None else len(earmark.victims), grounds
+    )

@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 _BREATH_SECONDS = 0.02
 """Between two turns at a backlog. A call takes several turns of the event loop, and gets them meanwhile."""
 _MOST_BREATHS = 6
-"""News goes before a backlog, which it may well make void: another tenant's event can lie behind a thousand."""
+"""News goes first for as long as it is making the backlog void: another tenant's event can lie behind a thousand."""
 _NODE_WRITE_SECONDS = (0.25, 2.0)
 """Before a write to a GPUNode, and between two. A burst then costs it a few writes, not one a pod."""
 _BURST = 4
@@ -60,12 +60,12 @@ class Controller:
         while True:
             await self._stirred.wait()
             for _ in range(_MOST_BREATHS):
-                self._stirred.clear()
+                before = self._broker.backlog_size
                 await asyncio.sleep(_BREATH_SECONDS)
-                if not self._stirred.is_set():
+                if self._broker.backlog_size >= before:
                     break
-            if self._broker.catch_up(time.time()):
-                self._stirred.set()
+            if not self._broker.catch_up(time.time()):
+                self._stirred.clear()
             self._news.set()
 
     async def _tick(self) -> None:

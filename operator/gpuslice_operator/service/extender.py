@@ -15,6 +15,7 @@ from gpuslice_operator.placement import wording
 from gpuslice_operator.placement.fleet import Why
 from gpuslice_operator.scheduling.broker import Broker
 from gpuslice_operator.service import calls
+from gpuslice_operator.service.barrier import Barrier
 from gpuslice_operator.service.pace import Pace
 from gpuslice_operator.service.presence import Presence
 
@@ -22,6 +23,8 @@ log = logging.getLogger(__name__)
 
 _TOP_SCORE = 10
 _NODES_NAMED = 32
+_BIND_SECONDS = 25
+"""The scheduler gives up after 30."""
 _HINT = "the scheduler must send kube-scheduler's extender calls, with nodeCacheCapable: true"
 
 
@@ -35,6 +38,7 @@ class Extender:
         self._on_change = on_change
         self._presence = presence
         self._pace = Pace(self._ledger)
+        self._barrier = Barrier(broker)
 
     def application(self) -> web.Application:
         application = web.Application(middlewares=[calls.answering_errors(_HINT)], client_max_size=calls.LARGEST_BYTES)
@@ -74,12 +78,14 @@ class Extender:
         self._ledger.versions[kinds.PODS].observe(call.pod)
         proposed = call.node_name_to_meta_victims or {}
         uids = {node: {each.uid for each in victims.pods or ()} for node, victims in proposed.items()}
-        victims = {node: [p.key for p in self._ledger.device_pods_on[node] if p.key.uid in uids[node]] for node in uids}
+        victims = {node: [p.key for p in self._ledger.pods_on[node] if p.key.uid in uids[node]] for node in uids}
         plans = self._broker.after_evictions(_key(call.pod), victims, time.time())
         self._on_change()
         allowed = [plan.node for plan in plans if not plan.victims]
         ours = {
-            plan.node: [evictions.Pod(key.namespace, self._ledger.pods[key].name, key.uid) for key in plan.victims]
+            plan.node: [
+                evictions.Pod(p.key.namespace, p.name, p.key.uid) for p in map(self._ledger.pod_of, plan.victims) if p
+            ]
             for plan in ([] if allowed else plans[:_NODES_NAMED])
             if plan.victims
         }
@@ -93,7 +99,8 @@ class Extender:
     async def _bind(self, request: web.Request) -> web.Response:
         call = await calls.read(calls.Bind, request)
         key, name, node = PodKey(call.pod_namespace, call.pod_uid), call.pod_name, call.node
-        if why := await self._clear_to_bind(key, node):
+        until = time.time() + _BIND_SECONDS
+        if why := await self._clear_to_bind(key, node) or await self._barrier.wait(key, node, until):
             return web.json_response({"Error": _quotable(f"gpuslice: {why.message}")})
         binding = {"metadata": {"name": name, "uid": key.uid}, "target": {"kind": "Node", "name": node}}
         try:

@@ -32,7 +32,7 @@ def register(registry: kopf.OperatorRegistry, record: Callable[[Kind, Json], Non
     async def follow(**call: Any) -> None:
         record(call["param"], call["event"])
 
-    for kind in (kinds.NODES, kinds.QUOTAS, kinds.PRIORITY_CLASSES):
+    for kind in (kinds.NODES, kinds.NAMESPACES, kinds.QUOTAS, kinds.PRIORITY_CLASSES):
         kopf.on.event(kind.group, kind.version, kind.plural, id=kind.plural, param=kind, registry=registry)(follow)
 
 

@@ -40,12 +40,17 @@ class _Resources(Shape):
     requests: _Quantities = Field(default_factory=dict)
 
 
+class _Port(Shape):
+    host_port: int = 0
+
+
 class _Container(_Named):
     resources: _Resources = _Resources()
     env: list[_Variable] | None = None
     command: list[str] | None = None
     args: list[str] | None = None
     security_context: Json | None = None
+    ports: list[_Port] | None = None
 
 
 class _PodSpec(Shape):
@@ -57,6 +62,8 @@ class _PodSpec(Shape):
     node_selector: _Texts = None
     node_name: str | None = None
     scheduler_name: str = ""
+    workload_ref: _Texts = None
+    scheduling_group: _Texts = None
 
 
 class Template(Shape):
@@ -76,13 +83,19 @@ class OldPod(Pod):
         return self
 
 
+class _Owner(Shape):
+    kind: str = ""
+    name: str = ""
+    uid: str = ""
+
+
 class _StoredMetadata(Metadata):
     name: Name
     namespace: Name
     uid: Name
     resource_version: str = Field(pattern=r"^[0-9]{1,20}$")
     creation_timestamp: Name
-    owner_references: list[Json] | None = None
+    owner_references: list[_Owner] | None = None
 
 
 class _Spread(Shape):

@@ -18,6 +18,7 @@ from gpuslice_operator.ledger.ledger import Ledger
 from gpuslice_operator.ledger.versions import ref_of
 from gpuslice_operator.service import handlers
 from gpuslice_operator.service.calls import UNREADABLE
+from gpuslice_operator.service.gang_sizes import GangSizes
 
 log = logging.getLogger(__name__)
 
@@ -34,11 +35,13 @@ class Watches:
         self._direct = [kinds.PODS, kinds.ALLOCATIONS]
         self._relisted = {kind: asyncio.Event() for kind in ledger.versions if kind not in self._direct}
         self._listed_at: dict[Kind, str] = {}
+        self._gang_sizes = GangSizes(client, ledger, on_change)
 
     async def load(self) -> None:
         """Reads everything afresh. Until this is done the ledger would overstate what is free."""
         for kind in self._ledger.versions:
             self._listed_at[kind] = await self._list(kind)
+        await self._gang_sizes.load()
 
     def register(self, registry: kopf.OperatorRegistry) -> None:
         """Call it before `run`, which otherwise watches the allocations itself."""
@@ -49,7 +52,7 @@ class Watches:
     async def run(self) -> None:
         """Call it after `load`."""
         loops = (*map(self._follow_for_ever, self._direct), *map(self._sweep_for_ever, self._relisted))
-        await asyncio.gather(*loops, self._age_for_ever())
+        await asyncio.gather(*loops, self._gang_sizes.run(), self._age_for_ever())
 
     def _on_kopf_event(self, kind: Kind, event: Json) -> None:
         self._apply(kind, event)
@@ -104,5 +107,5 @@ class Watches:
     async def _age_for_ever(self) -> None:
         while True:
             await asyncio.sleep(_SWEEP_SECONDS * _SWEEPS_TO_REMEMBER_DELETIONS)
-            for versions in self._ledger.versions.values():
+            for versions in (*self._ledger.versions.values(), *self._ledger.gang_versions.values()):
                 versions.age()

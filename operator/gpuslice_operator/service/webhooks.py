@@ -82,7 +82,11 @@ class Webhooks:
         named = ledger.allocations.get(AllocationKey(namespace, name or ""))
         mutated = _draft(pod)
         mutate(mutated, reading, self._taken_over, named, self._runtime_classes, ledger.fleet())
-        return list(warnings.about_pod(ledger, namespace, pod, reading)), _patch(pod, mutated)
+        notes = (
+            *warnings.about_pod(ledger, namespace, pod, reading),
+            *warnings.about_gang(pod, reading, self._taken_over),
+        )
+        return list(notes), _patch(pod, mutated)
 
     def _admit_update(self, pod: Json, old: Json) -> list[Json]:
         mutated = _draft(pod)
@@ -104,6 +108,7 @@ class Webhooks:
                 raise
             return
         call["warnings"].extend(warnings.about_pod(self._ledger, call["namespace"], template, reading))
+        call["warnings"].extend(warnings.about_gang(template, reading, self._taken_over))
         for owner in (path[:at] for at in range(0, len(path), len(_TEMPLATE))):  # A CronJob's Job has metadata too.
             notes = astray.beside_template(_dig(workload, owner), _root(owner), template, _root(path))
             call["warnings"].extend(notes)
@@ -146,7 +151,7 @@ def _answer(review: Json, response: Json) -> Json:
 
 def _draft(pod: Json) -> Json:
     """A copy of the parts that may be changed."""
-    parts = {"metadata": {"annotations": pod["metadata"].get("annotations")}, "spec": pod["spec"]}
+    parts = {"metadata": {each: pod["metadata"].get(each) for each in ("annotations", "labels")}, "spec": pod["spec"]}
     draft: Json = json.loads(json.dumps(parts))
     return draft
 

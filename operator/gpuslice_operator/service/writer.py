@@ -2,7 +2,7 @@
 
 import itertools
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 
 from gpuslice_crds import names
 from gpuslice_crds.allocation import GPUAllocation
@@ -12,16 +12,20 @@ from gpuslice_kube import evictions, kinds
 from gpuslice_kube.client import ApiError, Client
 from gpuslice_kube.events import Event, Subject
 from gpuslice_kube.kinds import Kind
+from gpuslice_operator.ledger import ties
 from gpuslice_operator.ledger.keys import PodKey, holder_of, key_of
 from gpuslice_operator.ledger.ledger import Ledger
 from gpuslice_operator.ledger.versions import Ref
+from gpuslice_operator.placement.fleet import Why
 from gpuslice_operator.reconcilers import gates, steps
 from gpuslice_operator.reconcilers.steps import Step
+from gpuslice_operator.scheduling.entitlement import party_of
 
 log = logging.getLogger(__name__)
 
 FIELD_MANAGER = "gpuslice-operator"
 _LONGEST_PAUSE = 30
+_WORKLOADS = {ties.DEPLOYMENT: kinds.DEPLOYMENTS, ties.STATEFUL_SET: kinds.STATEFUL_SETS}
 
 
 class Writer:
@@ -68,6 +72,15 @@ class Writer:
                     await self._write(kinds.PODS, *pod[:2], request)
             case steps.Evict():
                 await self._evict(step)
+            case steps.MakeRoom():
+                await self._make_room(step)
+            case steps.ReadReplicas(workload):
+                found = await client.get(_WORKLOADS[workload.kind].path(workload.namespace, workload.name))
+                is_live = found and "deletionTimestamp" not in found["metadata"]
+                self._ledger.note_replicas(workload, found["spec"].get("replicas", 1) if found and is_live else 0)
+            case steps.WarnAboutNamespace(namespace, problem):
+                self._record(Event(Subject("v1", "Namespace", *namespace), "IdleTimeoutIgnored", problem, warning=True))
+                self._ledger.warned.add((namespace.uid, problem))
             case steps.WarnAboutQuota(quota, problem):
                 self._record(Event(Subject("v1", "ResourceQuota", *quota), "QuotaIgnored", problem, warning=True))
                 self._ledger.warned.add((quota.uid, problem))
@@ -81,31 +94,44 @@ class Writer:
                 await self._write(kinds.GPU_NODES, "", node, request)
 
     async def _evict(self, step: steps.Evict) -> None:
-        pods = [evictions.Pod(*each) for each in step.pods]
-        refused = await evictions.shielded(self._client, pods)
-        for pod in () if refused else pods:
-            if not self._is_still_wanted(step, pod):
+        for pod in step.pods if await self._may_evict(step.pods) else ():
+            if not await self._evict_one(pod, step.why):
                 return
-            if not await evictions.evict(self._client, pod):
-                refused = [pod]
-                break
-            self._record(
-                Event(Subject("v1", "Pod", *pod), step.why.reason, f"evicted: {step.why.message}", warning=True)
-            )
-            if step.preemptor:
-                made_room = f"evicted pod {pod.namespace}/{pod.name}, of lower priority, to make room"
-                self._record(Event(Subject("v1", "Pod", *step.preemptor), "Preempting", made_room))
-            await self._read_back(kinds.PODS, pod.namespace, pod.name)
-        for pod in refused:
-            log.info("pod %s/%s may not be evicted now", pod.namespace, pod.name)
-            self._ledger.protect(PodKey(pod.namespace, pod.uid))
 
-    def _is_still_wanted(self, step: steps.Evict, pod: evictions.Pod) -> bool:
-        """The dry runs take a while, in which room may have appeared or the preemptor gone."""
-        if step.preemptor is None:
-            return True
-        earmark = self._ledger.earmarks.get(PodKey(step.preemptor.namespace, step.preemptor.uid))
-        return earmark is not None and PodKey(pod.namespace, pod.uid) in (earmark.victims or ())
+    async def _make_room(self, step: steps.MakeRoom) -> None:
+        is_pod = isinstance(step.holder, PodKey)
+        taker = (
+            Subject("v1", "Pod", *step.taker) if is_pod else Subject(names.API_VERSION, "GPUAllocation", *step.taker)
+        )
+        for victim in step.victims if await self._may_evict(each.pod for each in step.victims) else ():
+            # The dry runs take a while, in which room may have appeared or the taker gone.
+            against = self._ledger.earmarks_against[PodKey(victim.pod.namespace, victim.pod.uid)]
+            is_wanted = party_of(self._ledger, step.holder) in {party_of(self._ledger, e.holder) for e in against}
+            if victim.leads_gang and is_wanted:
+                await self.perform(steps.AnnotatePod(victim.pod, names.DISBANDED, victim.why.message))
+            elif victim.leads_gang or not (
+                victim.goes_with_gang or (is_wanted and await self._evict_one(victim.pod, victim.why))
+            ):
+                return
+            self._record(Event(taker, "Preempting", victim.told))
+
+    async def _may_evict(self, pods: Iterable[Ref]) -> bool:
+        refused = await evictions.shielded(self._client, [evictions.Pod(*each) for each in pods])
+        for pod in refused:
+            self._protect(Ref(*pod))
+        return not refused
+
+    async def _evict_one(self, pod: Ref, why: Why) -> bool:
+        if not await evictions.evict(self._client, evictions.Pod(*pod)):
+            self._protect(pod)
+            return False
+        self._record(Event(Subject("v1", "Pod", *pod), why.reason, f"evicted: {why.message}", warning=True))
+        await self._read_back(kinds.PODS, pod.namespace, pod.name)
+        return True
+
+    def _protect(self, pod: Ref) -> None:
+        log.info("pod %s/%s may not be evicted now", pod.namespace, pod.name)
+        self._ledger.protect(PodKey(pod.namespace, pod.uid))
 
     async def _set_status(self, allocation: GPUAllocation) -> None:
         """Repeats the very same write until the outcome is certain, and keeps it charged until then.

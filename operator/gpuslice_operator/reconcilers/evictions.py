@@ -1,0 +1,86 @@
+"""Carries out an earmark: who is marked and evicted for it, in which order, and what each is told."""
+
+from gpuslice_crds import names
+from gpuslice_crds.reasons import Reason
+from gpuslice_operator.ledger.keys import AllocationKey, Holder, PodKey
+from gpuslice_operator.ledger.ledger import Ledger
+from gpuslice_operator.ledger.promises import Earmark
+from gpuslice_operator.ledger.records import PodRecord
+from gpuslice_operator.ledger.versions import Ref
+from gpuslice_operator.placement import wording
+from gpuslice_operator.placement.fleet import Why
+from gpuslice_operator.placement.grounds import Outranked
+from gpuslice_operator.reconcilers.steps import AnnotatePod, Evict, MakeRoom, Step, Victim
+from gpuslice_operator.scheduling.entitlement import fellows_of
+from gpuslice_operator.scheduling.ranks import rank_of
+
+
+def for_pod(ledger: Ledger, pod: PodRecord) -> Step | None:
+    """The pod is marked before anyone is evicted, so that a restarted operator keeps the room for it."""
+    earmark = ledger.earmarks.get(pod.key)
+    if earmark is None or earmark.victims is None:
+        is_over = pod.preempting_on and pod.key not in ledger.holds and not pod.deleting
+        return AnnotatePod(_ref(pod), names.PREEMPTING_ON, None) if is_over else _disband(ledger, pod)
+    earmarks = _with_fellows(ledger, pod.key)
+    for each in earmarks if earmarks[0] == earmark else ():  # One member acts for its gang.
+        if (fellow := ledger.pod_of(each.holder)) and fellow.preempting_on != each.node:
+            return AnnotatePod(_ref(fellow), names.PREEMPTING_ON, each.node)
+    return _make_room(ledger, earmarks, _ref(pod)) if earmarks[0] == earmark else None
+
+
+def for_reservation(ledger: Ledger, key: AllocationKey) -> Step | None:
+    ref = Ref(key.namespace, key.name, ledger.allocations[key].metadata.uid)
+    return _make_room(ledger, _with_fellows(ledger, key), ref)
+
+
+def giving_way(ledger: Ledger, key: AllocationKey) -> Why | None:
+    """Only once the pods among the victims have been evicted, which may yet be refused."""
+    for earmark in ledger.earmarks_against[key]:
+        if not any(_pods_in(ledger, each) for each in _with_fellows(ledger, earmark.holder)):
+            return _why(ledger, earmark, key)
+    return None
+
+
+def _with_fellows(ledger: Ledger, holder: Holder) -> list[Earmark]:
+    earmarks = (ledger.earmarks.get(key) for key in sorted(fellows_of(ledger, holder), key=repr))
+    return [each for each in earmarks if each and each.victims is not None]
+
+
+def _pods_in(ledger: Ledger, earmark: Earmark) -> list[PodRecord]:
+    pods = (ledger.pod_of(key) for key in earmark.victims or ())
+    return [pod for pod in pods if pod and pod.is_live and not ledger.is_disbanded(pod.key)]
+
+
+def _make_room(ledger: Ledger, earmarks: list[Earmark], taker: Ref) -> MakeRoom | None:
+    going = {pod.key: (pod, earmark) for earmark in earmarks for pod in _pods_in(ledger, earmark)}
+    victims, led = [], set()
+    for pod, earmark in sorted(going.values(), key=lambda each: _ref(each[0])):
+        gang = ledger.gang_of(pod.key)
+        is_whole = bool(gang and (gang.size is None or len(gang.present - going.keys()) + gang.succeeded < gang.size))
+        leads = bool(gang and is_whole and gang.key not in led)
+        led.update([gang.key] if gang and is_whole else [])
+        ground = earmark.grounds.get(pod.key, Outranked(pod.priority))
+        told = f"evicted pod {pod.key.namespace}/{pod.name}, {wording.about_victim(ground)}, to make room"
+        victims.append(Victim(_ref(pod), _why(ledger, earmark, pod.key), told, is_whole, leads))
+    return MakeRoom(earmarks[0].holder, taker, tuple(victims)) if victims else None
+
+
+def _why(ledger: Ledger, earmark: Earmark, victim: Holder) -> Why:
+    rank, gang = rank_of(ledger, earmark.holder), ledger.short_gang_of(earmark.holder)
+    kind = "gang" if gang else "pod" if isinstance(earmark.holder, PodKey) else "GPUAllocation"
+    ground = earmark.grounds.get(victim, Outranked(0))
+    return wording.about_eviction(ground, earmark.node, f"{kind} {rank.namespace}/{rank.name}", -rank.urgency)
+
+
+def _disband(ledger: Ledger, pod: PodRecord) -> Evict | None:
+    """The marked member goes last, so that the mark outlasts a restart of the operator."""
+    gang = ledger.gang_of(pod.key)
+    if not (gang and pod.member and gang.disbanding == pod and ledger.protected.isdisjoint(gang.present)):
+        return None
+    others = sorted(_ref(ledger.pods[key]) for key in gang.present - {pod.key})
+    why = Why(Reason.GANG_EVICTED, f"with all of gang {gang.key.name}, {pod.member.disbanded}")
+    return Evict((*others, _ref(pod)), why)
+
+
+def _ref(pod: PodRecord) -> Ref:
+    return Ref(pod.key.namespace, pod.name, pod.key.uid)

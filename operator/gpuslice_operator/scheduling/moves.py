@@ -1,0 +1,157 @@
+"""Defragmentation: the fewest pods to move for a request that waits only because the free room is scattered.
+
+A move is an eviction, with a place kept for the replacement. Each lets a request in and leaves nobody out.
+"""
+
+from collections.abc import Collection
+from dataclasses import replace
+from itertools import islice
+
+from gpuslice_crds import names
+from gpuslice_crds.charging import Grant
+from gpuslice_operator.ledger.keys import AllocationKey, Holder, VacancyKey
+from gpuslice_operator.ledger.promises import Earmark, Vacancy
+from gpuslice_operator.ledger.records import PodRecord
+from gpuslice_operator.ledger.snapshot import Snapshot
+from gpuslice_operator.ledger.ties import NodeRules
+from gpuslice_operator.ledger.trial import Trial
+from gpuslice_operator.placement import scatter, victims
+from gpuslice_operator.placement.demand import Demand
+from gpuslice_operator.placement.grounds import Ground, Moved
+from gpuslice_operator.placement.place import Placer, nodes_with_room
+from gpuslice_operator.placement.search import fit
+from gpuslice_operator.placement.victims import Tenant
+from gpuslice_operator.scheduling import entitlement, pods, vacancies
+from gpuslice_operator.scheduling.effort import Deadline
+from gpuslice_operator.scheduling.ranks import rank_of
+from gpuslice_operator.scheduling.requests import Request
+from gpuslice_operator.scheduling.verdicts import Displace
+
+COOLING_SECONDS = 600.0
+_NODES_TRIED = 64
+_SETS_TRIED = 4
+"""On each node."""
+
+
+def are_allowed_for(ledger: Snapshot, holder: Holder) -> bool:
+    if not (ledger.rules.defragment or ledger.defragment_for):
+        return False
+    uid = ledger.allocations[holder].metadata.uid if isinstance(holder, AllocationKey) else holder.uid
+    is_asked = ledger.rules.defragment or any(uid in uids for uids in ledger.defragment_for.values())
+    return is_asked and holder not in ledger.cooling and entitlement.may_evict(ledger, holder)
+
+
+def search(
+    ledger: Snapshot,
+    request: Request,
+    placer: Placer,
+    ignoring: Collection[Holder],
+    searched: Collection[str],
+    deadline: Deadline,
+) -> tuple[Displace | None, frozenset[str]]:
+    """The best plan; or, if time ran out before there was one, the nodes searched so far."""
+    if not request.demand.asks or ledger.moves_left < 1 or not are_allowed_for(ledger, request.holder):
+        return None, frozenset()
+    mover, step, tried = _Mover(ledger, request, placer, ignoring), deadline.for_a_step(), set(searched)
+    best: Displace | None = None
+    for node, fewest in islice(mover.nodes(), _NODES_TRIED):
+        if best and (len(best.vacancies) <= max(1, fewest) or step.has_passed()):
+            break
+        if node not in tried:
+            tried.add(node)
+            best = mover.plan_on(node, len(best.vacancies) - 1 if best else int(ledger.moves_left)) or best
+            if not best and step.has_passed():
+                return None, frozenset(tried)
+    return best, frozenset()
+
+
+class _Mover:
+    def __init__(self, ledger: Snapshot, request: Request, placer: Placer, ignoring: Collection[Holder]) -> None:
+        self._ledger, self._request, self._placer, self._ignoring = ledger, request, placer, ignoring
+        self._demand = request.minding_host(ledger).within_quota(ledger, ignoring)
+        self._priority = -rank_of(ledger, request.holder).urgency
+        self._admitted: dict[NodeRules, frozenset[str]] = {}
+        self._homeless: set[object] = set()
+        """The shapes of pods for which there is no other place."""
+
+    def nodes(self) -> list[tuple[str, int]]:
+        """The scheduler offers no node whose CPUs are taken, so for a plain pod we judge the nodes ourselves."""
+        ledger, request, pod = self._ledger, self._request, self._ledger.pod_of(self._request.holder)
+        is_plain = pod and pod.node is None and pod.node_rules.are_complete and not pod.member
+        places = self._nodes_admitting(pod.node_rules) if pod and is_plain else request.places(ledger)
+        soon_free = {node for key in ledger.leaving for node in ledger.nodes_of(key) if node in places}
+        if any(self._grants_on(node, frozenset()) for node in soon_free):
+            return []
+        table = ledger.fleet([request.holder, *self._ignoring])
+        if nodes_with_room(self._demand, table, rows := table.rows_of(places)):
+            return []  # It waits for something else.
+        return scatter.fewest_in_the_way(self._demand, table, rows)
+
+    def plan_on(self, node: str, most: int) -> Displace | None:
+        ledger = self._ledger
+        movable = {pod.key: pod for pod in ledger.device_pods_on[node] if self._is_movable(pod, node)}
+        tenants = [Tenant[Holder](key, 0, ledger.holdings_on(node)[key], pod.created) for key, pod in movable.items()]
+        shapes: dict[Holder, object] = {key: self._shape_of(pod) for key, pod in movable.items()}
+        for _ in range(_SETS_TRIED):
+            tenants = [each for each in tenants if shapes[each.key] not in self._homeless]
+            chosen = victims.choose(tenants, lambda keys: self._grants_on(node, keys) is not None)
+            if not chosen or len(chosen) > most:
+                return None
+            movers = [pod for each in sorted(chosen, key=lambda e: -e.memory_mib) if (pod := ledger.pod_of(each.key))]
+            outcome = self._rehouse(node, movers)
+            if isinstance(outcome, Displace):
+                return outcome
+            tenants = [each for each in tenants if each.key != outcome.key]
+        return None
+
+    def _rehouse(self, node: str, movers: list[PodRecord]) -> Displace | PodRecord:
+        """The plan, or the first pod for which there is no place."""
+        ledger, holder, keys = self._ledger, self._request.holder, frozenset[Holder](pod.key for pod in movers)
+        earmark = Earmark(holder, node, self._grants_on(node, keys) or (), keys, is_presumed=True)
+        trial, places, grounds = Trial(ledger), list[Earmark](), dict[Holder, Ground]()
+        for key in keys:
+            trial.remove(key)
+        trial.set_earmark(holder, earmark)
+        for pod in movers:
+            demand, rules = self._demand_of(pod), pod.node_rules
+            nodes = self._nodes_admitting(rules) if rules.are_complete else [node]
+            offer = Request(pod.key, demand, {}, nodes).offer(trial, self._placer)
+            if offer is None or pod.lineage is None:
+                if not places and rules.are_complete:
+                    self._homeless.add(self._shape_of(pod))
+                return pod
+            vacancy = Vacancy(pod.lineage, pod.priority, pod.host, vacancies.replicas_now(ledger, pod.lineage), holder)
+            key, (hold,) = VacancyKey(pod.key.namespace, pod.key.uid), offer.holds
+            places.append(Earmark(key, hold.node, hold.grants, frozenset(), vacancy=vacancy))
+            trial.set_earmark(key, places[-1])
+            grounds[pod.key] = Moved(hold.node, sum(held.memory_mib for e in hold.grants for held in e.devices))
+        return Displace(holder, replace(earmark, grounds=grounds), tuple(places))
+
+    def _grants_on(self, node: str, without: frozenset[Holder]) -> tuple[Grant, ...] | None:
+        ledger, demand = self._ledger, self._demand
+        gone = {self._request.holder, *self._ignoring, *ledger.departing(node), *without}
+        if demand.minds_host and not demand.host.fits_in(ledger.spare_host(node, gone)):
+            return None
+        placement = fit(demand, ledger.view(node, gone))
+        return placement.grants if placement else None
+
+    def _is_movable(self, pod: PodRecord, node: str) -> bool:
+        """Only our scheduler can be made to put the replacement where its room is kept."""
+        ledger = self._ledger
+        is_replaced = pod.lineage and pod.scheduler == names.SCHEDULER and pod.key in ledger.holdings_on(node)
+        is_busy = pod.member or pod.key in ledger.cooling or pod.key in ledger.earmarks_against
+        is_shielded = pod.priority > self._priority or not pod.movable or entitlement.is_untouchable(ledger, pod)
+        return bool(is_replaced) and not (is_busy or is_shielded)
+
+    def _demand_of(self, pod: PodRecord) -> Demand:
+        colocate = bool(pod.request and pod.request.colocate)
+        return Demand(pods.own_asks(self._ledger, pod), colocate, pod.totals, host=pod.host, minds_host=True)
+
+    def _shape_of(self, pod: PodRecord) -> object:
+        return repr(self._demand_of(pod)), pod.node_rules, pod.key.namespace
+
+    def _nodes_admitting(self, rules: NodeRules) -> frozenset[str]:
+        if rules not in self._admitted:
+            ledger = self._ledger
+            self._admitted[rules] = frozenset(name for name in ledger.our_nodes() if rules.admit(ledger.view(name)))
+        return self._admitted[rules]

@@ -1,0 +1,35 @@
+"""A holder's place in the queue: by priority, and then by age."""
+
+from typing import NamedTuple
+
+from gpuslice_operator.ledger.keys import AllocationKey, Holder, PodKey
+from gpuslice_operator.ledger.snapshot import Snapshot
+
+_FRONT = ""
+"""In place of an age, for those that are owed room: a replacement, and a gang that has begun."""
+
+
+class Rank(NamedTuple):
+    """The lower is ahead."""
+
+    urgency: int
+    """The priority, negated."""
+    created: str
+    name: str
+    namespace: str
+    uid: str
+
+
+def rank_of(ledger: Snapshot, holder: Holder) -> Rank:
+    if isinstance(holder, PodKey):
+        pod = ledger.pods[holder]
+        if pod.member and (gang := ledger.short_gang_of(holder)):
+            created = _FRONT if gang.has_begun else gang.created
+            return Rank(-gang.priority, created, gang.key.name, holder.namespace, holder.uid)
+        return Rank(-pod.priority, pod.created, pod.name, holder.namespace, holder.uid)
+    if isinstance(holder, AllocationKey):
+        reservation = ledger.allocations[holder]
+        priority = ledger.priorities.get(reservation.spec.priority_class_name or "", 0)
+        return Rank(-priority, reservation.metadata.creation_timestamp, holder.name, holder.namespace, "")
+    vacancy = ledger.earmarks[holder].vacancy
+    return Rank(-vacancy.priority if vacancy else 0, _FRONT, "", holder.namespace, holder.uid)
