@@ -32,7 +32,16 @@ def demo(kubelet: Kubelet = True) -> None:
         run(kubelets=kubelet)
 
 
-for command in (commands.top, commands.why, commands.doctor, drain, simulate, autoscaler, commands.uninstall):
+for command in (
+    commands.top,
+    commands.why,
+    commands.doctor,
+    drain,
+    commands.defrag,
+    simulate,
+    autoscaler,
+    commands.uninstall,
+):
     app.command()(command)
 app.command()(operator)
 app.command()(agent)

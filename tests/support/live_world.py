@@ -41,7 +41,7 @@ class LiveWorld(World):
     def restart(self):
         self._stop()
         super().restart()
-        self._controller = Controller(self.broker, Writer(self.api, self.ledger, self._pause))
+        self._controller = Controller(self.broker, Writer(self.api, self.ledger, self._pause, self.told.append))
         routes = Extender(self.api, self.broker, self._controller.poke).application().router.routes()
         self._handlers = {route.resource.canonical: route.handler for route in routes}
         self._running = [self._loop.create_task(self._controller.run())]

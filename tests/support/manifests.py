@@ -95,3 +95,19 @@ def cron_job(of):
 def quota(name="gpus", scopes=(), **limits):
     spec = {"hard": {f"limits.{_LIMITS[key]}": str(value) for key, value in limits.items()}, "scopes": list(scopes)}
     return {"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": name}, "spec": spec}
+
+
+def guarantee(**limits):
+    body = quota("guarantee", **limits)
+    body["metadata"]["annotations"] = {"gpuslice.dev/borrow": "true"}
+    return body
+
+
+def in_gang(name, size):
+    """Annotations."""
+    return {"gpuslice.dev/gang": name, "gpuslice.dev/gang-size": str(size)}
+
+
+def gang(name, size, count=None, **options):
+    annotations = in_gang(name, size) | options.pop("annotations", {})
+    return [pod(f"{name}-{at}", annotations=annotations, **options) for at in range(size if count is None else count)]

@@ -99,7 +99,9 @@ class ModelApi:
                 raise ApiError(429, "a disruption budget forbids it")
             if "dryRun" not in options:
                 self.evicted.append(_copy(found))
-                self.edit(kinds.PODS, name, {"status": {"conditions": [{"type": "DisruptionTarget", "status": "True"}]}})
+                self.edit(
+                    kinds.PODS, name, {"status": {"conditions": [{"type": "DisruptionTarget", "status": "True"}]}}
+                )
                 self.edit(kinds.PODS, name, {"metadata": TERMINATING})
 
         uid = options["preconditions"]["uid"]

@@ -9,6 +9,7 @@ from gpuslice_operator.claims.broker import Broker
 from gpuslice_operator.dialects import pod as dialects
 from gpuslice_operator.ledger.keys import PodKey
 from gpuslice_operator.ledger.ledger import Ledger
+from gpuslice_operator.ledger.rules import Rules
 from gpuslice_operator.ledger.versions import ref_of
 from gpuslice_operator.placement.fleet import Why
 from gpuslice_operator.placement.place import Placer
@@ -28,6 +29,11 @@ class World:
         """By pod UID: the annotations that the scheduler last refused it with. It tries again when they change."""
         self.refusals = {}
         self.to_bind = []
+        self.at_barrier = []
+        """The calls to bind that the operator keeps open."""
+        self.told = []
+        """The writer's Events."""
+        self.rules = getattr(self, "rules", Rules())
         self.tasks = {}
         for name, sizes in cards_by_node.items():
             self._add_node(name, sizes)
@@ -76,7 +82,8 @@ class World:
         for task in self.tasks.values():
             task.close()
         self.tasks = {}
-        self.ledger = Ledger()
+        self.at_barrier = []
+        self.ledger = Ledger(self.rules)
         self.broker = Broker(self.ledger, Placer())
         self.api.events.clear()
         self.relist()
@@ -107,7 +114,7 @@ class World:
         self.broker.tick(self.now)
 
     def schedulable(self):
-        binding = {body["metadata"]["uid"] for body, _ in self.to_bind}
+        binding = {body["metadata"]["uid"] for body, _ in (*self.to_bind, *self.at_barrier)}
         return [
             body
             for body in self.pods.values()
@@ -124,13 +131,20 @@ class World:
             node = pinned or choose(list(self.gpu_nodes))
             self.api.edit(kinds.PODS, name_of(body), {"spec": {"nodeName": node}})
             return
-        selected = body["spec"]["nodeSelector"].get("kubernetes.io/hostname")
-        answer = self.consider(body, [selected] if selected else list(self.gpu_nodes))
+        nodes = self.candidates(body)
+        answer = self.consider(body, nodes) if nodes else Why("Unschedulable", "no node passes the scheduler's filters")
         if isinstance(answer, Why):
-            self.tried[body["metadata"]["uid"]] = body["metadata"]["annotations"]
-            self.refusals[name_of(body)] = answer
+            self.refuse(body, answer)
         else:
             self.to_bind.append((body, choose(answer)))
+
+    def candidates(self, body):
+        selected = body["spec"]["nodeSelector"].get("kubernetes.io/hostname")
+        return [selected] if selected else list(self.gpu_nodes)
+
+    def refuse(self, body, why):
+        self.tried[body["metadata"]["uid"]] = body["metadata"]["annotations"]
+        self.refusals[name_of(body)] = why
 
     def consider(self, body, nodes):
         self.ledger.versions[kinds.PODS].observe(body)
@@ -138,9 +152,28 @@ class World:
 
     def bind(self, body, node):
         self.to_bind.remove((body, node))
+        if self.broker.confirm(_key(body), node, self.now):
+            return
+        if self.broker.arrive(_key(body), self.now):
+            self._make_binding(body, node)
+        else:
+            self.at_barrier.append((body, node))
+
+    def pass_barrier(self):
+        """Ends one of the open calls, if any can end."""
+        for body, node in self.at_barrier:
+            why = self.broker.barred(_key(body), node)
+            if why is None or why.reason != "GangBinding":
+                self.at_barrier.remove((body, node))
+                self.broker.leave(_key(body))
+                if why is None:
+                    self._make_binding(body, node)
+                return True
+        return False
+
+    def _make_binding(self, body, node):
         name = name_of(body)
-        exists = name in self.pods and _key(self.pods[name]) == _key(body)
-        if not self.broker.confirm(_key(body), node, self.now) and exists:
+        if name in self.pods and _key(self.pods[name]) == _key(body):
             self.api.edit(kinds.PODS, name, {"spec": {"nodeName": node}})
             self.ledger.assume_bound(_key(body), node)
 
@@ -163,16 +196,18 @@ class World:
             if step is None:
                 return
             with suppress(ApiError):
-                await Writer(self.api, self.ledger, pause).perform(step)
+                await Writer(self.api, self.ledger, pause, self.told.append).perform(step)
 
     def run_until_quiet(self, after_each=lambda: None, schedule=True):
-        for _ in range(2000):
+        for _ in range(5000):
             if self.api.events:
                 self.deliver(self.api.events.pop(0))
             elif keys := self.busy_keys():
                 for key in keys:
                     self.advance(key)
                     after_each()
+            elif schedule and self.pass_barrier():
+                continue
             elif schedule and self.to_bind:
                 self.bind(*self.to_bind[0])
             elif schedule and (waiting := self.schedulable()):

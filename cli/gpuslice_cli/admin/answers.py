@@ -3,21 +3,24 @@
 from collections import defaultdict
 from collections.abc import Collection, Mapping
 
-from gpuslice_cli.admin import node_rules, shortfall
+from gpuslice_cli.admin import rehearsal, shortfall
 from gpuslice_crds import charging, names, pods
 from gpuslice_crds.allocation import GPUAllocation
 from gpuslice_crds.base import READY, Json, Model, find_condition
 from gpuslice_crds.charging import Loads
 from gpuslice_crds.node import noun
 from gpuslice_crds.reasons import Reason
+from gpuslice_operator.ledger.gangs import Gang
 from gpuslice_operator.ledger.keys import Holder, PodKey, holder_of
 from gpuslice_operator.ledger.ledger import Ledger
+from gpuslice_operator.ledger.records import PodRecord
+from gpuslice_operator.placement import node_rules, wording
 from gpuslice_operator.placement.demand import Ask
 from gpuslice_operator.placement.fleet import Why
 from gpuslice_operator.placement.room import plural
+from gpuslice_operator.scheduling import lending, precedence, reservations
 from gpuslice_operator.scheduling import pods as pod_rules
-from gpuslice_operator.scheduling import precedence, reservations
-from gpuslice_operator.scheduling.queue import rank_of
+from gpuslice_operator.scheduling.ranks import rank_of
 from gpuslice_operator.scheduling.requests import Request
 
 
@@ -39,6 +42,8 @@ class Answer(Model):
     nodes: tuple[NodeAnswer, ...] = ()
     changes: tuple[str, ...] = ()
     """Each would do alone. The smallest comes first."""
+    outdated: tuple[str, ...] | None = None
+    """A template's pods that have an earlier shape of it."""
 
 
 def as_recorded(kind: str, body: Json) -> Answer:
@@ -60,7 +65,8 @@ def about_pod(ledger: Ledger, body: Json) -> Answer:
     pod = ledger.pods.get(PodKey(answer.namespace, body["metadata"]["uid"]))
     if pod is None or pod.ended or pod.deleting:
         return answer.changed(waiting=False, summary="has ended, or is being deleted")
-    if not pod.wants_devices:
+    gang = ledger.short_gang_of(pod.key)
+    if not pod.wants_devices and not gang:
         return answer.changed(summary="asks gpuslice for no device")
 
     asks, named = pod_rules.own_asks(ledger, pod), pod_rules.declared(ledger, pod)
@@ -71,12 +77,15 @@ def about_pod(ledger: Ledger, body: Json) -> Answer:
     if pod_rules.is_served(ledger, pod):
         held = "; ".join(_ready_message(each) for each in (*ledger.held_by[pod.key], *ledger.used_by[pod.key]))
         rest = f", but has not started: {_container_waits(body)}" if body["status"]["phase"] == "Pending" else ""
-        return answer.changed(waiting=False, summary=f"has its slice ({held}){rest}")
+        return answer.changed(waiting=False, summary=f"has its slice ({held}){rest}{_remarks(ledger, pod, named)}")
     answer = answer.changed(waiting=True)
     if pod.node and not ledger.is_ours(pod.node):
         return answer.changed(summary=f"is on node {pod.node}, which lacks the label {names.MANAGED}=true")
     if gates := [gate for gate in pod.gates if gate != names.GATE]:
         return answer.changed(summary=f"waits for whoever set its scheduling gate {gates[0]}")
+
+    if gang:
+        return _about_gang(answer, ledger, gang)
 
     ours = [] if pod.node else sorted(ledger.our_nodes())
     excluded = {name: why for name in ours if (why := node_rules.exclusion(spec, ledger.view(name)))}
@@ -98,7 +107,37 @@ def about_allocation(ledger: Ledger, body: Json) -> Answer:
         want = reservations.want(ledger, allocation)
     if isinstance(want, Request):
         return _with_shortfall(answer.changed(waiting=True), ledger, want, {})
+    if reservations.is_template(allocation) and (outdated := reservations.with_old_shape(ledger, allocation)):
+        sizes = (f"pod {pod.name}: {describe(Ask(ledger.held_by[pod.key][0].spec))}" for pod in outdated)
+        summary = f"has been edited, and {wording.old_shape([pod.name for pod in outdated], len(outdated)).message}"
+        restart = "replace those pods, such as with: kubectl rollout restart"
+        return answer.changed(waiting=True, summary=summary, recorded=None, outdated=tuple(sizes), changes=(restart,))
     return answer if answer.waiting else answer.changed(summary=f"does not wait: {_ready_message(allocation)}")
+
+
+def _about_gang(answer: Answer, ledger: Ledger, gang: Gang) -> Answer:
+    """Its members' reasons are all the gang's."""
+    plan = rehearsal.rehearse(ledger, (pod.key for pod in gang.waiting), with_victims=False)
+    why = plan.gangs.get(gang.key)
+    if why is None or why.reason == Reason.GANG_BINDING:
+        refused = [pod.name for pod in gang.waiting if pod.unschedulable]
+        hint = f"; see the Events of {wording.some(refused)}" if refused else ""
+        return answer.changed(summary=f"waits with gang {gang.key.name}, for which the devices have room{hint}")
+    changes = {
+        Reason.GANG_INCOMPLETE: ("create the rest of the gang, or lower its size",),
+        Reason.GANG_DOES_NOT_FIT: ("free or add that room, or lower the gang's size",),
+    }.get(Reason(why.reason), ())
+    return answer.changed(summary=f"waits with {why.message}", recorded=None, changes=changes)
+
+
+def _remarks(ledger: Ledger, pod: PodRecord, named: GPUAllocation | None) -> str:
+    """On a pod that runs."""
+    remarks = []
+    if named and reservations.is_template(named) and pod in reservations.with_old_shape(ledger, named):
+        remarks.append(f"; that is the old shape of GPUAllocation {named.metadata.name}, until the pod is replaced")
+    if idle := ledger.idleness_of(pod):
+        remarks.append(f"; it {wording.reclaimable(idle.seconds, idle.since).message}")
+    return "".join(remarks)
 
 
 def describe(ask: Ask) -> str:
@@ -115,7 +154,7 @@ def _with_shortfall(answer: Answer, ledger: Ledger, request: Request, excluded: 
     ignoring = [request.holder, *precedence.behind(ledger, request.holder)]
     views = [ledger.view(name, ignoring) for name in request.places(ledger)]
     views.sort(key=lambda node: (-max((device.free_mib for device in node.devices), default=0), node.name))
-    demand = request.within_quota(ledger)
+    demand = request.within_quota(ledger, ignoring)
     nodes = [NodeAnswer(name=node.name, lacks=tuple(shortfall.lacks(demand, node))) for node in views]
     has_room = any(not node.lacks for node in nodes)
     nodes += [NodeAnswer(name=name, lacks=(why,)) for name, why in sorted(excluded.items())]
@@ -124,8 +163,11 @@ def _with_shortfall(answer: Answer, ledger: Ledger, request: Request, excluded: 
         return answer.changed(summary=_has_room(answer))
     if request.holder in ledger.earmarks:
         return answer.changed(summary="is next: room is kept for it, and it starts once the pods there have ended")
-    if ahead := _first_in_the_way(ledger, request, ignoring):
+    if first := _first_in_the_way(ledger, request, ignoring):
+        ahead_key, ahead = first
         summary = f"waits behind a request of higher priority, or an older one, for which room is kept: {ahead}"
+        if place := ledger.earmarks[ahead_key].vacancy:
+            summary = f"waits while room is kept, for a short time, for a new pod of {place.lineage.kind} {ahead}"
         return answer.changed(summary=summary, changes=("give it a higher priority, or let that request go first",))
 
     tenants = _tenants(ledger, request.holder)
@@ -134,19 +176,46 @@ def _with_shortfall(answer: Answer, ledger: Ledger, request: Request, excluded: 
         changes.append(f"let it use node {barred}, which has room but {excluded[barred]}")
     add = f"add a node that can hold it, with the label {names.MANAGED}=true"
     lacking = "quota" if any(shortfall.over_quota(demand, node) for node in views) else "room"
-    return answer.changed(summary=f"waits for {lacking}", changes=tuple(changes or [add]))
+    return answer.changed(summary=f"waits for {lacking}{_borrowing(ledger, request)}", changes=tuple(changes or [add]))
 
 
-def _first_in_the_way(ledger: Ledger, request: Request, ignoring: Collection[Holder]) -> str | None:
-    """Of those for which room is kept that the request could otherwise have."""
-    demand, places = request.within_quota(ledger), request.places(ledger)
-    ranks = [
-        rank_of(ledger, holder)
+def _first_in_the_way(ledger: Ledger, request: Request, ignoring: Collection[Holder]) -> tuple[Holder, str] | None:
+    """Of those for which room is kept that the request could otherwise have; with its name."""
+    demand, places = request.within_quota(ledger, ledger.earmarks), request.places(ledger)
+    found = [
+        earmark
         for holder, earmark in ledger.earmarks.items()
         if holder not in ignoring and earmark.node in places
         if shortfall.fits(demand, ledger.view(earmark.node, [request.holder, *ledger.earmarks]))
     ]
-    return f"{min(ranks).namespace}/{min(ranks).name}" if ranks else None
+    if not found:
+        return None
+    first = min(found, key=lambda each: rank_of(ledger, each.holder))
+    rank = rank_of(ledger, first.holder)
+    return first.holder, f"{rank.namespace}/{first.vacancy.lineage.name if first.vacancy else rank.name}"
+
+
+def _borrowing(ledger: Ledger, request: Request) -> str:
+    """What lending has to do with its wait."""
+    namespace = request.holder.namespace
+    least = lending.bounds(ledger, request.demand.asks)[0]
+
+    def amounts(name: str) -> str:
+        used, guarantee = ledger.quota_use(name), lending.guarantee_of(ledger, name)
+        return " and ".join(
+            f"{used[key]} of {key}, with {guarantee[key]} guaranteed" for key in guarantee if least[key]
+        )
+
+    if lending.share_if_served(ledger, request.holder):
+        return f", and would borrow, so only idle room will do: its namespace holds {amounts(namespace)}"
+    over = [
+        f"namespace {name} holds {amounts(name)}"
+        for name in sorted(ledger.guarantees_in.groups())
+        if name != namespace and lending.share(ledger.quota_use(name), lending.guarantee_of(ledger, name), least) > 1
+    ]
+    if over and not lending.guarantee_of(ledger, namespace):
+        return f"; with no quota of its own it takes no borrowed room back, though {wording.some(over, '; ')}"
+    return f"; {wording.some(over, '; ')}, and gives back only what leaves it that guarantee" if over else ""
 
 
 def _has_room(answer: Answer) -> str:

@@ -56,6 +56,8 @@ class Usage(Model):
     """As a ResourceQuota names it. Memory is in MiB, and compute in percent of a device."""
     used: int
     limit: int | None
+    guarantee: int | None = None
+    """Of a namespace that may borrow."""
 
 
 class Overview(Model):
@@ -96,8 +98,17 @@ def _usage(ledger: Ledger) -> Iterator[Usage]:
     for namespace in sorted({*ledger.quota_use_by_namespace(), *(key.namespace for key in ledger.quotas)}):
         used, quotas = ledger.quota_use(namespace), ledger.quotas_in[namespace]
         for key in sorted({*+used, *(key for quota in quotas for key in quota.limits)}):
-            limit = min((quota.limits[key] for quota in quotas if key in quota.limits), default=None)
-            yield Usage(namespace=namespace, resource=key.removeprefix("limits."), used=used[key], limit=limit)
+            limit, guarantee = (
+                min((e.limits[key] for e in quotas if key in e.limits and e.borrow == borrow), default=None)
+                for borrow in (False, True)
+            )
+            yield Usage(
+                namespace=namespace,
+                resource=key.removeprefix("limits."),
+                used=used[key],
+                limit=limit,
+                guarantee=guarantee,
+            )
 
 
 def _tenant(allocation: GPUAllocation, held: DeviceSlice) -> Tenant:

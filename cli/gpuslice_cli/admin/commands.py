@@ -51,6 +51,19 @@ def why(
     session.run(kubeconfig, context, lambda client: why.show(client, name, "" if all_namespaces else namespace, output))
 
 
+def defrag(
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only show the moves.")] = False,
+    timeout: Annotated[int, typer.Option(min=0, help="Seconds to wait for the requests to get their room.")] = 300,
+    output: Output = "text",
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+) -> None:
+    """Move the fewest pods that let in the requests which wait only because free room is scattered."""
+    from gpuslice_cli.admin import defrag, session
+
+    session.run(kubeconfig, context, lambda client: defrag.run(client, dry_run, timeout, output))
+
+
 def doctor(
     before_install: Annotated[
         bool, typer.Option("--before-install", help="Only read, and list what an install would refuse or not fit.")

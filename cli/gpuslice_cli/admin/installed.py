@@ -8,8 +8,13 @@ from gpuslice_crds import names
 from gpuslice_crds.base import Json
 from gpuslice_kube import kinds
 from gpuslice_kube.client import ApiError, Client
+from gpuslice_kube.kinds import Kind
 from gpuslice_operator.ledger.ledger import Ledger
 from gpuslice_operator.ledger.rules import DEFAULT_RULES, Rules
+from gpuslice_operator.ledger.versions import Versions
+from gpuslice_operator.scheduling import published
+from gpuslice_operator.scheduling.verdicts import enact
+from gpuslice_operator.service import gang_sources
 
 LABEL = "app.kubernetes.io/name=gpuslice"
 """Every object of the chart has it."""
@@ -78,7 +83,25 @@ async def read_ledger(client: Client) -> Ledger:
     """It lacks only what the operator has promised and not yet recorded."""
     ledger = Ledger(await rules(client))
     for kind, versions in ledger.versions.items():
+        await _read(client, kind, versions, is_needed=kind != kinds.NAMESPACES)
+    for source in gang_sources.named_in(ledger):
+        if sized_by := await gang_sources.served_kind(client, source):
+            await _read(client, sized_by, ledger.gang_versions[source], is_needed=True)
+    return ledger
+
+
+async def read_ledger_with_earmarks(client: Client) -> Ledger:
+    ledger = await read_ledger(client)
+    for verdict in published.verdicts(ledger):
+        enact(verdict, ledger)
+    return ledger
+
+
+async def _read(client: Client, kind: Kind, versions: Versions, is_needed: bool) -> None:
+    try:
         async for page in client.pages(kind.path()):
             for item in page["items"]:
                 versions.observe(item)
-    return ledger
+    except ApiError as error:
+        if is_needed or error.status != HTTPStatus.FORBIDDEN:
+            raise

@@ -126,14 +126,17 @@ def render(overview: Overview) -> Text:
 
 
 def _namespace_lines(usages: tuple[Usage, ...]) -> Iterator[Text]:
-    rows = [("NAMESPACE", "RESOURCE", "HELD", "QUOTA")]
+    rows: list[tuple[str, ...]] = [("NAMESPACE", "RESOURCE", "HELD", "QUOTA")]
     rows += [
         (each.namespace, each.resource, str(each.used), "-" if each.limit is None else str(each.limit))
         for each in usages
     ]
+    if any(each.guarantee is not None for each in usages):
+        guarantees = ("-" if each.guarantee is None else str(each.guarantee) for each in usages)
+        rows = [(*row, cell) for row, cell in zip(rows, ("GUARANTEED", *guarantees), strict=True)]
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     for row in rows:
-        cells = (f"{cell:{align}{width}}" for cell, align, width in zip(row, "<<>>", widths, strict=True))
+        cells = (f"{cell:{align}{width}}" for cell, align, width in zip(row, "<<>>>", widths, strict=False))
         yield Text("  ".join(cells), "bold" if row is rows[0] else "")
 
 

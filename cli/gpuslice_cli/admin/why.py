@@ -16,8 +16,6 @@ from gpuslice_crds.base import Json, Model
 from gpuslice_crds.reasons import Reason
 from gpuslice_kube import kinds
 from gpuslice_kube.client import ApiError, Client
-from gpuslice_operator.scheduling import published
-from gpuslice_operator.scheduling.verdicts import enact
 
 _KINDS = {"Pod": kinds.PODS, "GPUAllocation": kinds.ALLOCATIONS}
 _SPELLINGS = {
@@ -40,15 +38,13 @@ async def show(client: Client, name: str | None, namespace: str | None, output: 
     if name and not subjects:
         raise CommandError(f"there is no pod or GPUAllocation {name} in {where}; choose another with -n, or use -A")
     try:
-        ledger = await installed.read_ledger(client)
+        ledger = await installed.read_ledger_with_earmarks(client)
     except ApiError as error:
         if error.status != HTTPStatus.FORBIDDEN:
             raise
         recorded = (answers.as_recorded(*subject) for subject in subjects)
         found = [each.changed(summary=each.summary + _NO_RIGHTS * each.waiting) for each in recorded]
     else:
-        for verdict in published.verdicts(ledger):
-            enact(verdict, ledger)
         found = [
             (answers.about_pod if kind == "Pod" else answers.about_allocation)(ledger, body) for kind, body in subjects
         ]
@@ -87,8 +83,14 @@ async def _named(client: Client, reference: str, namespace: str) -> list[tuple[s
 async def _unsettled(client: Client, namespace: str) -> list[tuple[str, Json]]:
     pending = await client.items(kinds.PODS, namespace, fields="status.phase=Pending")
     declared = await client.items(kinds.ALLOCATIONS, namespace, labels=f"!{names.POD_UID}")
-    asking = [pod for pod in pending if any(container.has_handle for container in pods.containers(pod))]
+    asking = [pod for pod in pending if _is_ours(pod)]
     return [*(("Pod", each) for each in asking), *(("GPUAllocation", each) for each in declared)]
+
+
+def _is_ours(pod: Json) -> bool:
+    """A gang's member may ask for no device."""
+    is_member = pod["spec"].get("schedulerName") == names.SCHEDULER and not pod["spec"].get("nodeName")
+    return is_member or any(container.has_handle for container in pods.containers(pod))
 
 
 def render(answer: Answer) -> Text:
@@ -99,6 +101,7 @@ def render(answer: Answer) -> Text:
     recorded = [answer.recorded] if answer.recorded and not is_told_below else []
     sections = {
         "Asked": answer.asked,
+        "With the old shape": answer.outdated or (),
         "Last reason given": recorded,
         "Nodes": list(_node_lines(answer)),
         "Smallest change": answer.changes[:1],

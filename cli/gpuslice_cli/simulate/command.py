@@ -3,6 +3,7 @@
 import importlib.util
 import json
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -41,6 +42,10 @@ def simulate(
     output: Output = "text",
     kubeconfig: Kubeconfig = None,
     context: Context = None,
+    defragment: Annotated[bool, typer.Option(help="Move pods, as the chart's placement.defragment does.")] = False,
+    quotas: Annotated[
+        Path | None, typer.Option(help="ResourceQuotas as manifests.", show_default="those in --filename")
+    ] = None,
 ) -> None:
     """Replay a trace, or try a what-if, through the operator's own placement code."""
     if [bool(nodes), bool(fleet), cluster].count(True) != 1:
@@ -79,9 +84,12 @@ def simulate(
             else inputs.pods_from_manifests(filename or Path(), start, options)
         )
 
+        if source := quotas or filename:
+            start = replace(start, quotas=inputs.quotas_from_manifests(source, options, must_have=bool(quotas)))
+
         experiment = {"fill": experiments.fill, "departures": experiments.churn, "once": experiments.once}[mode]
         replay = report.Replay(
-            experiment, start, arrivals, cpu_pods or ("kube-scheduler" if mode == "once" else "policy")
+            experiment, start, arrivals, cpu_pods or ("kube-scheduler" if mode == "once" else "policy"), defragment
         )
         outcomes = report.run(replay, policies, range(first_seed, first_seed + seeds))
         for note in report.notes(replay):

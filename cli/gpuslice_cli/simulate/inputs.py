@@ -1,7 +1,9 @@
 """Turns a trace, a fleet file, manifests or a live cluster into nodes and pods to replay."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from itertools import islice
 from pathlib import Path
@@ -18,15 +20,19 @@ from gpuslice_crds.base import Json
 from gpuslice_crds.names import SLOTS_PER_HANDLE
 from gpuslice_crds.node import DEFAULT_MAX_SLICES
 from gpuslice_crds.vendors import DEFAULT
+from gpuslice_operator.dialects import consent, gangs
 from gpuslice_operator.dialects import pod as dialects
+from gpuslice_operator.dialects.annotations import Annotations
+from gpuslice_operator.dialects.gangs import Membership
 from gpuslice_operator.dialects.request import BadRequest, Options
 from gpuslice_operator.ledger.ledger import Ledger
+from gpuslice_operator.ledger.quotas import QuotaRecord, quota_record
 from gpuslice_operator.placement.demand import Ask, Demand
 from gpuslice_operator.placement.fleet import DeviceView, Host, NodeView
 from gpuslice_operator.scheduling.pods import own_asks
 from gpuslice_operator.simulation import experiments
 from gpuslice_operator.simulation.experiments import Pod
-from gpuslice_operator.simulation.world import Start
+from gpuslice_operator.simulation.world import PLAIN, Standing, Start
 from gpuslice_sandbox.fleet import Fleet, FleetDevice
 
 _TRACE_CARD_MIB = 10_000
@@ -82,23 +88,58 @@ def nodes_from_cluster(ledger: Ledger) -> Start:
 def pods_from_csv(path: Path, start: Start) -> list[Pod]:
     sizes, found = sorted(set(_sizes(start))), []
     mean = fmean(_sizes(start))
-    for row in rows(path, ["cpu_milli", "memory_mib", "num_gpu"]):
+    listed = list(rows(path, ["cpu_milli", "memory_mib", "num_gpu"]))
+    gang_sizes = Counter((row.text("namespace") or PLAIN.namespace, row.text("gang")) for row in listed)
+    for row in listed:
         asks = (Ask(spec, "main"),) if (spec := _spec(row, sizes)) else ()
-        found.append(_pod(row.text("name") or f"row-{row.number}", Demand(asks, host=_host(row)), mean))
+        found.append(
+            _pod(
+                row.text("name") or f"row-{row.number}",
+                Demand(asks, host=_host(row)),
+                mean,
+                _standing_in(row, gang_sizes),
+            )
+        )
     return _with_requests(found, path)
 
 
-def pods_from_manifests(path: Path, start: Start, options: Options) -> list[Pod]:
-    try:
-        documents = [each for each in yaml.safe_load_all(path.read_bytes()) if isinstance(each, dict)]
-        objects = [item for each in documents for item in each.get("items") or [each]]
-        mean, most = fmean(_sizes(start)), experiments.MOST_ARRIVALS
-        found = list(
-            islice((_pod(*each, mean) for body in objects for each in _demands(body, objects, options)), most + 1)
+def _standing_in(row: Row, sizes: Mapping[tuple[str, str], int]) -> Standing:
+    namespace, gang = row.text("namespace") or PLAIN.namespace, row.text("gang")
+    if sizes[namespace, gang] > gangs.MOST_MEMBERS and gang:
+        raise row.error(
+            "gang", f"{gang} has {sizes[namespace, gang]} pods, and at most {gangs.MOST_MEMBERS} may start together"
         )
+    membership = Membership(gang, sizes[namespace, gang]) if gang else None
+    return Standing(namespace, row.integer("priority", 0, 2**31 - 1, 0), gang=membership)
+
+
+def pods_from_manifests(path: Path, start: Start, options: Options) -> list[Pod]:
+    with _reading(path) as objects:
+        mean, most = fmean(_sizes(start)), experiments.MOST_ARRIVALS
+        each_pod = (each for body in objects for each in _demands(body, objects, options))
+        found = list(islice((_pod(name, demand, mean, standing) for name, demand, standing in each_pod), most + 1))
         if len(found) > most:
             raise InputError(f"{path} has more than {most:,} pods; lower their replicas, or split the file")
         return _with_requests(found, path)
+
+
+def quotas_from_manifests(path: Path, options: Options, must_have: bool) -> tuple[QuotaRecord, ...]:
+    with _reading(path) as objects:
+        bodies = (each for each in objects if each["kind"] == "ResourceQuota")
+        named = (e | {"metadata": {"namespace": PLAIN.namespace, "uid": ""} | e["metadata"]} for e in bodies)
+        found = tuple(filter(None, (quota_record(each, options) for each in named)))
+        for quota in (each for each in found if each.problem):
+            raise InputError(f"{path}: resourcequota/{quota.name}: {quota.problem}")
+        if must_have and not found:
+            raise InputError(f"{path} has no ResourceQuota with a key such as limits.nvidia.com/gpumem; add one")
+        return found
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[list[Json]]:
+    try:
+        documents = [each for each in yaml.safe_load_all(path.read_bytes()) if isinstance(each, dict)]
+        yield [item for each in documents for item in each.get("items") or [each]]
     except OSError as error:
         raise InputError(f"cannot read {path}: {error.strerror}") from error
     except (yaml.YAMLError, BadRequest, ValidationError) as error:
@@ -107,16 +148,21 @@ def pods_from_manifests(path: Path, start: Start, options: Options) -> list[Pod]
         raise InputError(f"{path} is not a manifest that kubectl would accept ({error!r})") from error
 
 
-def _demands(body: Json, objects: Sequence[Json], options: Options) -> Iterator[tuple[str, Demand]]:
+def _demands(body: Json, objects: Sequence[Json], options: Options) -> Iterator[tuple[str, Demand, Standing]]:
     spec, name = body.get("spec") or {}, f"{body.get('kind', '').lower()}/{body['metadata']['name']}"
+    namespace = body["metadata"].get("namespace") or PLAIN.namespace
     if body["kind"] == "GPUAllocation":
         if (declared := _declared(body)).sharing is not Sharing.PER_POD:
-            yield name, Demand((Ask(declared),))
+            yield name, Demand((Ask(declared),)), Standing(namespace, 0, movable=False)
         return
     pod = body if body["kind"] == "Pod" else spec.get("template")
     if pod is None:
         return
-    request = dialects.read(pod, f"{name}: " + "spec.template." * (pod is not body), options).request
+    reading = dialects.read(pod, f"{name}: " + "spec.template." * (pod is not body), options)
+    request, gang = reading.request, reading.gang if reading.gang and reading.gang.size else None
+    classes = {each["metadata"]["name"]: each["value"] for each in objects if each["kind"] == "PriorityClass"}
+    priority = int(classes.get(pod["spec"].get("priorityClassName"), 0))
+    standing = Standing(namespace, priority, pod is not body and consent.is_movable(Annotations(pod, "")), gang)
     asks = request.asks if request else ()
     if request and request.allocation:
         named = [
@@ -135,7 +181,11 @@ def _demands(body: Json, objects: Sequence[Json], options: Options) -> Iterator[
     if not 0 <= replicas <= _MOST_REPLICAS:
         raise BadRequest(name, f"it has {replicas} replicas; write 0 to {_MOST_REPLICAS}")
     for number in range(replicas):
-        yield name + f"-{number}" * (replicas > 1), Demand(asks, bool(request and request.colocate), host=host)
+        yield (
+            name + f"-{number}" * (replicas > 1),
+            Demand(asks, bool(request and request.colocate), host=host),
+            standing,
+        )
 
 
 def _declared(allocation: Json) -> AllocationSpec:
@@ -169,11 +219,11 @@ def _spec(row: Row, sizes: Sequence[int]) -> AllocationSpec | None:
     return spec.changed(memory_percent=-(-share // 10))
 
 
-def _pod(name: str, demand: Demand, mean_mib: float) -> Pod:
+def _pod(name: str, demand: Demand, mean_mib: float, standing: Standing = PLAIN) -> Pod:
     each = (
         (ask.fixed_mib or mean_mib * (ask.spec.memory_percent or 100) / 100) * ask.spec.count for ask in demand.asks
     )
-    return Pod(name, demand, sum(each))
+    return Pod(name, demand, sum(each), standing)
 
 
 def _host(row: Row) -> Host:

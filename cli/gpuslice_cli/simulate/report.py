@@ -25,6 +25,10 @@ _HEADINGS = {
     "multiGpuRefusedAt100": "of them multi-GPU",
     "demandAdmitted": "Demand admitted %",
     "multiGpuAdmitted": "Multi-GPU pods admitted %",
+    "movesPer100Pods": "Moves per 100 pods",
+    "evictionsPer100Pods": "Evictions per 100 pods",
+    "moves": "Moves",
+    "evictions": "Evictions",
     "placed": "Placed",
     "refused": "Refused",
     "allocated": "Allocated %",
@@ -38,10 +42,11 @@ class Replay:
     start: Start
     pods: Sequence[Pod]
     cpu_pods: CpuPods
+    defragment: bool = False
 
     def __call__(self, run: tuple[str, int]) -> Outcome:
         policy, seed = run
-        return self.experiment(World(self.start, policy, self.cpu_pods, seed), self.pods, seed)
+        return self.experiment(World(self.start, policy, self.cpu_pods, seed, self.defragment), self.pods, seed)
 
 
 def run(replay: Replay, policies: Sequence[str], seeds: Sequence[int]) -> dict[str, list[Outcome]]:
@@ -71,7 +76,8 @@ def notes(replay: Replay) -> Iterator[str]:
 
 def summary(outcomes: Sequence[Outcome]) -> Json:
     first = outcomes[0]
-    result: Json = {name: round(fmean(each.figures[name] for each in outcomes), 2) for name in first.figures}
+    names = dict.fromkeys(name for each in outcomes for name in each.figures)
+    result: Json = {name: round(fmean(each.figures.get(name, 0) for each in outcomes), 2) for name in names}
     if len(outcomes) > 1:
         headline = next(iter(first.figures))
         result[f"{headline}StandardDeviation"] = round(pstdev(each.figures[headline] for each in outcomes), 2)
@@ -79,10 +85,12 @@ def summary(outcomes: Sequence[Outcome]) -> Json:
 
 
 def show(summaries: Mapping[str, Json]) -> None:
-    columns = [name for name in next(iter(summaries.values())) if name in _HEADINGS]
+    columns = [
+        name for name in dict.fromkeys(name for each in summaries.values() for name in each) if name in _HEADINGS
+    ]
     table = Table("Policy", *(Column(_HEADINGS[name], justify="right") for name in columns), box=None)
     for policy, figures in summaries.items():
-        table.add_row(policy, *(f"{figures[name]:g}" for name in columns))
+        table.add_row(policy, *(f"{figures.get(name, 0):g}" for name in columns))
     console = Console(markup=False, emoji=False, highlight=False)
     console.print(table)
     for policy, figures in summaries.items():

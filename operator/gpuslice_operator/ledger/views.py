@@ -37,7 +37,9 @@ def empty_view(name: str, node: NodeRecord | None, gpu_node: GPUNode | None, rul
 def loaded(empty: NodeView, loads: Loads, requested: Mapping[str, int], kept: Container[str] = ()) -> NodeView:
     """`requested` is what the node's pods count against its totals, and `kept` are the devices with an earmark."""
     devices = tuple(
-        replace(device, load=loads[device.uuid], kept=device.uuid in kept) if device.uuid in loads else device
+        replace(device, load=device.load + loads[device.uuid], kept=device.uuid in kept)
+        if device.uuid in loads
+        else device
         for device in empty.devices
     )
     spare = {total: amount - requested.get(total, 0) for total, amount in empty.spare_totals.items()}

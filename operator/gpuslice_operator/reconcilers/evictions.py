@@ -9,7 +9,7 @@ from gpuslice_operator.ledger.records import PodRecord
 from gpuslice_operator.ledger.versions import Ref
 from gpuslice_operator.placement import wording
 from gpuslice_operator.placement.fleet import Why
-from gpuslice_operator.placement.grounds import Outranked
+from gpuslice_operator.placement.grounds import Outranked, WithItsGang
 from gpuslice_operator.reconcilers.steps import AnnotatePod, Evict, MakeRoom, Step, Victim
 from gpuslice_operator.scheduling.entitlement import fellows_of
 from gpuslice_operator.scheduling.ranks import rank_of
@@ -54,7 +54,10 @@ def _pods_in(ledger: Ledger, earmark: Earmark) -> list[PodRecord]:
 def _make_room(ledger: Ledger, earmarks: list[Earmark], taker: Ref) -> MakeRoom | None:
     going = {pod.key: (pod, earmark) for earmark in earmarks for pod in _pods_in(ledger, earmark)}
     victims, led = [], set()
-    for pod, earmark in sorted(going.values(), key=lambda each: _ref(each[0])):
+    # A gang is led by a member whose ground says why the gang goes.
+    for pod, earmark in sorted(
+        going.values(), key=lambda e: (isinstance(e[1].grounds.get(e[0].key), WithItsGang), _ref(e[0]))
+    ):
         gang = ledger.gang_of(pod.key)
         is_whole = bool(gang and (gang.size is None or len(gang.present - going.keys()) + gang.succeeded < gang.size))
         leads = bool(gang and is_whole and gang.key not in led)

@@ -277,8 +277,9 @@ class _Planner:
         return [Wait(key) for key in self._earlier if key not in planned]
 
     def _may_keep(self) -> bool:
-        is_due = self._due.gained or self._due.draft or any(each.victims is None for each in self._earlier.values())
-        return bool(is_due and self._nodes_with_latecomers) and precedence.may_keep(self._ledger, self._ready[0])
+        is_kept = any(each.victims is None for each in self._earlier.values())
+        is_due = is_kept or ((self._due.gained or self._due.draft) and self._nodes_with_latecomers)
+        return bool(is_due) and precedence.may_keep(self._ledger, self._ready[0])
 
     @cached_property
     def _nodes_with_latecomers(self) -> list[str]:

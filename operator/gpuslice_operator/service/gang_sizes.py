@@ -1,4 +1,4 @@
-"""Follows the objects that give gangs their sizes, from when a pod first names one. A cluster may serve none."""
+"""Follows the objects that give gangs their sizes, from when a pod first names one."""
 
 import asyncio
 import logging
@@ -12,31 +12,12 @@ from gpuslice_operator.dialects.gangs import Source
 from gpuslice_operator.ledger.ledger import Ledger
 from gpuslice_operator.ledger.versions import ref_of
 from gpuslice_operator.service.calls import UNREADABLE
+from gpuslice_operator.service.gang_sources import named_in, served_kind
 
 log = logging.getLogger(__name__)
 
 _LOOK_SECONDS = 1
 _LOOKS_BETWEEN_TRIES = 5
-_WHERE = {
-    Source.COSCHEDULING: ("scheduling.x-k8s.io", "podgroups"),
-    Source.WORKLOAD: ("scheduling.k8s.io", "workloads"),
-    Source.POD_GROUP: ("scheduling.k8s.io", "podgroups"),
-}
-
-
-def named_sources(ledger: Ledger) -> set[Source]:
-    firsts = (ledger.members_of[key][0].member for key in ledger.members_of.groups())
-    return {each.membership.source for each in firsts if each and each.membership.source}
-
-
-async def served_kind(client: Client, source: Source) -> Kind | None:
-    """Its version changes with each release of Kubernetes, and the fields that we read do not."""
-    group, plural = _WHERE[source]
-    for version in (await client.get(f"/apis/{group}") or {}).get("versions") or ():
-        listed = await client.get(f"/apis/{group}/{version['version']}") or {}
-        if any(each["name"] == plural for each in listed.get("resources") or ()):
-            return Kind(group, version["version"], plural)
-    return None
 
 
 class GangSizes:
@@ -50,7 +31,7 @@ class GangSizes:
 
     async def load(self) -> None:
         """So that after a start a gang is known to be whole or short before anything is decided."""
-        for source in named_sources(self._ledger):
+        for source in named_in(self._ledger):
             try:
                 if kind := await served_kind(self._client, source):
                     await self._list(source, kind)
@@ -60,7 +41,7 @@ class GangSizes:
     async def _follow_when_named(self, source: Source) -> None:
         while True:
             await asyncio.sleep(_LOOK_SECONDS)
-            if source not in named_sources(self._ledger):
+            if source not in named_in(self._ledger):
                 continue
             try:
                 if kind := await served_kind(self._client, source):

@@ -91,10 +91,15 @@ class FleetCollector(Collector):
         limits = GaugeMetricFamily(
             "gpuslice_namespace_limit", f"What may be held, {units}.", labels=["namespace", "resource", "quota"]
         )
+        guarantees = GaugeMetricFamily(
+            "gpuslice_namespace_guarantee",
+            f"What is held without borrowing, {units}.",
+            labels=["namespace", "resource", "quota"],
+        )
         for quota in ledger.quotas.values():
             for key, limit in quota.limits.items():
-                limits.add_metric([quota.key.namespace, key, quota.name], limit)
-        yield from (used, limits)
+                (guarantees if quota.borrow else limits).add_metric([quota.key.namespace, key, quota.name], limit)
+        yield from (used, limits, guarantees)
 
 
 def _family(name: str, meaning: str, label: str, values: dict[str, int]) -> GaugeMetricFamily:

@@ -12,11 +12,13 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuslice_operator.placement.demand import Demand
-from gpuslice_operator.simulation.world import Tenant, World
+from gpuslice_operator.simulation.world import PLAIN, Standing, Tenant, World
 
 FULL_LOAD, OVERLOAD = 100, 130
 _LIFETIMES = 4
 """How long a run with departures lasts. Its first half only warms the fleet up."""
+LIFETIME_SECONDS = 4 * 3600
+"""On average. It matters only to the limits on how often pods are moved."""
 MOST_ARRIVALS = 1_000_000
 """In one replay, which then takes minutes."""
 
@@ -30,10 +32,13 @@ class Pod(NamedTuple):
     demand: Demand
     device_mib: float
     """How much of the fleet it asks for. For a share or a whole device, that is of an average device."""
+    standing: Standing = PLAIN
+    members: tuple["Pod", ...] = ()
+    """If it stands for a gang, which arrives and leaves as one."""
 
     @property
     def wants_several(self) -> bool:
-        return any(ask.spec.count > 1 for ask in self.demand.asks)
+        return any(ask.spec.count > 1 for ask in self.demand.asks) or sum(bool(e.demand.asks) for e in self.members) > 1
 
 
 @dataclass
@@ -49,10 +54,10 @@ def fill(world: World, pods: Sequence[Pod], seed: int) -> Outcome:
     """Pods arrive in random order until they ask for 130 percent of the fleet. None leaves, and none is retried."""
     levels: dict[int, list[float]] = {}
     arrived, refused, refused_several = float(world.allocated_mib), 0, 0
-    for pod in _arrivals(pods, world.capacity_mib * OVERLOAD / 100 - arrived, np.random.default_rng(seed)):
+    for pod in _arrivals(_in_gangs(pods), world.capacity_mib * OVERLOAD / 100 - arrived, np.random.default_rng(seed)):
         arrived += pod.device_mib
         percent = round(100 * arrived / world.capacity_mib)
-        if world.admit(pod.demand) is None and pod.demand.asks and arrived <= world.capacity_mib:
+        if not _admit(world, pod) and pod.device_mib and arrived <= world.capacity_mib:
             refused, refused_several = refused + 1, refused_several + pod.wants_several
         levels.setdefault(percent, []).append(100 * world.allocated_mib / world.capacity_mib)
     curve = {percent: fmean(each) for percent, each in levels.items()}
@@ -68,41 +73,74 @@ def fill(world: World, pods: Sequence[Pod], seed: int) -> Outcome:
         "refusedAt100": refused,
         "multiGpuRefusedAt100": refused_several,
     }
-    return Outcome(figures, curve)
+    return Outcome(figures | _disturbed(world), curve)
 
 
 def churn(world: World, pods: Sequence[Pod], seed: int) -> Outcome:
     """Pods arrive at the rate that would just fill the fleet, and stay for exponentially distributed times."""
-    random = np.random.default_rng(seed)
+    random, pods = np.random.default_rng(seed), _in_gangs(pods)
     per_lifetime = world.capacity_mib / fmean(pod.device_mib for pod in pods)
     count = max(2, _draws(pods, _LIFETIMES * world.capacity_mib))
-    leaving: list[tuple[float, int, Tenant]] = []
+    world.seconds_per_arrival = LIFETIME_SECONDS / per_lifetime
+    leaving: list[tuple[float, int, list[Tenant]]] = []
     judged: list[tuple[Pod, bool]] = []
     for now, (drawn, stay) in enumerate(
         zip(random.integers(len(pods), size=count), random.exponential(per_lifetime, count), strict=True)
     ):
         while leaving and leaving[0][0] <= now:
-            world.remove(heapq.heappop(leaving)[2])
-        if tenant := world.admit(pods[drawn].demand):
-            heapq.heappush(leaving, (now + stay, now, tenant))
+            for tenant in heapq.heappop(leaving)[2]:
+                world.remove(tenant)
+        if now == count // 2:
+            world.moves = world.evictions = 0
+        if tenants := _admit(world, pods[drawn]):
+            heapq.heappush(leaving, (now + stay, now, tenants))
         if now >= count // 2:
-            judged.append((pods[drawn], tenant is not None))
+            judged.append((pods[drawn], bool(tenants)))
     asked = sum(pod.device_mib for pod, _ in judged)
     several = [admitted for pod, admitted in judged if pod.wants_several]
     figures = {
         "demandAdmitted": 100 * sum(pod.device_mib for pod, admitted in judged if admitted) / asked if asked else 100,
         "multiGpuAdmitted": 100 * fmean(several or [1]),
     }
-    return Outcome(figures)
+    per_100 = 100 / sum(len(pod.members) or 1 for pod, _ in judged)
+    return Outcome(figures | {f"{name}Per100Pods": each * per_100 for name, each in _disturbed(world).items()})
 
 
 def once(world: World, pods: Sequence[Pod], seed: int) -> Outcome:
     """A what-if: exactly these pods, in their order."""
-    refusals = {pod.name: world.why_not(pod.demand) for pod in pods if world.admit(pod.demand) is None}
+    refusals, placed = dict[str, str](), 0
+    for pod in _in_gangs(pods):
+        placed += len(tenants := _admit(world, pod))
+        if not tenants:
+            why = world.last_refusal or world.why_not(pod.demand)
+            refusals |= dict.fromkeys((each.name for each in pod.members or [pod]), why)
     allocated = 100 * world.allocated_mib / world.capacity_mib
-    return Outcome(
-        {"placed": len(pods) - len(refusals), "refused": len(refusals), "allocated": allocated}, {}, refusals
-    )
+    figures = {"placed": placed, "refused": len(pods) - placed, "allocated": allocated}
+    return Outcome(figures | _disturbed(world), {}, refusals)
+
+
+def _admit(world: World, pod: Pod) -> list[Tenant]:
+    return world.admit_together([(each.demand, each.standing) for each in pod.members or [pod]])
+
+
+def _disturbed(world: World) -> dict[str, float]:
+    """Only what has happened at all."""
+    return {name: count for name, count in {"moves": world.moves, "evictions": world.evictions}.items() if count}
+
+
+def _in_gangs(pods: Sequence[Pod]) -> list[Pod]:
+    """Each gang takes the place of its first member."""
+    together: dict[object, list[Pod]] = {}
+    for at, pod in enumerate(pods):
+        together.setdefault((pod.standing.namespace, pod.standing.gang.name) if pod.standing.gang else at, []).append(
+            pod
+        )
+    return [
+        each[0]._replace(device_mib=sum(pod.device_mib for pod in each), members=tuple(each))
+        if len(each) > 1
+        else each[0]
+        for each in together.values()
+    ]
 
 
 def _draws(pods: Sequence[Pod], wanted_mib: float) -> int:

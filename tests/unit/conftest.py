@@ -1,0 +1,21 @@
+import logging
+
+import pytest
+
+from tests.support.busy_world import BusyLiveWorld, BusyWorld
+
+
+@pytest.fixture(params=[BusyWorld, BusyLiveWorld], ids=["stepped", "live"])
+def make_world(request, caplog):
+    """The live one runs the operator's own Controller and Extender."""
+    made = []
+
+    def make(**options):
+        made.append(request.param(**options))
+        return made[-1]
+
+    yield make
+    for world in made:
+        world.close()
+    errors = [each for each in caplog.get_records("call") if each.levelno >= logging.ERROR]
+    assert not errors, logging.Formatter().format(errors[0])
