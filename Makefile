@@ -5,7 +5,7 @@ INSTALLED := $(VENV)/.installed
 # Groups of test files run side by side, each on its own sandbox. They mostly wait, so two cores carry three.
 JOBS ?= 3
 
-.PHONY: demo test test-node test-gpu test-nvidia test-karpenter chaos bench bench-packing bench-replay bench-limiter test-install lint unit generate check-generated format constraints clean
+.PHONY: demo test test-node test-gpu test-nvidia test-karpenter test-kueue chaos bench bench-packing bench-replay bench-limiter test-install lint unit generate check-generated format constraints clean
 
 demo: $(INSTALLED)
 	@$(BIN)/gpuslice demo
@@ -28,6 +28,10 @@ test-nvidia: $(INSTALLED)
 # Scaling under Karpenter. KARPENTER is the program of its kwok provider, KARPENTER_CRDS its CRDs' folder. It needs root.
 test-karpenter: $(INSTALLED)
 	GPUSLICE_KARPENTER="$(KARPENTER)" GPUSLICE_KARPENTER_CRDS="$(KARPENTER_CRDS)" $(BIN)/pytest tests/karpenter
+
+# Queueing under Kueue. KUEUE is its manager's program, KUEUE_MANIFESTS the one file that installs it. It needs root.
+test-kueue: $(INSTALLED)
+	GPUSLICE_KUEUE="$(KUEUE)" GPUSLICE_KUEUE_MANIFESTS="$(KUEUE_MANIFESTS)" $(BIN)/pytest tests/kueue
 
 # The limiter on a real NVIDIA GPU. It needs no cluster and no network; PyTorch and root each add tests.
 test-gpu: $(INSTALLED)

@@ -33,6 +33,8 @@ PATHS = {
     "NodePool": "/apis/karpenter.sh/v1/nodepools",
     "NodeClaim": "/apis/karpenter.sh/v1/nodeclaims",
     "NodeOverlay": "/apis/karpenter.sh/v1alpha1/nodeoverlays",
+    "Workload": "/apis/kueue.x-k8s.io/v1beta2/namespaces/{}/workloads",
+    "ClusterQueue": "/apis/kueue.x-k8s.io/v1beta2/clusterqueues",
 }
 
 
