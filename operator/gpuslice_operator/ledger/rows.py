@@ -41,8 +41,8 @@ class Rows:
         self.moves_left: float = MOST_MOVES_AT_ONCE
         self.cooling: dict[Holder, float] = {}
         """Until when those that have just moved, or had pods moved for them, take no part in another move."""
-        self.yielded_to: dict[Holder | GangKey, set[Lineage]] = {}
-        """Whose idle pods were evicted for each. Their replacements must not take the room back."""
+        self.idled: dict[Lineage, float] = {}
+        """Those whose idle pod was evicted and has yet to be replaced, and when each last had a pod."""
         self.protected: set[PodKey] = set()
         """Pods whose eviction was refused a moment ago."""
         self.warned: set[tuple[str, str]] = set()

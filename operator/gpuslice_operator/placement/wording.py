@@ -227,6 +227,10 @@ def about_victim(ground: Ground) -> str:
             return f"in gang {gang}, which cannot work with fewer than {size} members"
 
 
+def after_an_idler(lack: Why) -> Why:
+    return Why(lack.reason, f"{lack.message}; it replaces a pod that was evicted as idle, and so evicts nobody")
+
+
 def reclaimable(seconds: int, since: str) -> Why:
     idle = f"has computed nothing since {since}, past its idle timeout of {duration(seconds)}"
     return Why(Reason.IDLE, f"{idle}, and may now be evicted for any request that needs its room")

@@ -154,10 +154,9 @@ class _Judge:
 
     def _speaks_for_its_like(self, holder: Holder) -> bool:
         """Not if it has fewer rights than they may have."""
-        trial, pod = self.trial, self.trial.pod_of(holder)
-        has_yielded = pod and pod.lineage and (trial.with_idle_pods or trial.yielded_to)
+        trial = self.trial
         may_not_move = (trial.rules.defragment or trial.defragment_for) and not moves.are_allowed_for(trial, holder)
-        return entitlement.may_evict(trial, holder) and not (has_yielded or may_not_move)
+        return entitlement.may_evict(trial, holder) and not may_not_move
 
     def _against_starvation(self, request: Request, due: Due) -> Earmark | None:
         if not due.gained or due.entry.likeness is None or self._starving >= precedence.MOST_KEPT_FOR_THE_STARVED:

@@ -36,7 +36,13 @@ def may_evict(ledger: Snapshot, holder: Holder) -> bool:
         reservation = ledger.allocations[holder]
         return reservation.spec.reclaim is Reclaim.NEVER or bool(reservations.applicants(ledger, reservation))
     pod = ledger.pod_of(holder)
-    return bool(pod and pod.may_preempt and not pod.of_kueue)
+    return bool(pod and pod.may_preempt and not pod.of_kueue and not replaces_an_idler(ledger, holder))
+
+
+def replaces_an_idler(ledger: Snapshot, holder: Holder) -> bool:
+    """If so it waits for free room, or it would only take back what its predecessor gave up."""
+    pod = ledger.pod_of(holder)
+    return bool(pod and pod.lineage in ledger.idled)
 
 
 def others_may_give_way(ledger: Snapshot) -> bool:
@@ -210,8 +216,6 @@ class Entitlement:
         lineage = self._pod.lineage if self._pod else None
         if (idle := ledger.idleness_of(pod)) and not (lineage and lineage == pod.lineage):
             return Idle(idle.seconds, idle.since)
-        if lineage in ledger.yielded_to.get(party, ()):
-            return None
         if pod.key.namespace != self._namespace and self._reclaims(pod.key, [pod.key]):
             return self._borrowed(pod.key)
         if self._outranks(pod.key):

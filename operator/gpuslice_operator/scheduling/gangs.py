@@ -121,7 +121,7 @@ class _Planner:
             self._searched = self._searched or Searched()
             if len(displacing := self._for_each(self._victims)) == self._needed:
                 return self._evicting(self._pruned(displacing))
-        self.step = _KEPT
+        self.step, self._ignoring = _KEPT, starvation.only_waiting(self._ledger, self._ignoring)
         kept = self._for_each(self._kept) if self._may_keep() else []
         return self._promising(kept if len(kept) == self._needed else [])._replace(has_no_victims=may_search)
 

@@ -4,12 +4,12 @@ from collections.abc import Collection
 from itertools import islice, takewhile
 from typing import TypeGuard
 
-from gpuslice_operator.ledger.keys import GangKey, Holder, VacancyKey
+from gpuslice_operator.ledger.keys import Holder, VacancyKey
 from gpuslice_operator.ledger.promises import Earmark
 from gpuslice_operator.ledger.snapshot import Snapshot
 from gpuslice_operator.scheduling import lending, preemption, starvation, vacancies
 from gpuslice_operator.scheduling.effort import UNLIMITED, Deadline
-from gpuslice_operator.scheduling.entitlement import party_of
+from gpuslice_operator.scheduling.entitlement import party_of, replaces_an_idler
 from gpuslice_operator.scheduling.queue import holds_something
 from gpuslice_operator.scheduling.ranks import Rank, rank_of
 from gpuslice_operator.scheduling.requests import Request, Want
@@ -23,18 +23,23 @@ def behind(ledger: Snapshot, holder: Holder) -> list[Holder]:
     """Those whose earmarks do not bind `holder`."""
     if not ledger.earmarks:
         return []
-    pod, party = ledger.pod_of(holder), party_of(ledger, holder)
-    own = lending.share_if_served(ledger, holder), rank_of(ledger, holder)
-    shares: dict[Holder | GangKey, float] = {}
-    found = vacancies.open_to(ledger, holder)
-    for other, rank in _ranks(ledger):
-        theirs = party_of(ledger, other)
+    party, own = party_of(ledger, holder), rank_of(ledger, holder)
+    shares = {party: lending.share_if_served(ledger, holder)}
+
+    def is_behind(other: Holder, rank: Rank) -> bool:
+        theirs, earmark = party_of(ledger, other), ledger.earmarks[other]
+        if theirs == party or (earmark.victims is not None and replaces_an_idler(ledger, holder)):
+            return False
+        if other.namespace == holder.namespace:
+            return rank > own
+        # Shares change as the victims leave, and their replacements must not get ahead by that.
+        if earmark.victims is not None and not earmark.vacancy and other.namespace in ledger.guarantees_in:
+            return False
         if theirs not in shares:
             shares[theirs] = lending.share_if_served(ledger, other)
-        is_bound = theirs == party or (pod and pod.lineage in ledger.yielded_to.get(theirs, ()))
-        if (shares[theirs], rank) > own and not is_bound:
-            found.append(other)
-    return found
+        return (shares[theirs], rank) > (shares[party], own)
+
+    return [*vacancies.open_to(ledger, holder), *(other for other, rank in _ranks(ledger) if is_behind(other, rank))]
 
 
 def renewed(ledger: Snapshot, earmark: Earmark, want: Want, deadline: Deadline = UNLIMITED) -> Earmark | None:

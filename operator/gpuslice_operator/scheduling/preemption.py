@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from gpuslice_crds.charging import Grant
-from gpuslice_operator.ledger.keys import Holder
+from gpuslice_operator.ledger.keys import Holder, PodKey
 from gpuslice_operator.ledger.promises import Earmark
 from gpuslice_operator.ledger.snapshot import Snapshot
 from gpuslice_operator.placement import victims
@@ -13,7 +13,7 @@ from gpuslice_operator.placement.search import fit
 from gpuslice_operator.placement.victims import Tenant
 from gpuslice_operator.scheduling import holds, vacancies
 from gpuslice_operator.scheduling.effort import UNLIMITED, Deadline
-from gpuslice_operator.scheduling.entitlement import Entitlement, entitlements
+from gpuslice_operator.scheduling.entitlement import Entitlement, entitlements, may_evict
 from gpuslice_operator.scheduling.entitlement import preemptor as preemptor
 from gpuslice_operator.scheduling.requests import Request
 
@@ -97,7 +97,7 @@ def _plans_on(
     among: Collection[Holder] | None,
     deadline: Deadline,
 ) -> list[_Plan]:
-    if (pod := ledger.pod_of(request.holder)) and (not pod.may_preempt or pod.of_kueue):
+    if isinstance(request.holder, PodKey) and not may_evict(ledger, request.holder):
         return []
     plans = (_Clearing(ledger, request, each, node, ignoring, deadline.for_a_step()).plan(among) for each in rights)
     return [each for each in plans if each]

@@ -14,7 +14,6 @@ from gpuslice_operator.ledger.promises import Earmark, Hold
 from gpuslice_operator.ledger.store import Changes
 from gpuslice_operator.placement.demand import Ask, Demand
 from gpuslice_operator.placement.fleet import Why
-from gpuslice_operator.placement.grounds import Idle
 from gpuslice_operator.placement.place import Placer
 from gpuslice_operator.scheduling import effort, entitlement, holds, moves, pods, reservations, vacancies, wants
 from gpuslice_operator.scheduling.cycle import Plan, cycle
@@ -128,14 +127,11 @@ class Settler:
         return replace(hold, expires=now + seconds if call else None)
 
     def _note_earmark(self, holder: Holder) -> None:
-        ledger = self.ledger
-        earmark = ledger.earmarks.get(holder)
-        self._to_reconcile.update(entitlement.fellows_of(ledger, holder))
-        for victim, ground in earmark.grounds.items() if earmark else ():
-            if isinstance(victim, AllocationKey):  # It gives way by its own reconciler.
-                self._to_reconcile.add(victim)
-            elif isinstance(ground, Idle) and (pod := ledger.pod_of(victim)) and pod.lineage:
-                ledger.yielded_to.setdefault(entitlement.party_of(ledger, holder), set()).add(pod.lineage)
+        """A reservation among the victims gives way by its own reconciler, once the pods among them have gone."""
+        ledger, fellows = self.ledger, entitlement.fellows_of(self.ledger, holder)
+        self._to_reconcile.update(fellows)
+        for earmark in filter(None, map(ledger.earmarks.get, fellows if ledger.reclaimable_on else ())):
+            self._to_reconcile.update(key for key in earmark.victims or () if isinstance(key, AllocationKey))
 
     def _is_news_to_scheduler(self, verdict: Verdict) -> bool:
         """Only the scheduler can rewrite the reason that a pod shows, so a new one is worth a wake-up too."""
@@ -185,7 +181,6 @@ class Settler:
             self._review_pod(holder, now)
         elif (reservation := ledger.allocations.get(holder)) is None:
             self._learned.discard(holder)
-            ledger.yielded_to.pop(holder, None)
         elif not reservations.is_template(reservation):
             self._learn(holder, Demand((Ask(reservation.spec),)))
         hold = ledger.holds.get(holder)
@@ -205,9 +200,12 @@ class Settler:
             self.wake_ups.pop(key, None)
         elif key in calls and pod.scheduler_error != calls[key].earlier_error:
             calls[key].is_patient = False
+        if pod and pod.evicted and pod.lineage and ledger.idleness_of(pod):
+            ledger.idled[pod.lineage] = now
+        elif pod and pod.lineage and pod.node and key in ledger.holds:
+            ledger.idled.pop(pod.lineage, None)
         if pod is None or not pod.wants_room:
             self._learned.discard(key)
-            ledger.yielded_to.pop(key, None)
         elif key not in self._learned:
             self._learn(key, Demand(pods.own_asks(ledger, pod), host=pod.host))
             if pod.preempting_on and not pod.gates and key not in ledger.holds and key not in ledger.earmarks:
@@ -223,7 +221,6 @@ class Settler:
         ledger, queue = self.ledger, self._queue
         if gang.key not in ledger.members_of:
             self._musters.pop(gang.key, None)
-            ledger.yielded_to.pop(gang.key, None)
             return
         muster, held = self._musters[gang.key], [pod.key for pod in gang.waiting if pod.key in ledger.holds]
         if held and (gang.disbanding or (not gang.has_begun and len(held) < gang.missing)):

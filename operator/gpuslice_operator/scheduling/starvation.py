@@ -17,7 +17,7 @@ from gpuslice_operator.scheduling.requests import Request
 def plan_on(
     ledger: Snapshot, request: Request, rank: Rank, node: str, ignoring: Collection[Holder] = ()
 ) -> Earmark | None:
-    holdings = ledger.holdings_on(node)
+    holdings, ignoring = ledger.holdings_on(node), only_waiting(ledger, ignoring)
     latecomers = latecomers_on(ledger, node, rank)
     earlier = ledger.earmarks.get(request.holder)
     if not latecomers and not earlier:
@@ -37,6 +37,11 @@ def plan_on(
     ]
     placement = search.fit(demand, view, lambda ask: costs)
     return Earmark(request.holder, node, placement.grants) if placement else None
+
+
+def only_waiting(ledger: Snapshot, behind: Collection[Holder]) -> list[Holder]:
+    """Room for which somebody has been evicted is not kept for another, or that would have been in vain."""
+    return [key for key in behind if (earmark := ledger.earmarks.get(key)) is None or earmark.victims is None]
 
 
 def latecomers_on(ledger: Snapshot, node: str, rank: Rank) -> set[Holder]:

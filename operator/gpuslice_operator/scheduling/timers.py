@@ -11,6 +11,8 @@ from gpuslice_operator.scheduling.verdicts import SendBack, Wait
 
 PROTECTED_SECONDS = 15.0
 """How long an eviction that was refused is not tried again."""
+_FORGIVEN_SECONDS = 60.0
+"""A workload that has had no pod for so long is started anew, and may evict others again."""
 _PATIENCE_SECONDS = 600.0
 """How much longer a hold lasts while the scheduler waits for a pod's volumes, which is its own limit. Also if pods were
 evicted for the hold: an outage of the scheduler must not make that happen twice."""
@@ -53,6 +55,8 @@ class Timers:
         cooled = [key for key, until in ledger.cooling.items() if until <= now]
         for key in cooled:
             del ledger.cooling[key]
+        seen = ((lineage, now if lineage in ledger.pods_of else at) for lineage, at in ledger.idled.items())
+        ledger.idled = {lineage: at for lineage, at in seen if now < at + _FORGIVEN_SECONDS}
         before, passed = ledger.moves_left, 0 if self._ticked_at is None else now - self._ticked_at
         ledger.moves_left, self._ticked_at = min(before + passed / SECONDS_PER_MOVE, MOST_MOVES_AT_ONCE), now
         return is_due or bool(cooled) or int(ledger.moves_left) > int(before)

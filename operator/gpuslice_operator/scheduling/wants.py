@@ -9,7 +9,7 @@ from gpuslice_operator.ledger.snapshot import Snapshot
 from gpuslice_operator.placement import wording
 from gpuslice_operator.placement.demand import Demand
 from gpuslice_operator.placement.fleet import Why
-from gpuslice_operator.scheduling import pods, precedence, reservations
+from gpuslice_operator.scheduling import entitlement, pods, precedence, reservations
 from gpuslice_operator.scheduling.requests import Request, Want
 
 
@@ -43,6 +43,7 @@ def _why_not(ledger: Snapshot, want: Want) -> Why:
     lack = want.why_not(ledger, precedence.behind(ledger, want.holder))
     if want.on_behalf_of and isinstance(want.holder, AllocationKey):
         return wording.allocation_cannot_move(want.holder.name, lack)
+    lack = wording.after_an_idler(lack) if entitlement.replaces_an_idler(ledger, want.holder) else lack
     return with_earmark(lack, ledger.earmarks.get(want.holder))
 
 

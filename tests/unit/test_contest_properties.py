@@ -1,0 +1,58 @@
+"""However teams compete, no eviction is futile, no guarantee is broken, no gang is split, and every run settles.
+
+Odd seeds run the operator's own Controller and Extender. GPUSLICE_SEEDS=3000 plays more seeds.
+"""
+
+import logging
+import os
+from collections import Counter
+
+import pytest
+
+from gpuslice_operator.scheduling import entitlement, gangs
+from tests.support.busy_world import BusyLiveWorld, BusyWorld
+from tests.support.contest import Contest
+
+SEEDS = int(os.environ.get("GPUSLICE_SEEDS", 120)) // 4
+
+
+@pytest.fixture
+def contest(seed, caplog):
+    yield (contest := Contest(seed, BusyLiveWorld if seed % 2 else BusyWorld))
+    contest.world.close()
+    errors = [each for each in caplog.get_records("call") if each.levelno >= logging.ERROR]
+    assert not errors, logging.Formatter().format(errors[0])
+
+
+@pytest.mark.parametrize("seed", range(SEEDS))
+def test_each_eviction_has_a_ground_and_lets_its_taker_in(contest):
+    contest.play_calmly(25)
+
+
+@pytest.mark.parametrize("seed", range(SEEDS))
+def test_a_scramble_with_restarts_settles_with_whole_gangs_and_kept_guarantees(contest):
+    contest.play_wildly(1200)
+
+
+def played(seeds):
+    counts = Counter()
+    for seed in seeds:
+        (contest := Contest(seed, BusyWorld)).play_calmly(25)
+        counts += contest.counts
+    return counts
+
+
+PLANTED = [
+    (entitlement.Entitlement, "with_their_gangs", lambda self, keys: keys, "too few members"),
+    (entitlement.Entitlement, "_reclaims", lambda self, key, keys: False, "on loan"),
+    (entitlement.Entitlement, "_share_without", lambda self, *arguments: 9, "is left with|never settles"),
+    (entitlement.Entitlement, "_outranks", lambda self, key: True, "was evicted|never settles"),
+    (gangs._Planner, "_room", lambda self, *arguments: None, "there is room|in vain|never"),
+]
+
+
+@pytest.mark.parametrize(("owner", "name", "fault", "complaint"), PLANTED, ids=[each[1] for each in PLANTED])
+def test_the_judge_catches_a_planted_fault(monkeypatch, owner, name, fault, complaint):
+    monkeypatch.setattr(owner, name, fault)
+    with pytest.raises(AssertionError, match=complaint):
+        played(range(20))
