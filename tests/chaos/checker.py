@@ -3,7 +3,7 @@
 import re
 from collections import Counter, defaultdict
 
-from tests.support.referee import Referee, why_not_evict
+from tests.support.referee import Referee, gang_of, why_not_evict
 
 AGENT_WAS_AWAY = (
     "UnexpectedAdmissionError",
@@ -102,21 +102,54 @@ def _was_ended_by_its_deletion(pod):
     return "deletionTimestamp" in pod["metadata"] and not status.get("reason") and codes <= set(_ENDED_BY_DELETION)
 
 
-def preemptions(events, pods):
+def preemptions(events, pods, quotas=()):
     """By the operator's Event on each victim, which names the other: what was wrong with it, or None."""
     by_name, judged = {pod["metadata"]["name"]: pod for pod in pods}, {}
     for event in (each for each in events if each["reason"] == "Preempted"):
-        named = re.search(rf"{event['metadata']['namespace']}/([-\w]+)", event["message"])
+        named = re.search(r"[-\w]+/([-\w]+)", event["message"])
         victim, preemptor = by_name.get(event["involvedObject"]["name"]), named and by_name.get(named[1])
         if victim and preemptor and victim["spec"].get("nodeName"):
             # A preemptor that has found room elsewhere since was free to run here too.
             is_pinned = preemptor["metadata"]["labels"]["placed-by"] == "nodeName"
             spec = preemptor["spec"] | ({} if is_pinned else {"nodeName": None})
-            why = why_not_evict(victim, preemptor | {"spec": spec})
+            why = why_not_evict(victim, preemptor | {"spec": spec}, quotas)
             judged[victim["metadata"]["name"]] = (
                 why and f"{victim['metadata']['name']} was {event['message']}, but {why}"
             )
     return judged
+
+
+def other_evictions(events, pods, guarantees):
+    """By victim: the reason, and what was wrong with it or None. `guarantees` are the MiB of those that may borrow."""
+    by_name, judged = {pod["metadata"]["name"]: pod for pod in pods}, {}
+    for event in (each for each in events if each["reason"] in ("Reclaimed", "Moved", "GangEvicted")):
+        victim, message = by_name.get(event["involvedObject"]["name"]), event["message"]
+        taker = by_name.get(re.search(r"/([-\w]+)", message)[1])
+        if victim is None:
+            continue
+        if event["reason"] == "Reclaimed":
+            held, namespace = int(re.search(r"with (\d+) MiB", message)[1]), victim["metadata"]["namespace"]
+            is_sound = held > guarantees.get(namespace, held) and f" {namespace}/" not in message
+        elif event["reason"] == "Moved":
+            is_no_higher = taker is None or victim["spec"]["priority"] <= taker["spec"]["priority"]
+            is_sound = is_no_higher and "ownerReferences" in victim["metadata"] and not gang_of(victim)
+        else:
+            is_sound = bool(gang_of(victim))
+        name = victim["metadata"]["name"]
+        judged[name] = event["reason"], None if is_sound else f"{name} was wrongly {message}"
+    return judged
+
+
+def started_short(pods):
+    """`pods` are all that were ever seen. No member may have a node if its gang never had enough."""
+    gangs = defaultdict(list)
+    for pod in filter(gang_of, pods):
+        gangs[gang_of(pod)].append("nodeName" in pod["spec"])
+    return [
+        f"gang {gang} started with {len(each)} members"
+        for gang, each in gangs.items()
+        if any(each) and len(each) < gang[2]
+    ]
 
 
 def failed_in_a_reboot(pods):

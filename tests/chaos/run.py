@@ -14,11 +14,13 @@ from gpuslice_sandbox.fleet import Fleet
 from tests.chaos import checker, containers
 from tests.chaos.churn import CEILING, Churn
 from tests.chaos.faults import Faults
+from tests.chaos.neighbour import GUARANTEE_MIB, Neighbour, TwoTeams
 from tests.chaos.outages import Outages
 from tests.chaos.upgrades import Upgrades
 from tests.support import audit
-from tests.support.cluster import Cluster, Refused
+from tests.support.cluster import Refused
 from tests.support.node_files import start_hook
+from tests.support.referee import gang_of
 
 CARDS = {"a": [40960, 24576, 24576, 15360], "b": [40960, 40960, 15360]}
 _NODES = [
@@ -26,7 +28,7 @@ _NODES = [
     for name, sizes in CARDS.items()
 ]
 FLEET = Fleet.model_validate({"nodes": _NODES})
-SETTINGS = ["operator.replicas=2"]
+SETTINGS = ["operator.replicas=2", "placement.defragment=true"]
 PODS_AT_ONCE = 30
 PODS_PER_ROUND = 400
 PODS_PER_OUTAGE = 100
@@ -48,7 +50,7 @@ def unless_away():
 class Run:
     def __init__(self, sandbox, seed, pods, faults, upgrades=False):
         self.violations, self.failed_by_kubelet, self.checked = [], {}, set()
-        self.cluster = Cluster(sandbox, has_kubelets=True)
+        self.cluster = TwoTeams(sandbox)
         self._command = f"make chaos SEED={seed} PODS={pods} FAULTS={faults}" + " UPGRADES=1" * upgrades
         self._sandbox, self._pods, self._faults_per_pod = sandbox, pods, faults / pods
         self._gpu_nodes = self.cluster.list("GPUNode")
@@ -58,6 +60,7 @@ class Run:
         """By UID, each pod as it last was, and with when it was first seen on a node; and by victim, the verdict."""
         self._random = random.Random(seed)
         self._churn = Churn(self.cluster, list(CARDS), random.Random(seed), random.Random(f"policy {seed}"))
+        self._neighbour, self._evictions = Neighbour(self.cluster, random.Random(f"neighbour {seed}")), {}
         self._ceiling = self.cluster.get("ResourceQuota", CEILING)
         self._faults = (Upgrades if upgrades else Faults)(sandbox, CARDS, random.Random(seed))
         self._outages = Outages(self.cluster, list(CARDS), random.Random(seed))
@@ -94,6 +97,9 @@ class Run:
             f"{self._faults.struck.total()} faults {dict(self._faults.struck)}; "
             f"outages {dict(self._outages.played)}; "
             f"{len(self.checked)} containers checked; {len(self._preemptions)} preemptions judged; "
+            f"other evictions judged: {dict(Counter(reason for reason, _ in self._evictions.values()))}; "
+            f"{self._neighbour.gangs} gangs, of which {len(self._started_gangs())} started; "
+            f"{self._neighbour.deployments} Deployments; "
             f"failed by kubelet in its known windows: {dict(Counter(self.failed_by_kubelet.values()))}"
         )
 
@@ -139,6 +145,7 @@ class Run:
     def _step(self, pods):
         for _ in range(min(3, PODS_AT_ONCE - len(pods))):
             self._churn.arrive()
+            self._neighbour.arrive()
         self._churn.leave(pods, crowded=len(pods) > PODS_AT_ONCE - 3)
         if self._random.random() < 0.2:
             self._churn.declare()
@@ -201,10 +208,17 @@ class Run:
         return False
 
     def _judges_preemptions(self):
-        events = self.cluster.list("Event", fieldSelector="reason=Preempted")
-        self._preemptions |= checker.preemptions(events, self._known.values())
-        self.violations += filter(None, self._preemptions.values())
+        events, pods = self.cluster.list("Event", fieldSelector="type=Warning"), self._known.values()
+        self._preemptions |= checker.preemptions(events, pods, self.cluster.list("ResourceQuota"))
+        self._evictions |= checker.other_evictions(events, pods, {self.cluster.neighbour.namespace: GUARANTEE_MIB})
+        self.violations += filter(
+            None, (*self._preemptions.values(), *(fault for _, fault in self._evictions.values()))
+        )
+        self.violations += checker.started_short(pods)
         return True
+
+    def _started_gangs(self):
+        return {gang_of(pod) for pod, _ in self._bindings.values()} - {None}
 
     def _has_settled(self):
         pods, allocations, nodes = self.check(), self.cluster.list("GPUAllocation"), self.cluster.list("GPUNode")

@@ -177,7 +177,8 @@ def test_argo_and_flux_read_an_allocations_health(cluster):
     stale = cluster.patch("GPUAllocation", "held", {"spec": {"memory": "9Gi"}})
     assert condition(stale)["status"] == "True"
     assert (argo_health(stale), flux_status(stale)) == ("Progressing", "InProgress")
-    judged(cluster, "GPUAllocation", "held", "Progressing", "Current")
+    judged(cluster, "GPUAllocation", "held", "Healthy", "Current")  # Or no later wave could replace the pod.
+    assert condition(cluster.get("GPUAllocation", "held"), "UpToDate")["reason"] == "InUse"
 
     cluster.sandbox.fault("t4", 0, "lost")
     judged(cluster, "GPUAllocation", "held", "Degraded", "InProgress")

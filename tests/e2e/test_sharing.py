@@ -101,6 +101,22 @@ def test_draining_a_card_evicts_only_its_slices_and_a_reservation_follows(cluste
     assert cluster.received("back")["GPUSLICE_DEVICES"] == drained
 
 
+def test_defrag_shows_and_makes_the_moves_though_the_chart_does_not(cluster):
+    cluster.create(deployment(pod("web", on="two-24g", mem=3000, annotations={"gpuslice.dev/policy": "spread"}), 2))
+    eventually(lambda: [each["slices"] for each in cluster.get("GPUNode", "two-24g")["status"]["usage"]] == [1, 1])
+    cluster.create(pod("large", on="two-24g", gpu=1))
+    cluster.unschedulable("large")
+
+    planned = gpuslice(cluster, "defrag", "--dry-run").stdout.splitlines()
+    assert planned[0] == f"Pod {cluster.namespace}/large would get room on node two-24g, by 1 move:"
+    assert (planned[1].endswith("(3000 MiB) to node two-24g"), cluster.terminating()) == (True, set())
+
+    assert "has got room" in gpuslice(cluster, "defrag").stdout
+    cluster.allocated("two-24g", 24576 + 2 * 3000)
+    assert "annotations" not in cluster.get("GPUNode", "two-24g")["metadata"]
+    assert gpuslice(cluster, "defrag").stdout.startswith("Nothing waits")
+
+
 def test_after_a_passing_cordon_a_reservation_returns_to_its_pod(cluster):
     old, before = serving(cluster)
     cluster.kubectl("cordon", before["nodeName"])

@@ -20,6 +20,8 @@ PATHS = {
     "ServiceAccount": "/api/v1/namespaces/{}/serviceaccounts",
     "Deployment": "/apis/apps/v1/namespaces/{}/deployments",
     "ReplicaSet": "/apis/apps/v1/namespaces/{}/replicasets",
+    "StatefulSet": "/apis/apps/v1/namespaces/{}/statefulsets",
+    "PodGroup": "/apis/scheduling.x-k8s.io/v1alpha1/namespaces/{}/podgroups",
     "Job": "/apis/batch/v1/namespaces/{}/jobs",
     "GPUAllocation": "/apis/gpuslice.dev/v1alpha1/namespaces/{}/gpuallocations",
     "GPUNode": "/apis/gpuslice.dev/v1alpha1/gpunodes",
@@ -250,7 +252,7 @@ class Cluster:
             self.empty()
 
     def empty(self):
-        for kind in ("Deployment", "ReplicaSet", "Job"):
+        for kind in ("Deployment", "ReplicaSet", "StatefulSet", "Job"):
             self.delete(kind)
 
         def no_pods():

@@ -11,6 +11,7 @@ from collections import Counter, defaultdict
 from gpuslice_operator.ledger.rules import Rules
 from tests.support.manifests import allocation, guarantee, in_gang, pod, quota
 from tests.support.model_api import name_of
+from tests.support.referee import gang_of
 
 NODES = {"a": [8000, 8000], "b": [8000, 8000], "c": [8000]}
 CARD = 8000
@@ -24,12 +25,6 @@ def mib_of(body):
 
 def team_of(body):
     return body["metadata"]["namespace"]
-
-
-def gang_of(body):
-    annotations = body["metadata"]["annotations"]
-    name = annotations.get("gpuslice.dev/gang")
-    return name and (team_of(body), name, int(annotations["gpuslice.dev/gang-size"]))
 
 
 def _rank(body):

@@ -212,7 +212,7 @@ class Game:
         self.faults += [f"{name_of(victim)} is evicted for nobody"] * (not preemptors)
         for preemptor in map(self.known.get, preemptors):
             self.victims[preemptor["metadata"]["uid"]].add(uid)
-            if why := why_not_evict(victim, preemptor):
+            if why := why_not_evict(victim, preemptor, self.world.api.objects[kinds.QUOTAS].values()):
                 self.faults.append(f"{name_of(victim)} is evicted for {name_of(preemptor)}, but {why}")
         declared = self.world.allocations.values()
         if any(user["uid"] == uid for each in declared for user in each["status"].get("pods", [])):

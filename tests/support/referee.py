@@ -57,7 +57,8 @@ class Referee:
         for kept in self.kept:
             if fault := self._fault_of(kept):
                 yield f"room is kept on {kept.node} for {kept.name}, which {fault}"
-        for waiter in self.waiters():
+        yield from self._split_gangs()
+        for waiter in (each for each in self.waiters() if not gang_of(each)):
             nodes = list(self._places(waiter))
             if node := next((node for node in nodes if self.fits(waiter, node)), None):
                 yield f"{_title(waiter)} waits, and {node} has room"
@@ -74,12 +75,12 @@ class Referee:
         return [*pods, *pending]
 
     def fits(self, waiter, node, gone=()):
-        """Whether it could have slices there without the pods whose UIDs are `gone`. Those still count in a quota."""
+        """Whether it could have slices there without the pods whose UIDs are `gone`."""
         ahead = [each for each in self.kept if each.node == node and self._binds(each, waiter)]
         if not self._within_totals(waiter, node, gone, ahead):
             return False
         held = _sum([*(loads for uid, _, loads in self._held if uid not in gone), *(each.loads for each in ahead)])
-        asks, left = self._asks(waiter), self._quota_left(_namespace(waiter))
+        asks, left = self._asks(waiter), self._quota_left(waiter, gone)
         colocate = waiter["metadata"].get("annotations", {}).get("gpuslice.dev/colocate") == "true"
         choices = [list(self._choices(ask, node, colocate, held)) for ask in asks]
         for chosen in product(*choices):
@@ -96,12 +97,15 @@ class Referee:
     def needless(self, victims, preemptor):
         """Those of its victims, all still Terminating, that it could have done without."""
         leaving = {uid for uid, pod in self._pods.items() if _is_leaving(pod)}
-        spared = (each for each in victims if self.fits(preemptor, each["spec"]["nodeName"], leaving - {_uid(each)}))
+        marked = preemptor["metadata"]["annotations"].get("gpuslice.dev/preempting-on")
+        spared = (
+            each for each in victims if self.fits(preemptor, marked or each["spec"]["nodeName"], leaving - {_uid(each)})
+        )
         return [f"{_title(each)} was evicted for {_title(preemptor)}, which fits beside it" for each in spared]
 
     def over_quota(self):
         """Of the slices that are current, since a reservation may fail over whatever the quota."""
-        for quota in self._quotas:
+        for quota in (each for each in self._quotas if not _lends(each)):
             held = (loads for uid, namespace, loads in self._held if uid and namespace == _namespace(quota))
             used = sum(map(self._charge, held), Counter())
             for key, limit in quota["spec"]["hard"].items():
@@ -132,13 +136,27 @@ class Referee:
             charged.update({memory: load["memoryMiB"], compute: 100 if load["whole"] else load["compute"]})
         return charged
 
-    def _quota_left(self, namespace):
-        used = sum((self._charge(loads) for _, of, loads in self._held if of == namespace), Counter())
-        left = {}
-        for quota in (each for each in self._quotas if _namespace(each) == namespace):
+    def _quota_left(self, waiter, gone):
+        namespace, left = _namespace(waiter), {}
+        used = sum(
+            (self._charge(loads) for uid, of, loads in self._held if of == namespace and uid not in gone), Counter()
+        )
+        for quota in (e for e in self._quotas if _namespace(e) == namespace and not (_lends(e) and _is_pod(waiter))):
             for key, limit in quota["spec"]["hard"].items():
                 left[key] = min(left.get(key, float("inf")), max(0, wishes.number(limit) - used[key]))
         return left
+
+    def _borrows(self, body):
+        return any(_lends(each) and _namespace(each) == _namespace(body) for each in self._quotas)
+
+    def _split_gangs(self):
+        """Of those that have exactly their members. One that has lost some may rightly be short."""
+        gangs = defaultdict(list)
+        for pod in (each for each in self._pods.values() if gang_of(each) and is_live(each) and not _is_leaving(each)):
+            gangs[gang_of(pod)].append(bool(pod["spec"].get("nodeName")))
+        for (namespace, name, size), placed in gangs.items():
+            if len(placed) == size and any(placed) and not all(placed):
+                yield f"gang {namespace}/{name} has nodes for only {sum(placed)} of its {size} members"
 
     # Who waits for what
 
@@ -176,13 +194,22 @@ class Referee:
     def _binds(self, kept, waiter):
         """Time is recorded in seconds, so of two that came in the same one either may be ahead."""
         is_anothers = kept.holder is not None and _uid(kept.holder) != _uid(waiter)
+        if is_anothers and self._borrows(waiter) and _namespace(kept.holder) != _namespace(waiter):
+            return True
+        if is_anothers and gang_of(kept.holder):  # A gang is as old as its oldest member, or once begun, oldest of all.
+            return self._rank(kept.holder)[0] <= self._rank(waiter)[0]
         return is_anothers and self._rank(kept.holder) <= self._rank(waiter)
 
     def _evictable_by(self, waiter):
         if not _is_pod(waiter):
             return set()
         pods = (pod for uid, pod in self._pods.items() if uid not in self._users)
-        return {_uid(pod) for pod in pods if not why_not_evict(pod, waiter)}
+        # Gangs and guarantees have their own judge, in contest.py.
+        allowed = (pod for pod in pods if not why_not_evict(pod, waiter, self._quotas))
+        return {_uid(pod) for pod in allowed if not gang_of(pod) and not self._is_between_lenders(pod, waiter)}
+
+    def _is_between_lenders(self, pod, waiter):
+        return _namespace(pod) != _namespace(waiter) and (self._borrows(pod) or self._borrows(waiter))
 
     def _yielding_to(self, waiter):
         urgency, created = self._rank(waiter)
@@ -199,6 +226,8 @@ class Referee:
     def _fault_of(self, kept):
         if kept.holder is None or not any(each is kept.holder for each in self.waiters()):
             return "does not wait"
+        if gang_of(kept.holder):
+            return None
         if kept.node not in self._places(kept.holder):
             return "cannot run there"
         most = sum(
@@ -264,7 +293,17 @@ class Referee:
         )
 
 
-def why_not_evict(victim, preemptor):
+def gang_of(body):
+    annotations = body["metadata"].get("annotations") or {}
+    name = annotations.get("gpuslice.dev/gang")
+    return name and (_namespace(body), name, int(annotations["gpuslice.dev/gang-size"]))
+
+
+def _lends(quota):
+    return "gpuslice.dev/borrow" in quota.get("metadata", {}).get("annotations", {})
+
+
+def why_not_evict(victim, preemptor, quotas=()):
     """What forbids it, whatever the state of the cluster; None if nothing does."""
     spec = preemptor["spec"]
     if victim["spec"].get("priority", 0) >= spec.get("priority", 0):
@@ -275,6 +314,8 @@ def why_not_evict(victim, preemptor):
         key.startswith("kueue.x-k8s.io/") for pod in (victim, preemptor) for key in pod["metadata"].get("labels", {})
     ):
         return "one of them is Kueue's"
+    if any(_namespace(victim) == _namespace(preemptor) == _namespace(each) for each in quotas):
+        return None  # It frees quota wherever it is.
     wanted = spec.get("nodeName") or spec.get("nodeSelector", {}).get("kubernetes.io/hostname")
     return "that pod cannot run on its node" if wanted and wanted != victim["spec"].get("nodeName") else None
 

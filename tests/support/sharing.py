@@ -8,6 +8,7 @@ import pytest
 from tests.support import sandboxes
 
 GROUPS = [
+    ["e2e/test_full_fleet"],
     ["e2e/test_inventory", "e2e/test_reservations", "e2e/test_restarts"],
     ["e2e/test_waiting", "e2e/test_delivery", "e2e/test_sharing"],
     ["e2e/test_recovery", "e2e/test_gpu_operator"],

@@ -11,6 +11,7 @@ from tests.chaos.containers import Life, Lives, Seen
 from tests.chaos.run import unless_away
 from tests.support import manifests
 from tests.support.cluster import Refused, eventually
+from tests.support.manifests import in_gang
 
 SEEN = Seen("u1", "main", "a1", (("GPU-0", 6000, 40),), frozenset(["nvidia0"]))
 NODES = [{"metadata": {"name": "n"}, "status": {"devices": [{"uuid": "GPU-0", "allocatableMiB": 10000}]}}]
@@ -209,3 +210,28 @@ def test_only_an_absent_api_server_is_let_pass():
     for error in (AssertionError(), AttributeError(), Refused(SimpleNamespace(text="denied", status_code=400))):
         with pytest.raises(type(error)), unless_away():
             raise error
+
+
+def member(name, node=None, **spec):
+    body = manifests.pod(
+        name, annotations=in_gang("g", 2), spec={"priority": 0} | spec | ({"nodeName": node} if node else {})
+    )
+    body["metadata"] |= {"namespace": "team", "uid": name}
+    return body | {"status": {"phase": "Pending"}}
+
+
+def test_a_gang_that_starts_short_or_in_part_is_caught():
+    assert checker.started_short([member("one", "a")])
+    assert not checker.started_short([member("one", "a"), member("two")])
+    assert list(checker.waiting_in_vain([], [member("one", "a"), member("two")], [])) == [
+        "gang team/g has nodes for only 1 of its 2 members"
+    ]
+
+
+def test_a_reclaim_within_the_guarantee_and_a_move_of_a_bare_pod_are_caught():
+    def fault(reason, message):
+        event = {"reason": reason, "message": f"for pod other/p; {message}", "involvedObject": {"name": "one"}}
+        return checker.other_evictions([event], [member("one", "a")], {"team": 8000})["one"][1]
+
+    assert (bool(fault("Reclaimed", "with 8000 MiB")), fault("Reclaimed", "with 8001 MiB")) == (True, None)
+    assert fault("Moved", "")

@@ -5,6 +5,7 @@ import pytest
 from gpuslice_cli.admin import defrag
 from gpuslice_kube import kinds
 from gpuslice_operator.ledger.rules import MOST_MOVES_AT_ONCE, Rules
+from gpuslice_operator.scheduling.moves import NEWCOMER_SECONDS
 from tests.support.manifests import allocation, container, gang, pod
 
 ON = Rules(defragment=True)
@@ -19,9 +20,37 @@ def spread(world, **options):
     return world
 
 
+def waits(world, *bodies):
+    """For as long as a request for one device must. Nothing exits yet."""
+    world.step(*bodies)
+    world.tick(NEWCOMER_SECONDS)
+    world.step()
+
+
+def test_a_request_for_one_device_first_waits_for_room_to_come_by_itself(make_world):
+    world = spread(make_world(rules=ON, a=[8000], b=[8000]))
+    world.run(pod("large", gpu=1))
+    assert world.evicted() == []
+    waits(world)
+    assert len(world.evicted()) == 1
+
+
+def test_for_several_devices_a_pod_may_move_to_where_another_makes_way(make_world):
+    world = make_world(rules=ON, a=[8000, 8000], b=[8000], c=[8000])
+    world.create(pod("blocker", on="a", gpu=2))
+    spread_out = {"gpuslice.dev/policy": "spread"}
+    world.deploy(pod("small", mem=3000, annotations=spread_out), replicas=2)
+    world.run()
+    world.end("blocker")
+    world.deploy(pod("whole", gpu=1))
+    world.run()
+    world.run(pod("large", gpu=2))
+    assert (len(world.running()), sorted(each[:5] for each in world.evicted())) == (4, ["small", "whole"])
+
+
 def test_a_pod_moves_to_a_place_that_nobody_else_gets(make_world):
     world = spread(make_world(rules=ON, a=[8000], b=[8000]))
-    world.step(pod("large", gpu=1), pod("queued", mem=5000, spec={"schedulingGates": [{"name": "later"}]}))
+    waits(world, pod("large", gpu=1), pod("queued", mem=5000, spec={"schedulingGates": [{"name": "later"}]}))
     (mover,) = world.evicted()
     assert "Moved: evicted: to make room on node" in world.events_on(mover)[0]
     assert "3000 MiB kept for its replacement" in world.events_on(mover)[0]
@@ -42,7 +71,8 @@ def test_it_takes_the_node_with_the_fewest_to_move(make_world):
     world.end("blocker")
     world.deploy(pod("one", mem=5000, annotations={"gpuslice.dev/policy": "spread"}))
     world.run()
-    world.run(pod("large", gpu=1))
+    waits(world, pod("large", gpu=1))
+    world.run()
     assert (world.evicted(), "large" in world.running()) == (["one-2"], True)
 
 
@@ -67,20 +97,21 @@ def test_nobody_moves(make_world, how):
     }.get(how, {})
     world = spread(make_world(rules=Rules() if how == "switched off" else ON, a=[8000], b=[8000]), **options)
     world.api.shielded.update(world.running() if how == "shielded" else ())
-    world.run(pod("large", gpu=1, spec={"preemptionPolicy": "Never"} if how == "may not preempt" else {}))
+    waits(world, pod("large", gpu=1, spec={"preemptionPolicy": "Never"} if how == "may not preempt" else {}))
     assert (world.evicted(), dict(world.ledger.earmarks)) == ([], {})
 
 
 def test_a_pod_with_no_controller_stays(make_world):
     world = make_world(rules=ON, a=[8000, 8000])
     world.run(*(pod(name, mem=3000, annotations={"gpuslice.dev/policy": "spread"}) for name in "xy"))
-    world.run(pod("large", gpu=1))
+    waits(world, pod("large", gpu=1))
     assert world.evicted() == []
 
 
 def test_a_pod_that_is_tied_to_its_node_moves_between_its_cards(make_world):
     world = spread(make_world(rules=ON, a=[8000, 8000]), spec={"volumes": [{"name": "d", "hostPath": {"path": "/d"}}]})
-    world.run(allocation("large"))
+    waits(world, allocation("large"))
+    world.run()
     assert (world.allocations["large"]["status"]["phase"], len(world.running())) == ("Bound", 2)
 
 
@@ -94,7 +125,8 @@ def test_it_also_frees_the_cpus_for_which_the_scheduler_offers_no_node(make_worl
     world = make_world(rules=ON, a=[8000], b=[8000])
     world.deploy(pod("web", container(mem=3000, limits={"cpu": 6}), annotations={"gpuslice.dev/policy": "spread"}), 2)
     world.run()
-    world.run(pod("large", container(gpu=1, limits={"cpu": 14})))
+    waits(world, pod("large", container(gpu=1, limits={"cpu": 14})))
+    world.run()
     assert (len(world.running()), len(world.evicted())) == (3, 1)
 
 
@@ -111,9 +143,10 @@ def test_a_pod_that_has_just_moved_is_left_alone_for_a_while(make_world):
     world.deploy(pod("web", mem=3000))
     world.run()
     first, second = world.node_of("web-0"), ({"a", "b"} - {world.node_of("web-0")}).pop()
-    world.run(pod("here", on=first, gpu=1))
+    waits(world, pod("here", on=first, gpu=1))
+    world.run()
     world.end("here")
-    world.run(pod("there", on=second, gpu=1))
+    waits(world, pod("there", on=second, gpu=1))
     assert world.evicted() == ["web-0"]
     world.tick(600)
     world.run()
@@ -122,7 +155,7 @@ def test_a_pod_that_has_just_moved_is_left_alone_for_a_while(make_world):
 
 def test_moves_are_rate_limited(make_world):
     world = spread(make_world(rules=ON, **{f"n{at}": [8000] * 8 for at in range(5)}))
-    world.step(*(pod(f"large-{at}", gpu=1) for at in range(20)))
+    waits(world, *(pod(f"large-{at}", gpu=1) for at in range(20)))
     assert len(world.evicted()) == MOST_MOVES_AT_ONCE
     world.run()
     world.tick(60)

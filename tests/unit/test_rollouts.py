@@ -35,6 +35,17 @@ def test_a_replacement_that_already_waits_gets_it(make_world):
     assert world.running() == {"web-1"}
 
 
+def test_each_replacement_gets_it_though_room_is_by_then_kept_for_a_pod_that_starves(make_world):
+    world = make_world(a=[8000, 8000])
+    world.deploy(pod("web", gpu=1), replicas=2)
+    world.run()
+    world.run(pod("queued", gpu=1))
+    for name in ("web-0", "web-1"):
+        world.api.edit(kinds.PODS, name, {"metadata": TERMINATING, "status": {"phase": "Succeeded"}})
+        world.run()
+    assert world.running() == {"web-2", "web-3"}
+
+
 def test_a_surge_gets_it_though_the_deployment_has_all_its_replicas(make_world):
     world = make_world(a=[8000, 8000])
     world.deploy(pod("web", gpu=1), replicas=2)

@@ -175,7 +175,8 @@ def _member(pod: Json, controller: Json) -> Member | None:
     if membership is None or not is_ours:
         return None
     gang = GangKey(pod["metadata"]["namespace"], membership.name)
-    has_succeeded = (pod.get("status") or {}).get("phase") == "Succeeded"
+    # One that was told to stop may exit with 0 too.
+    has_succeeded = (pod.get("status") or {}).get("phase") == "Succeeded" and "deletionTimestamp" not in pod["metadata"]
     disbanded = pods.annotations(pod).get(names.DISBANDED)
     return Member(gang, membership, ties.distance_of(pod), controller.get("uid"), has_succeeded, disbanded)
 

@@ -41,6 +41,8 @@ class Rows:
         self.moves_left: float = MOST_MOVES_AT_ONCE
         self.cooling: dict[Holder, float] = {}
         """Until when those that have just moved, or had pods moved for them, take no part in another move."""
+        self.newcomers: dict[Holder, float] = {}
+        """Until when each has waited too briefly for a move."""
         self.idled: dict[Lineage, float] = {}
         """Those whose idle pod was evicted and has yet to be replaced, and when each last had a pod."""
         self.protected: set[PodKey] = set()

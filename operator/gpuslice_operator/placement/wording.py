@@ -116,6 +116,7 @@ NOT_PENDING = Why(Reason.NOT_PENDING, "the pod no longer waits for a node")
 BEING_SERVED = Why(Reason.WAITING, "the pod is being given its slice")
 REFUSED = Why(Reason.REFUSED, "the node's agent refused its slice, which is being placed anew")
 AWAITED = Why(Reason.RECOVERING, "is in use already, and waits for the node's agent to say on which devices")
+CPUS_KEPT = Why(Reason.NO_ROOM, "has room only where the CPUs are kept, for a short time, for a pod's replacement")
 INCOMPLETE = Why(Reason.INCOMPLETE, "it is bound together with the pod's other allocations")
 
 

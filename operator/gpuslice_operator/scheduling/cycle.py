@@ -168,6 +168,8 @@ class _Judge:
 def room_for(snapshot: Snapshot, request: Request, placer: Placer, within: Collection[str] | None) -> Offer | None:
     """It takes room that is kept for those behind it only if there is no other."""
     beside = holds.earmarked_beside(snapshot, snapshot.holds.get(request.holder))
+    if vacancies.keep_cpus(snapshot):
+        request = request.minding_host(snapshot)
     if own := vacancies.open_to(snapshot, request.holder):
         places = request.places(snapshot, within)
         beside += [key for key in own if snapshot.earmarks[key].node in places][:_VACANCIES_TRIED_FIRST]

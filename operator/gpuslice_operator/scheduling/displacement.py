@@ -34,4 +34,7 @@ def search(
     earmark, tried = preemption.search(ledger, request, ignoring, searched.for_victims, deadline)
     if tried:
         return Searched(for_victims=tried)
+    if earmark and earmark.victims and moves.is_too_soon_for(ledger, request):  # It would not wait in any case.
+        instead = moves.search(ledger, request, placer, ignoring, (), deadline, instead_of_evicting=True)[0]
+        return instead or Displace(request.holder, earmark)
     return Displace(request.holder, earmark) if earmark else None

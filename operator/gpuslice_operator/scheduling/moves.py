@@ -4,13 +4,13 @@ A move is an eviction, with a place kept for the replacement. Each lets a reques
 """
 
 from collections.abc import Collection
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from itertools import islice
 
 from gpuslice_crds import names
 from gpuslice_crds.charging import Grant
 from gpuslice_operator.ledger.keys import AllocationKey, Holder, VacancyKey
-from gpuslice_operator.ledger.promises import Earmark, Vacancy
+from gpuslice_operator.ledger.promises import Earmark, Hold, Vacancy
 from gpuslice_operator.ledger.records import PodRecord
 from gpuslice_operator.ledger.snapshot import Snapshot
 from gpuslice_operator.ledger.ties import NodeRules
@@ -28,7 +28,10 @@ from gpuslice_operator.scheduling.requests import Request
 from gpuslice_operator.scheduling.verdicts import Displace
 
 COOLING_SECONDS = 600.0
+NEWCOMER_SECONDS = 15.0
+"""How long a request for one device waits before anyone is moved for it. In a busy fleet some pod ends by then."""
 _NODES_TRIED = 64
+_NODES_TRIED_FOR_A_MOVER = 16
 _SETS_TRIED = 4
 """On each node."""
 
@@ -41,6 +44,10 @@ def are_allowed_for(ledger: Snapshot, holder: Holder) -> bool:
     return is_asked and holder not in ledger.cooling and entitlement.may_evict(ledger, holder)
 
 
+def is_too_soon_for(ledger: Snapshot, request: Request) -> bool:
+    return request.holder in ledger.newcomers and not (_wants_several(request) or ledger.short_gang_of(request.holder))
+
+
 def search(
     ledger: Snapshot,
     request: Request,
@@ -48,11 +55,15 @@ def search(
     ignoring: Collection[Holder],
     searched: Collection[str],
     deadline: Deadline,
+    instead_of_evicting: bool = False,
 ) -> tuple[Displace | None, frozenset[str]]:
     """The best plan; or, if time ran out before there was one, the nodes searched so far."""
     if not request.demand.asks or ledger.moves_left < 1 or not are_allowed_for(ledger, request.holder):
         return None, frozenset()
-    mover, step, tried = _Mover(ledger, request, placer, ignoring), deadline.for_a_step(), set(searched)
+    if is_too_soon_for(ledger, request) and not instead_of_evicting:
+        return None, frozenset()
+    priority, step = -rank_of(ledger, request.holder).urgency, deadline.for_a_step()
+    mover, tried = _Mover(ledger, request, placer, ignoring, priority, _Memo()), set(searched)
     best: Displace | None = None
     for node, fewest in islice(mover.nodes(), _NODES_TRIED):
         if best and (len(best.vacancies) <= max(1, fewest) or step.has_passed()):
@@ -65,14 +76,31 @@ def search(
     return best, frozenset()
 
 
+def _wants_several(request: Request) -> bool:
+    """Such room hardly ever comes free by itself."""
+    return sum(ask.spec.count for ask in request.demand.asks) > 1
+
+
+@dataclass
+class _Memo:
+    admitted: dict[NodeRules, frozenset[str]] = field(default_factory=dict)
+    homeless: set[object] = field(default_factory=set)
+    """The shapes of pods for which there is no other place, and whether that is so even with further moves."""
+
+
+@dataclass
 class _Mover:
-    def __init__(self, ledger: Snapshot, request: Request, placer: Placer, ignoring: Collection[Holder]) -> None:
-        self._ledger, self._request, self._placer, self._ignoring = ledger, request, placer, ignoring
-        self._demand = request.minding_host(ledger).within_quota(ledger, ignoring)
-        self._priority = -rank_of(ledger, request.holder).urgency
-        self._admitted: dict[NodeRules, frozenset[str]] = {}
-        self._homeless: set[object] = set()
-        """The shapes of pods for which there is no other place."""
+    _ledger: Snapshot
+    _request: Request
+    _placer: Placer
+    _ignoring: Collection[Holder]
+    _priority: int
+    _memo: _Memo
+    _is_for_a_mover: bool = False
+
+    def __post_init__(self) -> None:
+        self._demand = self._request.minding_host(self._ledger).within_quota(self._ledger, self._ignoring)
+        self._may_chain = not self._is_for_a_mover and _wants_several(self._request)
 
     def nodes(self) -> list[tuple[str, int]]:
         """The scheduler offers no node whose CPUs are taken, so for a plain pod we judge the nodes ourselves."""
@@ -93,39 +121,63 @@ class _Mover:
         tenants = [Tenant[Holder](key, 0, ledger.holdings_on(node)[key], pod.created) for key, pod in movable.items()]
         shapes: dict[Holder, object] = {key: self._shape_of(pod) for key, pod in movable.items()}
         for _ in range(_SETS_TRIED):
-            tenants = [each for each in tenants if shapes[each.key] not in self._homeless]
+            tenants = [each for each in tenants if shapes[each.key] not in self._memo.homeless]
             chosen = victims.choose(tenants, lambda keys: self._grants_on(node, keys) is not None)
             if not chosen or len(chosen) > most:
                 return None
             movers = [pod for each in sorted(chosen, key=lambda e: -e.memory_mib) if (pod := ledger.pod_of(each.key))]
-            outcome = self._rehouse(node, movers)
+            outcome = self._rehouse(node, movers, most)
             if isinstance(outcome, Displace):
                 return outcome
             tenants = [each for each in tenants if each.key != outcome.key]
         return None
 
-    def _rehouse(self, node: str, movers: list[PodRecord]) -> Displace | PodRecord:
+    def _rehouse(self, node: str, movers: list[PodRecord], most: int) -> Displace | PodRecord:
         """The plan, or the first pod for which there is no place."""
         ledger, holder, keys = self._ledger, self._request.holder, frozenset[Holder](pod.key for pod in movers)
         earmark = Earmark(holder, node, self._grants_on(node, keys) or (), keys, is_presumed=True)
-        trial, places, grounds = Trial(ledger), list[Earmark](), dict[Holder, Ground]()
+        trial, places = Trial(ledger), list[Earmark]()
         for key in keys:
             trial.remove(key)
         trial.set_earmark(holder, earmark)
-        for pod in movers:
-            demand, rules = self._demand_of(pod), pod.node_rules
-            nodes = self._nodes_admitting(rules) if rules.are_complete else [node]
-            offer = Request(pod.key, demand, {}, nodes).offer(trial, self._placer)
-            if offer is None or pod.lineage is None:
-                if not places and rules.are_complete:
-                    self._homeless.add(self._shape_of(pod))
+        for at, pod in enumerate(movers):
+            spare = most - len(places) - len(movers[at:])
+            if not (found := self._places_for(trial, pod, node, spare)):
+                if not places and spare and pod.node_rules.are_complete:
+                    self._memo.homeless.add(self._shape_of(pod))
                 return pod
-            vacancy = Vacancy(pod.lineage, pod.priority, pod.host, vacancies.replicas_now(ledger, pod.lineage), holder)
-            key, (hold,) = VacancyKey(pod.key.namespace, pod.key.uid), offer.holds
-            places.append(Earmark(key, hold.node, hold.grants, frozenset(), vacancy=vacancy))
-            trial.set_earmark(key, places[-1])
-            grounds[pod.key] = Moved(hold.node, sum(held.memory_mib for e in hold.grants for held in e.devices))
-        return Displace(holder, replace(earmark, grounds=grounds), tuple(places))
+            places += found
+            for place in found:
+                trial.remove(vacancies.predecessor(place))
+                trial.set_earmark(place.holder, place)
+        grounds: dict[Holder, Ground] = {
+            vacancies.predecessor(each): Moved(
+                each.node, sum(held.memory_mib for e in each.grants for held in e.devices)
+            )
+            for each in places
+        }
+        return Displace(holder, replace(earmark, victims=frozenset(grounds), grounds=grounds), tuple(places))
+
+    def _places_for(self, trial: Trial, pod: PodRecord, node: str, spare_moves: int) -> list[Earmark]:
+        """Its own; and if it gets that only once others have moved in turn, theirs."""
+        rules, ledger = pod.node_rules, self._ledger
+        request = Request(
+            pod.key, self._demand_of(pod), {}, self._nodes_admitting(rules) if rules.are_complete else [node]
+        )
+        promise: Hold | Earmark | None = (
+            next(iter(offer.holds), None) if (offer := request.offer(trial, self._placer)) else None
+        )
+        further: tuple[Earmark, ...] = ()
+        if promise is None and self._may_chain and spare_moves > 0:
+            mover = _Mover(trial, request, self._placer, (), self._priority, self._memo, True)
+            plans = (mover.plan_on(each, spare_moves) for each, _ in islice(mover.nodes(), _NODES_TRIED_FOR_A_MOVER))
+            promise, further = next(((each.earmark, each.vacancies) for each in plans if each), (None, ()))
+        if promise is None or pod.lineage is None:
+            return []
+        key = VacancyKey(pod.key.namespace, pod.key.uid)
+        vacancy = Vacancy(pod.lineage, pod.priority, pod.host, vacancies.replicas_now(ledger, pod.lineage))
+        places = Earmark(key, promise.node, promise.grants, frozenset(), vacancy=vacancy), *further
+        return [replace(e, vacancy=replace(e.vacancy, moved_for=self._request.holder)) for e in places if e.vacancy]
 
     def _grants_on(self, node: str, without: frozenset[Holder]) -> tuple[Grant, ...] | None:
         ledger, demand = self._ledger, self._demand
@@ -148,10 +200,12 @@ class _Mover:
         return Demand(pods.own_asks(self._ledger, pod), colocate, pod.totals, host=pod.host, minds_host=True)
 
     def _shape_of(self, pod: PodRecord) -> object:
-        return repr(self._demand_of(pod)), pod.node_rules, pod.key.namespace
+        return repr(self._demand_of(pod)), pod.node_rules, pod.key.namespace, self._may_chain
 
     def _nodes_admitting(self, rules: NodeRules) -> frozenset[str]:
-        if rules not in self._admitted:
+        if rules not in self._memo.admitted:
             ledger = self._ledger
-            self._admitted[rules] = frozenset(name for name in ledger.our_nodes() if rules.admit(ledger.view(name)))
-        return self._admitted[rules]
+            self._memo.admitted[rules] = frozenset(
+                name for name in ledger.our_nodes() if rules.admit(ledger.view(name))
+            )
+        return self._memo.admitted[rules]

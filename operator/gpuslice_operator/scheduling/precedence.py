@@ -25,11 +25,15 @@ def behind(ledger: Snapshot, holder: Holder) -> list[Holder]:
         return []
     party, own = party_of(ledger, holder), rank_of(ledger, holder)
     shares = {party: lending.share_if_served(ledger, holder)}
+    its_own = vacancies.open_to(ledger, holder)
+    its_nodes = {ledger.earmarks[key].node for key in its_own}
 
     def is_behind(other: Holder, rank: Rank) -> bool:
         theirs, earmark = party_of(ledger, other), ledger.earmarks[other]
         if theirs == party or (earmark.victims is not None and replaces_an_idler(ledger, holder)):
             return False
+        if earmark.victims is None and earmark.node in its_nodes and rank.urgency >= own.urgency:
+            return True  # Its vacancy is ahead of that, which counts against the same node's totals.
         if other.namespace == holder.namespace:
             return rank > own
         # Shares change as the victims leave, and their replacements must not get ahead by that.
@@ -39,7 +43,7 @@ def behind(ledger: Snapshot, holder: Holder) -> list[Holder]:
             shares[theirs] = lending.share_if_served(ledger, other)
         return (shares[theirs], rank) > (shares[party], own)
 
-    return [*vacancies.open_to(ledger, holder), *(other for other, rank in _ranks(ledger) if is_behind(other, rank))]
+    return [*its_own, *(other for other, rank in _ranks(ledger) if is_behind(other, rank))]
 
 
 def renewed(ledger: Snapshot, earmark: Earmark, want: Want, deadline: Deadline = UNLIMITED) -> Earmark | None:

@@ -182,7 +182,7 @@ class Settler:
         elif (reservation := ledger.allocations.get(holder)) is None:
             self._learned.discard(holder)
         elif not reservations.is_template(reservation):
-            self._learn(holder, Demand((Ask(reservation.spec),)))
+            self._learn(holder, Demand((Ask(reservation.spec),)), now)
         hold = ledger.holds.get(holder)
         if hold and (kept := holds.still_held(ledger, hold)) != hold:
             self._apply(Plan([Place(holder, (kept,)) if kept else Wait(holder)]), now)
@@ -207,7 +207,7 @@ class Settler:
         if pod is None or not pod.wants_room:
             self._learned.discard(key)
         elif key not in self._learned:
-            self._learn(key, Demand(pods.own_asks(ledger, pod), host=pod.host))
+            self._learn(key, Demand(pods.own_asks(ledger, pod), host=pod.host), now)
             if pod.preempting_on and not pod.gates and key not in ledger.holds and key not in ledger.earmarks:
                 # We have restarted. It keeps its place there, and evicts nobody on its annotation's word.
                 if pod.node is None:
@@ -271,11 +271,13 @@ class Settler:
     def _want(self, holder: Holder) -> Want:
         return wants.of(self.ledger, holder, self._queue.candidates_of(holder))
 
-    def _learn(self, holder: Holder, demand: Demand) -> None:
+    def _learn(self, holder: Holder, demand: Demand, now: float) -> None:
         pod = self.ledger.pod_of(holder)
         if holder not in self._learned and (demand.asks or (pod and not pod.wants_devices)):
             self._learned.add(holder)
             self._placer.learn(demand)
+            if self.ledger.rules.defragment:
+                self.ledger.newcomers[holder] = now + moves.NEWCOMER_SECONDS
 
     def _wake(self, key: PodKey, now: float) -> None:
         self.wake_ups[key] = f"{now:.6f}"

@@ -40,7 +40,8 @@ class Timers:
             is_emptying = any(pod.deleting for pod in ledger.pods_of[lineage])
             for each in ledger.vacancies_of[lineage]:
                 began, ends = earlier.get(each.holder, (now, now + vacancies.SECONDS))
-                ends = now + vacancies.SECONDS if is_emptying or vacancies.is_early(ledger, each) else ends
+                is_early = is_emptying or vacancies.is_early(ledger, each) or ledger.departing(each.node)
+                ends = now + vacancies.SECONDS if is_early else ends
                 self._vacancies[each.holder] = began, min(ends, began + vacancies.LONGEST_SECONDS)
         return [Wait(key) for key, (_, ends) in self._vacancies.items() if ends <= now]
 
@@ -52,9 +53,9 @@ class Timers:
         if is_due := self._protected_since is not None and now >= self._protected_since + PROTECTED_SECONDS:
             ledger.protected.clear()
             self._protected_since = None
-        cooled = [key for key, until in ledger.cooling.items() if until <= now]
-        for key in cooled:
-            del ledger.cooling[key]
+        cooled = [(each, key) for each in (ledger.cooling, ledger.newcomers) for key in each if each[key] <= now]
+        for each, key in cooled:
+            del each[key]
         seen = ((lineage, now if lineage in ledger.pods_of else at) for lineage, at in ledger.idled.items())
         ledger.idled = {lineage: at for lineage, at in seen if now < at + _FORGIVEN_SECONDS}
         before, passed = ledger.moves_left, 0 if self._ticked_at is None else now - self._ticked_at

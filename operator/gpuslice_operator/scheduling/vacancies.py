@@ -45,6 +45,13 @@ def open_to(ledger: Snapshot, holder: Holder) -> list[Holder]:
     return [each.holder for each in ledger.vacancies_of[pod.lineage] if not is_early(ledger, each)]
 
 
+def keep_cpus(ledger: Snapshot) -> bool:
+    """Whether any has CPUs or main memory, of which the scheduler knows nothing."""
+    return bool(ledger.vacancies_of) and any(
+        any(each.vacancy.host) for each in ledger.earmarks.values() if each.vacancy
+    )
+
+
 def awaits(ledger: Snapshot, mover: Holder) -> bool:
     """Whether it may still be evicted in order to move."""
     pod = ledger.pod_of(mover)
@@ -86,7 +93,11 @@ def _is_free(ledger: Snapshot, earmark: Earmark) -> bool:
     beside = [
         e for e in ledger.earmarks_on[node] if e.vacancy or e.holder in ledger.pods or e.holder in ledger.allocations
     ]
-    gone = {earmark.holder, *ledger.departing(node), *(key for each in beside for key in each.victims or ())}
+    gone = {
+        earmark.holder,
+        *ledger.departing(node),
+        *(e for e in ledger.holdings_on(node) if e in ledger.earmarks_against),
+    }
     view = ledger.view(node, gone.union(each.holder for each in beside if standing(each.holder) > own))
     return not view.withdrawn and victims.could_take(view, earmark.grants)
 

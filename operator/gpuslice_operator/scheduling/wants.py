@@ -9,7 +9,7 @@ from gpuslice_operator.ledger.snapshot import Snapshot
 from gpuslice_operator.placement import wording
 from gpuslice_operator.placement.demand import Demand
 from gpuslice_operator.placement.fleet import Why
-from gpuslice_operator.scheduling import entitlement, pods, precedence, reservations
+from gpuslice_operator.scheduling import entitlement, pods, precedence, reservations, vacancies
 from gpuslice_operator.scheduling.requests import Request, Want
 
 
@@ -40,7 +40,10 @@ def why_not(ledger: Snapshot, want: Want) -> Why:
 def _why_not(ledger: Snapshot, want: Want) -> Why:
     if not isinstance(want, Request):
         return want if isinstance(want, Why) else wording.BEING_SERVED
-    lack = want.why_not(ledger, precedence.behind(ledger, want.holder))
+    ignoring = precedence.behind(ledger, want.holder)
+    if vacancies.keep_cpus(ledger) and want.nodes_with_room(ledger):
+        return wording.CPUS_KEPT
+    lack = want.why_not(ledger, ignoring)
     if want.on_behalf_of and isinstance(want.holder, AllocationKey):
         return wording.allocation_cannot_move(want.holder.name, lack)
     lack = wording.after_an_idler(lack) if entitlement.replaces_an_idler(ledger, want.holder) else lack

@@ -1,0 +1,268 @@
+"""Training, notebooks and inference on one full fleet of four cards: gangs, lending, idleness, rollouts and moves."""
+
+import pytest
+import yaml
+
+from tests.support import sandboxes
+from tests.support.cluster import Cluster, condition, eventually, throughout
+from tests.support.commands import as_json, gpuslice
+from tests.support.manifests import allocation, container, deployment, gang, guarantee, in_gang, job, pod, quota
+from tests.support.parts import killed
+
+CARD = 16384
+FLEET = {
+    "nodes": [{"name": name, "devices": [{"model": "Tesla V100", "memoryMiB": CARD, "count": 2}]} for name in "ab"]
+}
+QUICK = {"terminationGracePeriodSeconds": 1}
+POD_GROUPS = """
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: podgroups.scheduling.x-k8s.io
+  annotations: {api-approved.kubernetes.io: "unapproved, a test's stand-in"}
+spec:
+  group: scheduling.x-k8s.io
+  scope: Namespaced
+  names: {kind: PodGroup, plural: podgroups}
+  versions:
+    - name: v1alpha1
+      served: true
+      storage: true
+      schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}
+"""
+
+
+@pytest.fixture(scope="module")
+def sandbox(tmp_path_factory):
+    with sandboxes.running(tmp_path_factory.mktemp("full"), FLEET, True, ["placement.defragment=true"]) as running:
+        yield running
+
+
+@pytest.fixture
+def other(sandbox):
+    """A second team."""
+    yield (team := Cluster(sandbox, has_kubelets=True))
+    team.close()
+
+
+def live(cluster, **labels):
+    selector = ",".join(f"{key}={value}" for key, value in labels.items())
+    return [each for each in cluster.list("Pod", labelSelector=selector) if "deletionTimestamp" not in each["metadata"]]
+
+
+def running(cluster, **labels):
+    return sorted(each["metadata"]["name"] for each in live(cluster, **labels) if each["status"]["phase"] == "Running")
+
+
+def runs(cluster, count, **labels):
+    return eventually(lambda: len(found := running(cluster, **labels)) == count and (found or True))
+
+
+def unplaced(cluster, **labels):
+    return not any("nodeName" in each["spec"] for each in live(cluster, **labels))
+
+
+def told(cluster, reason):
+    return {
+        each["involvedObject"]["name"]: each["message"]
+        for each in cluster.list("Event", fieldSelector=f"reason={reason}")
+    }
+
+
+def why(cluster, name):
+    return as_json(cluster, "why", name, f"--namespace={cluster.namespace}")["items"][0]
+
+
+def training(size, **spec):
+    body = job(pod("train", gpu=1, annotations=in_gang("train", size), spec=spec), parallelism=size)
+    body["spec"]["backoffLimit"] = 20
+    return body
+
+
+def test_a_job_of_four_starts_only_whole_and_a_replaced_member_joins_alone(cluster):
+    cluster.create(pod("notebook", mem=1000))
+    cluster.received("notebook")
+    cluster.create(training(4))
+    workers = eventually(
+        lambda: len(found := live(cluster, app="train")) == 4 and [e["metadata"]["name"] for e in found]
+    )
+    for name in workers:
+        cluster.unschedulable(name, "gang train: 3 of 4 fit; the fourth needs 1 whole GPU")
+    assert "3 of 4 fit; the fourth needs 1 whole GPU" in why(cluster, workers[0])["summary"]
+    assert (unplaced(cluster, app="train"), len(cluster.list("GPUAllocation"))) == (True, 1)
+
+    cluster.delete("Pod", "notebook")
+    assert len({cluster.received(name)["GPUSLICE_DEVICES"] for name in workers}) == 4
+    cluster.create(pod("queued", gpu=1))
+    cluster.unschedulable("queued")
+    cluster.delete("Pod", workers[0])
+    eventually(lambda: len(set(runs(cluster, 4, app="train")) - set(workers)) == 1)
+
+
+def test_coschedulings_spelling_with_a_head_that_has_no_device(cluster):
+    label = {"scheduling.x-k8s.io/pod-group": "ray"}
+    cluster.create(pod("head", labels=label), pod("worker-0", gpu=2, labels=label))
+    cluster.unschedulable("head", "there is no PodGroup.scheduling.x-k8s.io ray")
+
+    assert cluster.apply(yaml.safe_load(POD_GROUPS)).returncode == 0
+    group = {"apiVersion": "scheduling.x-k8s.io/v1alpha1", "kind": "PodGroup", "metadata": {"name": "ray"}}
+    eventually(lambda: cluster.create(group | {"spec": {"minMember": 3}}))
+    eventually(lambda: "2 of 3 members exist" in why(cluster, "head")["summary"])
+    assert unplaced(cluster)
+    cluster.create(pod("worker-1", gpu=2, labels=label))
+    runs(cluster, 3)
+    assert cluster.apply(pod("head", labels=label, spec={"schedulerName": "default-scheduler"})).returncode == 0
+
+
+def test_two_gangs_take_turns_across_a_restart_and_a_rule_only_the_scheduler_knows_holds_one_back(cluster):
+    one, two = gang("one", 3, gpu=1, labels={"g": "one"}), gang("two", 3, gpu=1, labels={"g": "two"})
+    cluster.create(*(each for pair in zip(one, two, strict=True) for each in pair))
+    with killed(cluster, "operator"):
+        pass
+    first = runs(cluster, 3)[0].partition("-")[0]
+    second = ({"one", "two"} - {first}).pop()
+    assert (len(running(cluster, g=first)), unplaced(cluster, g=second)) == (3, True)
+    for name in running(cluster):
+        cluster.delete("Pod", name)
+    runs(cluster, 3, g=second)
+
+    spread = {
+        "maxSkew": 1,
+        "topologyKey": "kubernetes.io/hostname",
+        "whenUnsatisfiable": "DoNotSchedule",
+        "minDomains": 3,
+    }
+    rule = {"topologySpreadConstraints": [spread | {"labelSelector": {"matchLabels": {"g": "wide"}}}]}
+    cluster.create(*gang("wide", 3, mem=1000, labels={"g": "wide"}, spec=rule))
+    eventually(lambda: any("gang wide" in each for each in told(cluster, "FailedScheduling").values()))
+    throughout(3, lambda: unplaced(cluster, g="wide"))
+
+
+def test_a_gang_preempts_only_if_all_of_it_fits_and_is_preempted_whole(cluster):
+    cluster.create(*(pod(f"notebook-{at}", gpu=1) for at in range(3)), pod("serving", gpu=1, spec=cluster.priority(10)))
+    runs(cluster, 4)
+    cluster.create(*gang("train", 4, gpu=1, spec=cluster.priority(10), labels={"g": "train"}))
+    cluster.unschedulable("train-3", "0 of 4 fit")
+    throughout(2, lambda: len(running(cluster)) == 4)
+
+    cluster.delete("Pod", "serving")
+    runs(cluster, 4, g="train")
+    eventually(lambda: len(told(cluster, "Preempted")) == 3)
+    assert f"for gang {cluster.namespace}/train, of priority 10" in told(cluster, "Preempted")["notebook-0"]
+
+    cluster.create(pod("urgent", mem=1000, spec=cluster.priority(20)))
+    eventually(lambda: running(cluster) == ["urgent"] and len(told(cluster, "GangEvicted")) == 4)
+
+
+def test_a_gang_preempts_pods_that_also_have_the_cpus_that_it_needs(cluster):
+    cpus = {"cpu": cluster.get("Node", "a")["status"]["allocatable"]["cpu"]}
+    cluster.create(*(pod(f"low-{at}", container(gpu=1, limits=cpus)) for at in range(2)))
+    runs(cluster, 2)
+    members = gang("train", 2, spec=cluster.priority(10), labels={"g": "train"})
+    for each in members:
+        each["spec"]["containers"] = [container(gpu=1, limits=cpus)]
+    cluster.create(members[0])
+    cluster.unschedulable("train-0", "Insufficient cpu")
+    throughout(2, lambda: len(running(cluster)) == 2)
+    cluster.create(members[1])
+    runs(cluster, 2, g="train")
+
+
+def test_idle_room_is_borrowed_shared_in_proportion_and_taken_back(cluster, other):
+    other.create(guarantee(mem=4096), quota("ceiling", mem=6 * 8192))
+    eventually(lambda: len(as_json(other, "top")["namespaces"]) and "4096" in gpuslice(other, "top").stdout)
+    other.create(deployment(pod("batch", mem=8192, spec=other.priority(10)), replicas=7))
+    runs(other, 6)
+    cluster.create(guarantee(mem=3 * 4096), deployment(pod("train", mem=8192), replicas=8))
+    eventually(lambda: (len(running(cluster)), len(running(other))) == (6, 2))
+    assert all("4096 MiB guaranteed" in each for each in told(other, "Reclaimed").values()) and told(other, "Reclaimed")
+    waiting = next(each["metadata"]["name"] for each in live(other) if "nodeName" not in each["spec"])
+    assert "holds 16384 of limits.nvidia.com/gpumem, with 4096 guaranteed" in why(other, waiting)["summary"]
+
+    owner = Cluster(cluster.sandbox, has_kubelets=True)
+    owner.create(quota(mem=8192), pod("owner", mem=8192))
+    owner.received("owner")
+    assert len(running(cluster)) + len(running(other)) == 7
+    owner.close()
+
+
+def test_at_its_quota_a_pod_preempts_its_own_namespaces_pod_on_another_node(cluster):
+    cluster.create(quota(mem=8000), pod("low", on="a", mem=8000))
+    cluster.received("low")
+    cluster.create(pod("urgent", on="b", mem=8000, spec=cluster.priority(10)))
+    assert (cluster.memory_of("urgent"), cluster.get("Pod", "low")) == (8000, None)
+
+
+def test_an_unused_reservation_gives_way_and_binds_again(cluster):
+    cluster.create(allocation("spare", on="a", count=2, reclaim="WhenUnused"), allocation("firm", on="b", count=2))
+    assert cluster.in_phase("GPUAllocation", "firm", "Bound")["spec"]["reclaim"] == "Never"
+    cluster.in_phase("GPUAllocation", "spare", "Bound")
+    cluster.create(pod("production", mem=1000, spec=cluster.priority(10)))
+    cluster.received("production")
+    assert condition(cluster.in_phase("GPUAllocation", "spare", "Pending"))["reason"] == "GaveWay"
+    cluster.event("spare", "with its priority of 0, to make room on node a for pod")
+    cluster.delete("Pod", "production")
+    cluster.in_phase("GPUAllocation", "spare", "Bound")
+
+
+def test_a_pod_that_computes_nothing_is_told_and_evicted_only_when_its_room_is_needed(cluster):
+    cluster.patch("Namespace", cluster.namespace, {"metadata": {"annotations": {"gpuslice.dev/idle-timeout": "10s"}}})
+    longer = {"annotations": {"gpuslice.dev/idle-timeout": "2h"}, "on": "a", "spec": QUICK}
+    cluster.create(pod("busy", container(gpu=1, then="exec use-gpu take=100 bursts=600"), **longer))
+    cluster.create(pod("loaded", container(gpu=1, then="exec use-gpu take=100 kernels=1 sleep=600"), **longer))
+    cluster.event("loaded", "past its idle timeout of 10s, and may now be evicted")
+    assert "has computed nothing since" in why(cluster, "loaded")["summary"]
+    throughout(3, lambda: running(cluster) == ["busy", "loaded"] and set(told(cluster, "Idle")) & {"busy"} == set())
+
+    cluster.create(pod("needs", on="a", gpu=1), pod("too", on="a", gpu=1))
+    eventually(
+        lambda: (
+            len(running(cluster)) == 2 and "loaded" in told(cluster, "EvictedIdle") and not cluster.get("Pod", "loaded")
+        )
+    )
+    assert "busy" in running(cluster)
+
+
+@pytest.mark.parametrize("kind", ["Deployment", "StatefulSet"])
+def test_a_rolling_update_keeps_its_room_and_scaling_down_frees_it(cluster, kind):
+    body = deployment(pod("web", on="a", gpu=1), replicas=2) | {"kind": kind}
+    if kind == "Deployment":
+        body["spec"]["strategy"] = {"rollingUpdate": {"maxSurge": 0, "maxUnavailable": 1}}
+    cluster.create(body)
+    runs(cluster, 2)
+    cluster.create(pod("queued", on="a", gpu=1))
+    cluster.unschedulable("queued")
+
+    cluster.patch(kind, "web", {"spec": {"template": {"metadata": {"labels": {"version": "2"}}}}})
+    runs(cluster, 2, version="2")
+    assert "nodeName" not in cluster.get("Pod", "queued")["spec"]
+    cluster.patch(kind, "web", {"spec": {"replicas": 1}})
+    eventually(lambda: "nodeName" in cluster.get("Pod", "queued")["spec"], seconds=25)  # A vacancy lasts for 30.
+
+
+def test_an_edited_template_and_why_name_the_pods_with_the_old_shape(cluster):
+    cluster.create(allocation("shape", memory="1Gi", sharing="PerPod"), pod("old", uses="shape", gpu=1))
+    cluster.received("old")
+    cluster.patch("GPUAllocation", "shape", {"spec": {"memory": "2Gi"}})
+    eventually(lambda: cluster.get("GPUAllocation", "shape")["status"]["outdatedPods"][0]["name"] == "old")
+    cluster.create(pod("new", uses="shape", gpu=1))
+    assert cluster.memory_of("new") == 2048
+    shown = gpuslice(cluster, "why", "gpualloc/shape", f"--namespace={cluster.namespace}").stdout
+    assert ("pod old: 1 GPU with 1024 MiB" in shown, "pod new" in shown) == (True, False)
+    assert "old shape" in why(cluster, "old")["summary"]
+
+
+def test_scattered_room_is_gathered_once_a_budget_allows_it(cluster):
+    spread = {"gpuslice.dev/policy": "spread"}
+    cluster.create(deployment(pod("web", mem=3000, annotations=spread), replicas=4))
+    budget = {"maxUnavailable": 0, "selector": {"matchLabels": {"app": "web"}}}
+    cluster.create({"kind": "PodDisruptionBudget", "metadata": {"name": "web"}, "spec": budget})
+    before = runs(cluster, 4)
+    cluster.create(pod("large", gpu=2))
+    eventually(lambda: "may not be evicted now" in cluster.sandbox.part("operator").log.read_text())
+    throughout(2, lambda: running(cluster) == before)
+
+    cluster.delete("PodDisruptionBudget", "web")
+    cluster.received("large")
+    assert len(set(runs(cluster, 4, app="web")) - set(before)) == 2
+    assert ["3000 MiB kept for its replacement" in each for each in told(cluster, "Moved").values()] == [True] * 2
