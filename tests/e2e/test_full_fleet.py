@@ -6,7 +6,7 @@ import yaml
 from tests.support import sandboxes
 from tests.support.cluster import Cluster, condition, eventually, throughout
 from tests.support.commands import as_json, gpuslice
-from tests.support.manifests import allocation, container, deployment, gang, guarantee, in_gang, job, pod, quota
+from tests.support.manifests import STAY, allocation, container, deployment, gang, guarantee, in_gang, job, pod, quota
 from tests.support.parts import killed
 
 CARD = 16384
@@ -74,7 +74,8 @@ def why(cluster, name):
 
 
 def training(size, **spec):
-    body = job(pod("train", gpu=1, annotations=in_gang("train", size), spec=spec), parallelism=size)
+    worker = container(gpu=1, then=STAY.replace("exit 0", "exit 1"))  # A Job counts an exit with 0 as done.
+    body = job(pod("train", worker, annotations=in_gang("train", size), spec=spec), parallelism=size)
     body["spec"]["backoffLimit"] = 20
     return body
 

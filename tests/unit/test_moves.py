@@ -48,6 +48,19 @@ def test_for_several_devices_a_pod_may_move_to_where_another_makes_way(make_worl
     assert (len(world.running()), sorted(each[:5] for each in world.evicted())) == (4, ["small", "whole"])
 
 
+def test_one_that_makes_way_does_not_keep_the_cpus_that_the_other_needs(make_world):
+    world = make_world(rules=ON, a=[8000] * 3, b=[8000] * 2)
+    world.create(pod("blocker", on="a", gpu=3))
+    small = pod("small", container(mem=3000, limits={"cpu": 5}), on="b", annotations={"gpuslice.dev/policy": "spread"})
+    world.deploy(small, replicas=2)
+    world.run()
+    world.end("blocker")
+    world.deploy(pod("whole", container(gpu=1, limits={"cpu": 8})))
+    world.run()
+    world.run(pod("large", gpu=3))
+    assert world.evicted() == []
+
+
 def test_a_pod_moves_to_a_place_that_nobody_else_gets(make_world):
     world = spread(make_world(rules=ON, a=[8000], b=[8000]))
     waits(world, pod("large", gpu=1), pod("queued", mem=5000, spec={"schedulingGates": [{"name": "later"}]}))

@@ -43,6 +43,8 @@ class Rows:
         """Until when those that have just moved, or had pods moved for them, take no part in another move."""
         self.newcomers: dict[Holder, float] = {}
         """Until when each has waited too briefly for a move."""
+        self.searched_in_vain: dict[Holder, float] = {}
+        """Until when no moves are looked for again."""
         self.idled: dict[Lineage, float] = {}
         """Those whose idle pod was evicted and has yet to be replaced, and when each last had a pod."""
         self.protected: set[PodKey] = set()

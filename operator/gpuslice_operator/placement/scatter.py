@@ -1,5 +1,7 @@
 """Where the fewest pods stand in the way of a demand. It only orders the nodes for an exact search."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from gpuslice_crds.quantity import MAX_COMPUTE
@@ -11,15 +13,15 @@ from gpuslice_operator.placement.table import Array, FleetTable
 _NEVER = 10**6
 
 
-def fewest_in_the_way(demand: Demand, table: FleetTable, rows: Array) -> list[tuple[str, int]]:
-    """Nodes, each with about how many slices must leave it. Empty if all the free room together is too little."""
+def fewest_in_the_way(demand: Demand, table: FleetTable, rows: Array) -> Iterator[tuple[str, int]]:
+    """Nodes, each with about how many slices must leave it. None if all the free room together is too little."""
     rows = rows[table.nodes[t.OPEN, rows] > 0]
     wishes = [sieve.wish_of(ask, table, demand.allowances) for ask in demand.asks]
     if not len(rows) or not all(wish.allowed.any() for wish in wishes):
-        return []
+        return
     sizes = [int(wish.memory_mib[wish.allowed].min()) * wish.ask.spec.count for wish in wishes]
     if max(sizes) > table.cells[t.FREE_MIB][table.nodes[t.OPEN] > 0].sum():
-        return []
+        return
     wish = wishes[sizes.index(max(sizes))]
     spec, slices, free = wish.ask.spec, sieve.field(table, t.SLICES, rows), sieve.field(table, t.FREE_MIB, rows)
     alone = wish.whole[sieve.field(table, t.KIND, rows)] | (spec.compute == MAX_COMPUTE)
@@ -27,9 +29,10 @@ def fewest_in_the_way(demand: Demand, table: FleetTable, rows: Array) -> list[tu
     costs = np.where(sieve.fits(wish, table, rows), 0, np.where(clearable, np.where(alone, slices, 1), _NEVER))
     count = 1 if demand.colocate and not spec.whole else spec.count
     if count > costs.shape[1]:
-        return []
+        return
     fewest = np.sort(costs, axis=1)[:, :count].sum(axis=1)
     # Of equals, the node with the least to move, since small slices find other room most easily.
     roomiest = np.sort(free * (costs < _NEVER), axis=1)[:, -count:].sum(axis=1)
-    views = [(table.views[rows[at]], int(fewest[at])) for at in np.lexsort([table.ranks[rows], -roomiest, fewest])]
-    return [(view.name, moves) for view, moves in views if moves < _NEVER and demand.host.fits_in(view.host)]
+    for at in np.lexsort([table.ranks[rows], -roomiest, fewest]):
+        if fewest[at] < _NEVER and demand.host.fits_in((view := table.views[rows[at]]).host):
+            yield view.name, int(fewest[at])

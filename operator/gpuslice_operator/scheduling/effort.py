@@ -23,9 +23,9 @@ class Deadline(NamedTuple):
     def has_passed(self) -> bool:
         return self.clock() > self.at
 
-    def for_a_step(self) -> "Deadline":
+    def for_a_step(self, steps: int = 1) -> "Deadline":
         """A step has its own time, so that who is evicted does not depend on how late in a cycle it came."""
-        return Deadline(self.clock, self.clock() + STEP_SECONDS)
+        return Deadline(self.clock, self.clock() + steps * STEP_SECONDS)
 
 
 UNLIMITED = Deadline(stopped, 0)

@@ -30,8 +30,11 @@ from gpuslice_operator.scheduling.verdicts import Displace
 COOLING_SECONDS = 600.0
 NEWCOMER_SECONDS = 15.0
 """How long a request for one device waits before anyone is moved for it. In a busy fleet some pod ends by then."""
+PAUSE_SECONDS = 30.0
+"""After a search that took several cycles and found nothing. A busy fleet would otherwise begin it anew at once."""
 _NODES_TRIED = 64
 _NODES_TRIED_FOR_A_MOVER = 16
+_STEPS_FOR_A_NODE = 3
 _SETS_TRIED = 4
 """On each node."""
 
@@ -60,16 +63,18 @@ def search(
     """The best plan; or, if time ran out before there was one, the nodes searched so far."""
     if not request.demand.asks or ledger.moves_left < 1 or not are_allowed_for(ledger, request.holder):
         return None, frozenset()
-    if is_too_soon_for(ledger, request) and not instead_of_evicting:
+    if request.holder in ledger.searched_in_vain or (is_too_soon_for(ledger, request) and not instead_of_evicting):
         return None, frozenset()
     priority, step = -rank_of(ledger, request.holder).urgency, deadline.for_a_step()
-    mover, tried = _Mover(ledger, request, placer, ignoring, priority, _Memo()), set(searched)
+    memo = _Memo(step)
+    mover, tried = _Mover(ledger, request, placer, ignoring, priority, memo), set(searched)
     best: Displace | None = None
-    for node, fewest in islice(mover.nodes(), _NODES_TRIED):
+    for node, fewest in mover.nodes():
         if best and (len(best.vacancies) <= max(1, fewest) or step.has_passed()):
             break
         if node not in tried:
             tried.add(node)
+            memo.time = deadline.for_a_step(_STEPS_FOR_A_NODE)
             best = mover.plan_on(node, len(best.vacancies) - 1 if best else int(ledger.moves_left)) or best
             if not best and step.has_passed():
                 return None, frozenset(tried)
@@ -83,6 +88,8 @@ def _wants_several(request: Request) -> bool:
 
 @dataclass
 class _Memo:
+    time: Deadline
+    """For the node that is being tried."""
     admitted: dict[NodeRules, frozenset[str]] = field(default_factory=dict)
     homeless: set[object] = field(default_factory=set)
     """The shapes of pods for which there is no other place, and whether that is so even with further moves."""
@@ -113,17 +120,20 @@ class _Mover:
         table = ledger.fleet([request.holder, *self._ignoring])
         if nodes_with_room(self._demand, table, rows := table.rows_of(places)):
             return []  # It waits for something else.
-        return scatter.fewest_in_the_way(self._demand, table, rows)
+        most = _NODES_TRIED_FOR_A_MOVER if self._is_for_a_mover else _NODES_TRIED
+        return list(islice(scatter.fewest_in_the_way(self._demand, table, rows), most))
 
     def plan_on(self, node: str, most: int) -> Displace | None:
         ledger = self._ledger
+        if self._memo.time.has_passed():
+            return None
         movable = {pod.key: pod for pod in ledger.device_pods_on[node] if self._is_movable(pod, node)}
         tenants = [Tenant[Holder](key, 0, ledger.holdings_on(node)[key], pod.created) for key, pod in movable.items()]
         shapes: dict[Holder, object] = {key: self._shape_of(pod) for key, pod in movable.items()}
         for _ in range(_SETS_TRIED):
             tenants = [each for each in tenants if shapes[each.key] not in self._memo.homeless]
             chosen = victims.choose(tenants, lambda keys: self._grants_on(node, keys) is not None)
-            if not chosen or len(chosen) > most:
+            if not chosen or len(chosen) > most or self._memo.time.has_passed():
                 return None
             movers = [pod for each in sorted(chosen, key=lambda e: -e.memory_mib) if (pod := ledger.pod_of(each.key))]
             outcome = self._rehouse(node, movers, most)
@@ -139,11 +149,14 @@ class _Mover:
         trial, places = Trial(ledger), list[Earmark]()
         for key in keys:
             trial.remove(key)
-        trial.set_earmark(holder, earmark)
+        for_whom = ledger.pod_of(holder) if self._is_for_a_mover else None
+        kept = self._place_of(for_whom, earmark) if for_whom else [earmark]
+        for each in kept:
+            trial.set_earmark(each.holder, each)
         for at, pod in enumerate(movers):
             spare = most - len(places) - len(movers[at:])
             if not (found := self._places_for(trial, pod, node, spare)):
-                if not places and spare and pod.node_rules.are_complete:
+                if not places and spare and pod.node_rules.are_complete and not self._memo.time.has_passed():
                     self._memo.homeless.add(self._shape_of(pod))
                 return pod
             places += found
@@ -160,7 +173,7 @@ class _Mover:
 
     def _places_for(self, trial: Trial, pod: PodRecord, node: str, spare_moves: int) -> list[Earmark]:
         """Its own; and if it gets that only once others have moved in turn, theirs."""
-        rules, ledger = pod.node_rules, self._ledger
+        rules = pod.node_rules
         request = Request(
             pod.key, self._demand_of(pod), {}, self._nodes_admitting(rules) if rules.are_complete else [node]
         )
@@ -168,16 +181,20 @@ class _Mover:
             next(iter(offer.holds), None) if (offer := request.offer(trial, self._placer)) else None
         )
         further: tuple[Earmark, ...] = ()
-        if promise is None and self._may_chain and spare_moves > 0:
+        if promise is None and self._may_chain and spare_moves > 0 and not self._memo.time.has_passed():
             mover = _Mover(trial, request, self._placer, (), self._priority, self._memo, True)
-            plans = (mover.plan_on(each, spare_moves) for each, _ in islice(mover.nodes(), _NODES_TRIED_FOR_A_MOVER))
+            plans = (mover.plan_on(each, spare_moves) for each, _ in mover.nodes())
             promise, further = next(((each.earmark, each.vacancies) for each in plans if each), (None, ()))
-        if promise is None or pod.lineage is None:
+        taker = self._request.holder
+        places = (*self._place_of(pod, promise), *further) if promise else ()
+        return [replace(each, vacancy=replace(each.vacancy, moved_for=taker)) for each in places if each.vacancy]
+
+    def _place_of(self, pod: PodRecord, promise: Hold | Earmark) -> list[Earmark]:
+        if pod.lineage is None:
             return []
+        vacancy = Vacancy(pod.lineage, pod.priority, pod.host, vacancies.replicas_now(self._ledger, pod.lineage))
         key = VacancyKey(pod.key.namespace, pod.key.uid)
-        vacancy = Vacancy(pod.lineage, pod.priority, pod.host, vacancies.replicas_now(ledger, pod.lineage))
-        places = Earmark(key, promise.node, promise.grants, frozenset(), vacancy=vacancy), *further
-        return [replace(e, vacancy=replace(e.vacancy, moved_for=self._request.holder)) for e in places if e.vacancy]
+        return [Earmark(key, promise.node, promise.grants, frozenset(), vacancy=vacancy)]
 
     def _grants_on(self, node: str, without: frozenset[Holder]) -> tuple[Grant, ...] | None:
         ledger, demand = self._ledger, self._demand

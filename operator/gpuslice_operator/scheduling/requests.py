@@ -46,8 +46,11 @@ class Request:
         turn = (Hold(self.on_behalf_of, best.node, ()),) if self.on_behalf_of else ()
         return Offer((Hold(self.holder, best.node, best.grants, self.asked), *turn), (best.node,))
 
-    def nodes_with_room(self, ledger: Snapshot, heeding_quota: bool = True) -> list[str]:
-        demand, table = self.within_quota(ledger) if heeding_quota else self.demand, ledger.fleet([self.holder])
+    def nodes_with_room(
+        self, ledger: Snapshot, heeding_quota: bool = True, ignoring: Collection[Holder] = ()
+    ) -> list[str]:
+        demand = self.within_quota(ledger, ignoring) if heeding_quota else self.demand
+        table = ledger.fleet([self.holder, *ignoring])
         return nodes_with_room(demand, table, table.rows_of(self.places(ledger)))
 
     def why_not(self, ledger: Snapshot, ignoring: Collection[Holder] = ()) -> Why:

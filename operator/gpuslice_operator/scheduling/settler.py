@@ -45,6 +45,7 @@ class Settler:
         self._messages = Messages()
         self._musters = Musters()
         self._learned: set[Holder] = set()
+        self._long_searches: set[Holder] = set()
         self._fleet_has_changed = False
         self._to_reconcile: set[Key] = set()
 
@@ -109,6 +110,10 @@ class Settler:
                 self._requeue(holder)
         for key, why in plan.gangs.items():
             self._tell_gang(ledger.gang(key), why, now)
+        self._long_searches.update(due.holder for due in plan.left_over if due.searched and due.searched.for_moves)
+        for holder in self._long_searches.intersection(plan.no_victims):
+            self._long_searches.discard(holder)
+            ledger.searched_in_vain |= dict.fromkeys(entitlement.fellows_of(ledger, holder), now + moves.PAUSE_SECONDS)
         queue.note_no_victims(plan.no_victims)
         queue.leave_over(plan.left_over, plan.verdicts[-1].holder if plan.verdicts else None)
 
@@ -116,6 +121,7 @@ class Settler:
         """Takes its holder off the queue, and gives a pod that has yet to be bound a limited time."""
         ledger, holder, call = self.ledger, hold.holder, self._queue.calls.get(hold.holder)
         self._queue.put(holder, None)
+        self._long_searches.discard(holder)
         self._to_reconcile.add(holder)
         if call and (pod := ledger.pod_of(holder)):
             call.is_patient = bool(pod.preempting_on) or (pod.has_claims and holder == asked)
@@ -206,6 +212,7 @@ class Settler:
             ledger.idled.pop(pod.lineage, None)
         if pod is None or not pod.wants_room:
             self._learned.discard(key)
+            self._long_searches.discard(key)
         elif key not in self._learned:
             self._learn(key, Demand(pods.own_asks(ledger, pod), host=pod.host), now)
             if pod.preempting_on and not pod.gates and key not in ledger.holds and key not in ledger.earmarks:

@@ -53,7 +53,12 @@ class Timers:
         if is_due := self._protected_since is not None and now >= self._protected_since + PROTECTED_SECONDS:
             ledger.protected.clear()
             self._protected_since = None
-        cooled = [(each, key) for each in (ledger.cooling, ledger.newcomers) for key in each if each[key] <= now]
+        cooled = [
+            (each, key)
+            for each in (ledger.cooling, ledger.newcomers, ledger.searched_in_vain)
+            for key in each
+            if each[key] <= now
+        ]
         for each, key in cooled:
             del each[key]
         seen = ((lineage, now if lineage in ledger.pods_of else at) for lineage, at in ledger.idled.items())

@@ -41,7 +41,7 @@ def _why_not(ledger: Snapshot, want: Want) -> Why:
     if not isinstance(want, Request):
         return want if isinstance(want, Why) else wording.BEING_SERVED
     ignoring = precedence.behind(ledger, want.holder)
-    if vacancies.keep_cpus(ledger) and want.nodes_with_room(ledger):
+    if vacancies.keep_cpus(ledger) and want.nodes_with_room(ledger, ignoring=ignoring):
         return wording.CPUS_KEPT
     lack = want.why_not(ledger, ignoring)
     if want.on_behalf_of and isinstance(want.holder, AllocationKey):
