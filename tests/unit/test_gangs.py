@@ -362,7 +362,7 @@ def test_coschedulings_older_labels_have_the_size_themselves():
         ({"gpuslice.dev/gang-size": "2"}, "gang"),
         (in_gang(" ", 2), "gang"),
         (in_gang("a\nb", 2), "gang"),
-        *((in_gang("g", size), "gang-size") for size in (0, -1, 513, "2.5", "four", "\u0664", "9" * 5000)),
+        *((in_gang("g", size), "gang-size") for size in (0, -1, 257, "2.5", "four", "\u0664", "9" * 5000)),
     ],
 )
 def test_an_unsound_gang_is_refused_by_its_field(annotations, field):

@@ -9,7 +9,7 @@ from gpuslice_crds.base import Json
 from gpuslice_operator.dialects.annotations import Annotations
 from gpuslice_operator.dialects.request import BadRequest
 
-MOST_MEMBERS = 512
+MOST_MEMBERS = 256
 """Of those that must start together. More may join."""
 _LONGEST_NAME = 253
 

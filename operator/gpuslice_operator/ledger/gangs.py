@@ -22,6 +22,8 @@ class Gang:
     priority: int
     """The lowest of its members'."""
     created: str
+    keeps_distance: bool
+    """Whether any member has a required anti-affinity or a host port."""
     disbanding: PodRecord | None
     """The member that says so, if it is being evicted whole."""
 
@@ -47,13 +49,14 @@ def gang_of(rows: Rows, key: GangKey) -> Gang:
         key,
         size=max(filter(None, sizes), default=None),
         present=frozenset(present),
-        waiting=tuple(pod for pod, _ in live if pod.key not in present),
+        waiting=tuple(sorted((pod for pod, _ in live if pod.key not in present), key=lambda pod: pod.key.uid)),
         succeeded=sum(
             member.has_succeeded and (bool(admitted) or member.controller in controllers) for _, member in members
         ),
         has_begun=bool(admitted),
         priority=min((pod.priority for pod, _ in live), default=0),
         created=min((pod.created for pod, _ in live), default=""),
+        keeps_distance=any(member.distance.shuns or member.distance.ports for _, member in live),
         disbanding=next((pod for pod, member in live if member.disbanded and pod.node), None),
     )
 

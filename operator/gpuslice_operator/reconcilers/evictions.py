@@ -11,7 +11,7 @@ from gpuslice_operator.placement import wording
 from gpuslice_operator.placement.fleet import Why
 from gpuslice_operator.placement.grounds import Outranked, WithItsGang
 from gpuslice_operator.reconcilers.steps import AnnotatePod, Evict, MakeRoom, Step, Victim
-from gpuslice_operator.scheduling.entitlement import fellows_of
+from gpuslice_operator.scheduling.entitlement import fellows_of, lead_of
 from gpuslice_operator.scheduling.ranks import rank_of
 
 
@@ -21,11 +21,13 @@ def for_pod(ledger: Ledger, pod: PodRecord) -> Step | None:
     if earmark is None or earmark.victims is None:
         is_over = pod.preempting_on and pod.key not in ledger.holds and not pod.deleting
         return AnnotatePod(_ref(pod), names.PREEMPTING_ON, None) if is_over else _disband(ledger, pod)
+    if lead_of(ledger, pod.key) != pod.key:
+        return None
     earmarks = _with_fellows(ledger, pod.key)
-    for each in earmarks if earmarks[0] == earmark else ():  # One member acts for its gang.
+    for each in earmarks:
         if (fellow := ledger.pod_of(each.holder)) and fellow.preempting_on != each.node:
             return AnnotatePod(_ref(fellow), names.PREEMPTING_ON, each.node)
-    return _make_room(ledger, earmarks, _ref(pod)) if earmarks[0] == earmark else None
+    return _make_room(ledger, earmarks, _ref(pod))
 
 
 def for_reservation(ledger: Ledger, key: AllocationKey) -> Step | None:
@@ -42,7 +44,7 @@ def giving_way(ledger: Ledger, key: AllocationKey) -> Why | None:
 
 
 def _with_fellows(ledger: Ledger, holder: Holder) -> list[Earmark]:
-    earmarks = (ledger.earmarks.get(key) for key in sorted(fellows_of(ledger, holder), key=repr))
+    earmarks = (ledger.earmarks.get(key) for key in fellows_of(ledger, holder))
     return [each for each in earmarks if each and each.victims is not None]
 
 

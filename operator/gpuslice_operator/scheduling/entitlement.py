@@ -68,6 +68,13 @@ def fellows_of(ledger: Snapshot, holder: Holder) -> list[Holder]:
     return [pod.key for pod in gang.waiting] if gang else [holder]
 
 
+def lead_of(ledger: Snapshot, holder: Holder) -> Holder:
+    """The one of its fellows whose reconciler evicts for them all."""
+    gang = ledger.short_gang_of(holder)
+    earmarks = (ledger.earmarks.get(pod.key) for pod in (gang.waiting if gang else ()))
+    return next((each.holder for each in earmarks if each and each.victims is not None), holder)
+
+
 def entitlements(ledger: Snapshot, request: Request, ignoring: Collection[Holder]) -> list["Entitlement"]:
     """It acts either within its namespace's guarantee, or as a borrower. Each has rights that the other lacks."""
     holder = request.holder

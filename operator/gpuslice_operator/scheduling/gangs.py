@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
+from itertools import takewhile
 from typing import NamedTuple
 
 from gpuslice_operator.dialects.gangs import MOST_MEMBERS
@@ -53,6 +54,8 @@ def plan(ledger: Snapshot, gang: Gang, due: Due, heard: Heard, placer: Placer, d
     needed = gang.missing - (len(gang.waiting) - len(unheld))
     if why := _not_ready(gang, len(ready), needed, heard):
         return GangPlan([Wait(pod.key) for pod in unheld if pod.key in ledger.earmarks], why)
+    if (renewed := _while_victims_leave(ledger, ready, min(needed, len(ready)), due, heard)) is not None:
+        return GangPlan(renewed)
     planner = _Planner(ledger, gang, ready, min(needed, len(ready)), due, heard, placer, deadline)
     try:
         return planner.plan()
@@ -80,6 +83,33 @@ def _not_ready(gang: Gang, ready: int, needed: int, heard: Heard) -> Why | None:
     return None
 
 
+def _while_victims_leave(
+    ledger: Snapshot, ready: Sequence[PodKey], needed: int, due: Due, heard: Heard
+) -> list[Verdict] | None:
+    """Each that goes makes the gang due, so only what has changed is checked. None if it must be planned anew."""
+    earmarks = [each for each in map(ledger.earmarks.get, ready) if each and each.victims is not None]
+    nodes = {each.node for each in earmarks}
+    is_under_way = any(each.victims for each in earmarks) or any(map(ledger.departing, nodes))
+    if len(earmarks) != needed or not is_under_way or due.draft or not due.gained <= nodes:
+        return None
+    trial, verdicts, ignoring = Trial(ledger), list[Verdict](), precedence.behind(ledger, ready[0])
+    borrows = bool(lending.share_if_served(ledger, ready[0]))
+    for earmark in (each for each in earmarks if each.holder in due.doubted):
+        want = _want(trial, earmark.holder, heard, borrows)
+        if not isinstance(want, Request) or not (renewed := preemption.as_it_stands(trial, want, earmark, ignoring)):
+            return None
+        if renewed != earmark:
+            verdicts.append(Displace(earmark.holder, renewed))
+            enact(verdicts[-1], trial)
+    return verdicts
+
+
+def _want(ledger: Snapshot, key: Holder, heard: Heard, may_borrow: bool) -> Want:
+    call = heard.calls.get(key)
+    want = wants.of(ledger, key, call.candidates if call else None)
+    return replace(want, may_borrow=may_borrow).minding_host(ledger) if isinstance(want, Request) else want
+
+
 class _OutOfTime(Exception):
     def __init__(self, verdicts: Sequence[Verdict], searched: Searched | None) -> None:
         self.verdicts, self.searched = tuple(verdicts), searched
@@ -100,8 +130,8 @@ class _Planner:
         self.step = due.draft.step if due.draft else _ROOM
         self.why = due.draft.why if due.draft else None
         self._ledger, self._gang, self._needed, self._due, self._heard = ledger, gang, needed, due, heard
-        self._placer, self._deadline, self._time = placer, deadline, deadline.for_a_step()
-        self._ready = sorted(ready, key=partial(members.largest_first, ledger))
+        self._placer, self._deadline = placer, deadline
+        self._ready = members.largest_first(ledger, ready)
         self._earlier = {key: earmark for key in self._ready if (earmark := ledger.earmarks.get(key))}
         self._searched = due.searched
         self._ignoring = list(dict.fromkeys(precedence.behind(ledger, ready[0])))
@@ -112,7 +142,7 @@ class _Planner:
     def plan(self) -> GangPlan:
         if self.step == _ROOM:
             placed = self._for_each(self._room)
-            if len(placed) == self._needed or (placed and self._gang.has_begun):
+            if self._suffice(placed):
                 others = [] if self._gang.has_begun else self._waiting_but(placed)
                 return GangPlan([*others, *placed], wording.gang_binding(self._gang.key.name, self._gang.size or 0))
             self.step = _VICTIMS
@@ -126,38 +156,64 @@ class _Planner:
         return self._promising(kept if len(kept) == self._needed else [])._replace(has_no_victims=may_search)
 
     def _for_each(self, step: _Step, drafts: Mapping[Holder, Verdict] | None = None) -> list[Verdict]:
-        """In a trial of its own, the largest member first. What was planned earlier is kept if it still holds."""
-        trial, verdicts, failed = Trial(self._ledger), list[Verdict](), set[object]()
+        """What earlier cycles drafted is taken on trust until the plan is complete, and is then checked once."""
+        draft = self._due.draft
+        if drafts is not None or draft is None or draft.step != self.step:
+            return self._in_a_trial(step, self._from_earmarks() if drafts is None else drafts, ())
+        trusted = {each.holder: each for each in draft.verdicts}
+        verdicts = self._in_a_trial(step, self._from_earmarks() | trusted, trusted)
+        return (
+            self._in_a_trial(step, {each.holder: each for each in verdicts}, ())
+            if self._suffice(verdicts)
+            else verdicts
+        )
+
+    def _in_a_trial(self, step: _Step, drafts: Mapping[Holder, Verdict], trusted: Collection[Holder]) -> list[Verdict]:
+        """The largest member first. What was planned earlier is kept if it still holds."""
+        trial, verdicts, failed, self._nodes = Trial(self._ledger), list[Verdict](), dict[object, Why | None](), {}
         for key in self._earlier:
             trial.set_earmark(key, None)
-        drafts, self._nodes = self._drafts() if drafts is None else drafts, {}
-        for key in sorted(self._ready, key=lambda each: each not in drafts):
+        time = None
+        for key in sorted(self._ready, key=lambda each: (each not in trusted, each not in drafts)):
             if len(verdicts) == self._needed or len(failed) > _MOST_FAILURES:
                 break
-            want, likeness = self._want(trial, key), members.likeness(trial, key, self._heard)
-            verdict = self._as_drafted(trial, want, drafts[key]) if key in drafts else None
-            is_new = verdict is None
-            if is_new and likeness not in failed:
-                try:
-                    verdict = step(trial, key, want)
-                except _OutOfTime as stop:
-                    raise _OutOfTime(verdicts, stop.searched) from None
-            if verdict is None:
-                if self.step == _ROOM and likeness not in failed and not failed:
-                    lack = members.lack(trial, key, want, self._nodes, self._placer, self._ignoring)
-                failed.add(likeness)
-                continue
-            enact(verdict, trial)
-            verdicts.append(verdict)
-            if promise := trial.holds.get(key) or trial.earmarks.get(key):
-                self._nodes[key] = promise.node
-            if is_new and len(verdicts) < self._needed and self._time.has_passed():
-                raise _OutOfTime(verdicts, self._searched and Searched())
-        if self.step == _ROOM and failed:
+            verdict = drafts[key] if key in trusted else None
+            if verdict is None and key in drafts:
+                verdict = self._as_drafted(trial, self._want(trial, key), drafts[key])
+            if is_new := verdict is None:
+                time = time or self._deadline.for_a_step()
+                verdict = self._anew(step, trial, key, verdicts, failed)
+            if verdict:
+                enact(verdict, trial)
+                verdicts.append(verdict)
+                if promise := trial.holds.get(key) or trial.earmarks.get(key):
+                    self._nodes[key] = promise.node
+                if is_new and time and time.has_passed() and len(verdicts) < self._needed:
+                    raise _OutOfTime(verdicts, self._searched and Searched())
+        if lack := next(iter(failed.values()), None):
             size = self._gang.size or 0
             fitting = size - self._gang.missing + sum(pod.key in trial.holds for pod in self._gang.waiting)
             self.why = wording.gang_does_not_fit(self._gang.key.name, size, fitting, lack)
         return verdicts
+
+    def _anew(
+        self, step: _Step, trial: Trial, key: PodKey, so_far: list[Verdict], failed: dict[object, Why | None]
+    ) -> Verdict | None:
+        """The first member that finds no room is the one that the gang's reason speaks of."""
+        if failed and members.likeness(trial, key, self._heard) in failed:
+            return None
+        try:
+            verdict = step(trial, key, want := self._want(trial, key))
+        except _OutOfTime as stop:
+            raise _OutOfTime(so_far, stop.searched) from None
+        if verdict is None:
+            is_told = self.step == _ROOM and not failed
+            lack = members.lack(trial, key, want, self._nodes, self._placer, self._ignoring) if is_told else None
+            failed[members.likeness(trial, key, self._heard)] = lack
+        return verdict
+
+    def _suffice(self, verdicts: Sequence[Verdict]) -> bool:
+        return len(verdicts) == self._needed or (bool(verdicts) and self.step == _ROOM and self._gang.has_begun)
 
     # The steps, for one member
 
@@ -210,15 +266,14 @@ class _Planner:
 
     # What was planned earlier
 
-    def _drafts(self) -> dict[Holder, Verdict]:
+    def _from_earmarks(self) -> dict[Holder, Verdict]:
         found: dict[Holder, Verdict] = {}
         for key, earmark in self._earlier.items():
             if self.step == _ROOM:
                 found[key] = Place(key, (Hold(key, earmark.node, earmark.grants),))
             elif (earmark.victims is not None) == (self.step == _VICTIMS):
                 found[key] = Displace(key, earmark) if self.step == _VICTIMS else Keep(key, earmark)
-        draft = self._due.draft
-        return found | {each.holder: each for each in draft.verdicts} if draft and draft.step == self.step else found
+        return found
 
     def _as_drafted(self, trial: Trial, want: Want, verdict: Verdict) -> Verdict | None:
         if not precedence.may_earmark(want, trial) or isinstance(verdict, Wait | SendBack):
@@ -249,8 +304,8 @@ class _Planner:
             return verdicts
         known = {key for each in self._earlier.values() for key in each.victims or ()}
         parties = dict.fromkeys(party_of(self._ledger, key) for key in _victims_of(verdicts) if key not in known)
-        self._time = self._deadline.for_a_step()
-        for party in parties if len(parties) > 1 else ():
+        time = self._deadline.for_a_step()
+        for party in takewhile(lambda _: not time.has_passed(), parties if len(parties) > 1 else ()):
             others = {key for key in _victims_of(verdicts) if party_of(self._ledger, key) != party}
             try:
                 fewer = self._for_each(partial(self._victims, among=others), drafts={})
@@ -289,12 +344,8 @@ class _Planner:
         return sorted({pod.node for pod in later if pod.node and pod.key not in self._gang.present})
 
     def _want(self, trial: Trial, key: PodKey) -> Want:
-        call = self._heard.calls.get(key)
-        want = wants.of(trial, key, call.candidates if call else None)
-        if not isinstance(want, Request):
-            return want
-        # Evictions are either all for a gang within its guarantee, or all for one that borrows.
-        return replace(want, may_borrow=self._borrows or self.step != _VICTIMS).minding_host(trial)
+        """Evictions are either all for a gang within its guarantee, or all for one that borrows."""
+        return _want(trial, key, self._heard, self._borrows or self.step != _VICTIMS)
 
 
 def _victims_of(verdicts: Sequence[Verdict]) -> Iterator[Holder]:

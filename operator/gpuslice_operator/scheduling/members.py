@@ -19,7 +19,11 @@ Others = Mapping[PodKey, str]
 """The nodes that are planned for the other members."""
 
 
-def largest_first(ledger: Snapshot, key: PodKey) -> tuple[object, ...]:
+def largest_first(ledger: Snapshot, keys: Collection[PodKey]) -> list[PodKey]:
+    return sorted(keys, key=lambda key: _smallness(ledger, key))
+
+
+def _smallness(ledger: Snapshot, key: PodKey) -> tuple[int, int, int, int, str, str]:
     pod = ledger.pods[key]
     asks = pods.own_asks(ledger, pod)
     whole = sum(ask.spec.count for ask in asks if ask.spec.whole)
@@ -32,7 +36,7 @@ def likeness(ledger: Snapshot, key: PodKey, heard: Heard) -> object:
     """One member's failure speaks for those with the same."""
     pod, call = ledger.pods[key], heard.calls.get(key)
     distance = pod.member and (pod.member.distance.shuns, pod.member.distance.ports)
-    return repr((pod.request, pod.host, distance)), pod.node, call and (call.candidates, call.after_evictions)
+    return repr(pod.request), pod.host, repr(distance), pod.node, call and (call.candidates, call.after_evictions)
 
 
 def room_for(
@@ -64,7 +68,7 @@ def rehoused(ledger: Snapshot, hold: Hold, candidates: Collection[str], placer: 
 def apart(ledger: Snapshot, request: Request, others: Others) -> Request:
     """Without the nodes from which its anti-affinity or its host ports would keep it."""
     pod = ledger.pod_of(request.holder)
-    if pod is None or pod.member is None or pod.node:
+    if pod is None or pod.member is None or pod.node or not ledger.gang(pod.member.gang).keeps_distance:
         return request
     taken = {
         (topology, value)

@@ -63,6 +63,8 @@ class Due(NamedTuple):
     is_asked_about: bool = False
     """Whether the scheduler waits for the verdict, and so `candidates` are all that it would take."""
     draft: Draft | None = None
+    doubted: frozenset[Holder] = frozenset()
+    """The members of its gang whose earmarks may no longer hold."""
 
     @property
     def holder(self) -> Holder:
@@ -81,7 +83,14 @@ class Due(NamedTuple):
         gained = self.gained | later.gained if self.gained else later.gained
         everywhere, draft = self.everywhere or later.everywhere, self.draft or later.draft
         searched = later.searched if later.draft and not self.draft else searched
-        return Due(later.entry, everywhere=everywhere, gained=gained, searched=searched, draft=draft)
+        return Due(
+            later.entry,
+            everywhere=everywhere,
+            gained=gained,
+            searched=searched,
+            draft=draft,
+            doubted=self.doubted | later.doubted,
+        )
 
 
 @dataclass(slots=True)
@@ -179,7 +188,9 @@ class Queue:
         def complete(due: Due) -> Due:
             entry, call = self.entries[due.holder], self.calls.get(due.holder)
             is_stale = call is not None and call.is_stale(now)
-            return Due(entry, call.candidates if call else None, *due[2:5], is_stale, draft=due.draft)
+            return Due(
+                entry, call.candidates if call else None, *due[2:5], is_stale, draft=due.draft, doubted=due.doubted
+            )
 
         def order(due: Due) -> tuple[int, Rank]:
             return self._cycles_used[due.holder.namespace] // _CYCLES_BEFORE_OTHERS, due.entry.rank

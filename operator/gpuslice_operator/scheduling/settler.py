@@ -66,7 +66,7 @@ class Settler:
             queue.mark_for_gains(ledger, changes.nodes)
             for earmark in self._earmarks_concerned_by(changes):
                 if entry := queue.entries.get(earmark.holder):
-                    queue.mark(Due(entry))
+                    queue.mark(Due(entry, doubted=frozenset([entry.holder])))
             self._run(queue.take_due(now), now)
             self._messages.note(changes)
             self._fleet_has_changed |= bool(changes.nodes or changes.quotas or changes.gangs)
@@ -95,19 +95,21 @@ class Settler:
 
     def _apply(self, plan: Plan, now: float, asked: PodKey | None = None) -> None:
         """`asked` is the pod about which the scheduler is asking, and which therefore needs no wake-up."""
-        ledger, queue = self.ledger, self._queue
+        ledger, queue, changed = self.ledger, self._queue, set[Holder]()
         for verdict in plan.verdicts:
             holder, earmark = verdict.holder, ledger.earmarks.get(verdict.holder)
             if isinstance(verdict, Place):
                 verdict = Place(holder, tuple(self._begin(hold, now, asked) for hold in verdict.holds))
             enact(verdict, ledger)
             if earmark != ledger.earmarks.get(holder):
-                self._note_earmark(holder)
+                changed.add(holder)
             if isinstance(holder, PodKey) and self._is_news_to_scheduler(verdict) and holder != asked:
                 self._wake(holder, now)
             if isinstance(verdict, SendBack):
                 queue.calls.pop(holder, None)
                 self._requeue(holder)
+        if changed:
+            self._note_earmarks(changed)
         for key, why in plan.gangs.items():
             self._tell_gang(ledger.gang(key), why, now)
         self._long_searches.update(due.holder for due in plan.left_over if due.searched and due.searched.for_moves)
@@ -132,11 +134,15 @@ class Settler:
         seconds = GANG_HOLD_SECONDS if ledger.short_gang_of(holder) else HOLD_SECONDS
         return replace(hold, expires=now + seconds if call else None)
 
-    def _note_earmark(self, holder: Holder) -> None:
+    def _note_earmarks(self, holders: set[Holder]) -> None:
         """A reservation among the victims gives way by its own reconciler, once the pods among them have gone."""
-        ledger, fellows = self.ledger, entitlement.fellows_of(self.ledger, holder)
-        self._to_reconcile.update(fellows)
-        for earmark in filter(None, map(ledger.earmarks.get, fellows if ledger.reclaimable_on else ())):
+        ledger = self.ledger
+        leads = {entitlement.lead_of(ledger, holder) for holder in holders}
+        self._to_reconcile.update(holders, leads)
+        fellows = (
+            each for lead in (leads if ledger.reclaimable_on else ()) for each in entitlement.fellows_of(ledger, lead)
+        )
+        for earmark in filter(None, map(ledger.earmarks.get, fellows)):
             self._to_reconcile.update(key for key in earmark.victims or () if isinstance(key, AllocationKey))
 
     def _is_news_to_scheduler(self, verdict: Verdict) -> bool:
