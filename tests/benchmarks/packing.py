@@ -22,6 +22,8 @@ if __name__ == "__main__":
         simulate(trace, each, "--policy=least-waste", "--seeds=10")
     simulate(trace, default, "--policy=least-waste", "--seeds=10", "--cpu-pods=kube-scheduler")
     simulate(trace, default, "--policy=binpack,spread", "--seeds=4")
+    for moves in ("--no-defragment", "--defragment"):
+        simulate(trace, default, "--policy=least-waste", "--seeds=4", "--mode=departures", moves)
     for placer in ("policy", "kube-scheduler"):
         simulate(
             trace, default, "--policy=least-waste,binpack", "--seeds=2", "--mode=departures", f"--cpu-pods={placer}"

@@ -43,11 +43,11 @@ def played(seeds):
 
 
 PLANTED = [
-    (entitlement.Entitlement, "with_their_gangs", lambda self, keys: keys, "too few members"),
+    (entitlement.Entitlement, "with_their_gangs", lambda self, keys: keys, "is left with|too few members"),
     (entitlement.Entitlement, "_reclaims", lambda self, key, keys: False, "on loan"),
     (entitlement.Entitlement, "_share_without", lambda self, *arguments: 9, "is left with|never settles"),
     (entitlement.Entitlement, "_outranks", lambda self, key: True, "was evicted|never settles"),
-    (gangs._Planner, "_room", lambda self, *arguments: None, "there is room|in vain|never"),
+    (gangs._Planner, "_evicting", lambda self, verdicts: self._promising(verdicts[:1]), "in vain|never"),
 ]
 
 

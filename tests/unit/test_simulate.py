@@ -10,7 +10,7 @@ from gpuslice_cli.simulate.tables import InputError
 from gpuslice_operator.dialects.request import DEFAULT_OPTIONS
 from gpuslice_operator.simulation import experiments
 from gpuslice_operator.simulation.world import World
-from tests.support.manifests import allocation, deployment, pod
+from tests.support.manifests import allocation, deployment, gang, guarantee, pod, quota
 
 NODES = "sn,cpu_milli,memory_mib,gpu,model\n" + "".join(f"n{n},64000,262144,4,T4\n" for n in range(12))
 PODS = """name,cpu_milli,memory_mib,num_gpu,gpu_milli,gpu_spec
@@ -136,3 +136,41 @@ def test_it_says_when_slices_are_too_small_for_a_cluster_or_to_fill_a_card(write
     notes = simulate(*trace, "--policy=binpack").stderr
     assert ("a cluster refuses less than 100 MiB" in notes) == too_small
     assert (f"maxSlicesPerDevice lets slices of this size fill about {1000 * mib / 81920:.3g}%" in notes) == capped
+
+
+def what_if(tmp_path, cards, *bodies, options=()):
+    fleet, manifests = tmp_path / "fleet.yaml", tmp_path / "pods.yaml"
+    fleet.write_text(
+        yaml.safe_dump({"nodes": [{"name": "a", "devices": [{"model": "A10", "memoryMiB": 8000, "count": cards}]}]})
+    )
+    manifests.write_text(yaml.safe_dump_all(bodies))
+    arguments = [
+        "simulate",
+        f"--fleet={fleet}",
+        f"--filename={manifests}",
+        "--policy=spread",
+        "--output=json",
+        *options,
+    ]
+    return json.loads(CliRunner().invoke(app, arguments, catch_exceptions=False).stdout)["spread"]
+
+
+def test_a_gang_is_replayed_whole_or_not_at_all(tmp_path):
+    figures = what_if(tmp_path, 3, *gang("four", 4, gpu=1), *gang("two", 2, gpu=1))
+    assert (figures["placed"], figures["refused"]) == (2, 4)
+    assert figures["refusals"]["pod/four-0"].startswith("gang four: 3 of 4 fit; the fourth needs 1 whole GPU")
+
+
+def test_borrowed_room_is_taken_back_in_a_replay(tmp_path):
+    borrowers = [guarantee(mem=8000), deployment(pod("batch", gpu=1), 3)]
+    for each in borrowers:
+        each["metadata"]["namespace"] = "other"
+    figures = what_if(tmp_path, 3, *borrowers, quota(mem=8000), deployment(pod("owner", gpu=1), 2))
+    assert (figures["placed"], figures["evictions"], list(figures["refusals"])) == (4, 1, ["deployment/owner-1"])
+
+
+def test_pods_are_moved_in_a_replay_only_when_asked(tmp_path):
+    bodies = deployment(pod("web", mem=2000), 3), pod("large", gpu=2)
+    assert what_if(tmp_path, 3, *bodies)["refused"] == 1
+    figures = what_if(tmp_path, 3, *bodies, options=["--defragment"])
+    assert (figures["refused"], figures["moves"], "evictions" in figures) == (0, 2, False)

@@ -132,7 +132,11 @@ class _Judge:
         promise = trial.holds.get(holder) or trial.earmarks.get(holder)
         if isinstance(promise, Earmark) and promise.is_presumed and not due.is_asked_about:
             request = request.minding_host(trial)
-        elif promise is None or len(promise.grants) < 2 or promise.node not in request.places(trial):
+        elif (
+            promise is None
+            or promise.node not in request.places(trial)
+            or (len(promise.grants) < 2 and not holds.starving_beside(trial, promise))
+        ):
             return None
         ignoring = precedence.behind(trial, holder)
         if not holds.has_room(trial, promise, request.within_quota(trial, ignoring), ignoring):

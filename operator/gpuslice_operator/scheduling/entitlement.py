@@ -157,12 +157,12 @@ class Entitlement:
 
     @cached_property
     def spoken_for(self) -> frozenset[Holder]:
-        """Those that go in any case: they are leaving, or other members of its gang have made them victims."""
-        ledger = self._ledger
-        earmarks = (ledger.earmarks.get(each) for each in fellows_of(ledger, self._holder) if each != self._holder)
+        """Those that go in any case: they are leaving, or are the victims of an earmark that it must respect."""
+        ledger, ignored = self._ledger, {self._holder, *self._ignoring}
+        earmarks = (each for each in ledger.earmarks.values() if each.victims and each.holder not in ignored)
         gangs = map(ledger.gang, {pod.member.gang for pod in ledger.disbanding[True] if pod.member})
         disbanded = (key for gang in gangs for key in gang.present if ledger.is_disbanded(key))
-        return frozenset({*ledger.leaving, *disbanded, *(key for e in earmarks if e for key in e.victims or ())})
+        return frozenset({*ledger.leaving, *disbanded, *(key for e in earmarks for key in e.victims or ())})
 
     def demand_without(self, keys: frozenset[Holder]) -> Demand:
         if not self._allowances:

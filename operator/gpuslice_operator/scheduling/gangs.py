@@ -52,7 +52,7 @@ def plan(ledger: Snapshot, gang: Gang, due: Due, heard: Heard, placer: Placer, d
     unheld = [pod for pod in gang.waiting if pod.key not in ledger.holds]
     ready = [pod.key for pod in unheld if pod.node or pod.key in heard.calls]
     needed = gang.missing - (len(gang.waiting) - len(unheld))
-    if why := _not_ready(gang, len(ready), needed, heard):
+    if why := _not_ready(ledger, gang, len(ready), needed, heard):
         return GangPlan([Wait(pod.key) for pod in unheld if pod.key in ledger.earmarks], why)
     if (renewed := _while_victims_leave(ledger, ready, min(needed, len(ready)), due, heard)) is not None:
         return GangPlan(renewed)
@@ -64,9 +64,9 @@ def plan(ledger: Snapshot, gang: Gang, due: Due, heard: Heard, placer: Placer, d
         return GangPlan((), planner.why, due._replace(draft=draft, searched=stop.searched))
 
 
-def _not_ready(gang: Gang, ready: int, needed: int, heard: Heard) -> Why | None:
+def _not_ready(ledger: Snapshot, gang: Gang, ready: int, needed: int, heard: Heard) -> Why | None:
     name = gang.key.name
-    if gang.disbanding:
+    if gang.disbanding or any(key in ledger.earmarks_against for key in gang.present):
         return wording.gang_disbanding(name, len(gang.present))
     if gang.size is None:
         sources = (pod.member.membership for pod in gang.waiting if pod.member)
@@ -132,7 +132,9 @@ class _Planner:
         self._ledger, self._gang, self._needed, self._due, self._heard = ledger, gang, needed, due, heard
         self._placer, self._deadline = placer, deadline
         self._ready = members.largest_first(ledger, ready)
-        self._earlier = {key: earmark for key in self._ready if (earmark := ledger.earmarks.get(key))}
+        self._earlier: dict[Holder, Earmark] = {
+            key: earmark for key in self._ready if (earmark := ledger.earmarks.get(key))
+        }
         self._searched = due.searched
         self._ignoring = list(dict.fromkeys(precedence.behind(ledger, ready[0])))
         self._borrows = bool(lending.share_if_served(ledger, ready[0]))
@@ -284,7 +286,8 @@ class _Planner:
             earmark = preemption.as_it_stands(trial, want, verdict.earmark, self._ignoring)
             return replace(verdict, earmark=earmark) if earmark else None
         promise = verdict.earmark if isinstance(verdict, Keep) else verdict.holds[0]
-        gone, call = set(self._ignoring), self._heard.calls.get(want.holder)
+        gone = {*self._ignoring, *holds.starving_beside(trial, self._earlier.get(want.holder))}
+        call = self._heard.calls.get(want.holder)
         if isinstance(verdict, Keep):
             gone |= starvation.latecomers_on(trial, promise.node, rank_of(trial, want.holder)) | trial.departing(
                 promise.node

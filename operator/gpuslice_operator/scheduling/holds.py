@@ -39,10 +39,20 @@ def is_usable(ledger: Snapshot, hold: Hold) -> bool:
 
 def has_room(ledger: Snapshot, promise: Hold | Earmark, demand: Demand, gone: Collection[Holder]) -> bool:
     """Whether this very placement could be made, were those `gone`."""
-    without = {promise.holder, *gone}
+    without = {promise.holder, *gone, *starving_beside(ledger, promise)}
     if demand.minds_host and not demand.host.fits_in(ledger.spare_host(promise.node, without)):
         return False
     return not demand.asks or victims.have_room(promise.grants, demand, ledger.view(promise.node, without))
+
+
+def starving_beside(ledger: Snapshot, promise: Hold | Earmark | None) -> list[Holder]:
+    """Their room counts twice, with the later pods that have it. That must not undo an eviction's plan."""
+    is_displacing = isinstance(promise, Earmark) and promise.victims is not None
+    return (
+        [each.holder for each in ledger.earmarks_on[promise.node] if each.victims is None]
+        if promise and is_displacing
+        else []
+    )
 
 
 def earmarked_beside(ledger: Snapshot, hold: Hold | None) -> list[Holder]:

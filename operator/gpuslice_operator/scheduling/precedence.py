@@ -4,12 +4,12 @@ from collections.abc import Collection
 from itertools import islice, takewhile
 from typing import TypeGuard
 
-from gpuslice_operator.ledger.keys import Holder, VacancyKey
+from gpuslice_operator.ledger.keys import AllocationKey, Holder, VacancyKey
 from gpuslice_operator.ledger.promises import Earmark
 from gpuslice_operator.ledger.snapshot import Snapshot
 from gpuslice_operator.scheduling import lending, preemption, starvation, vacancies
 from gpuslice_operator.scheduling.effort import UNLIMITED, Deadline
-from gpuslice_operator.scheduling.entitlement import party_of, replaces_an_idler
+from gpuslice_operator.scheduling.entitlement import may_evict, party_of, replaces_an_idler
 from gpuslice_operator.scheduling.queue import holds_something
 from gpuslice_operator.scheduling.ranks import Rank, rank_of
 from gpuslice_operator.scheduling.requests import Request, Want
@@ -28,20 +28,23 @@ def behind(ledger: Snapshot, holder: Holder) -> list[Holder]:
     its_own = vacancies.open_to(ledger, holder)
     its_nodes = {ledger.earmarks[key].node for key in its_own}
 
+    # These would only take back what they have just given up, or give it up again.
+    is_meek = replaces_an_idler(ledger, holder) or (isinstance(holder, AllocationKey) and not may_evict(ledger, holder))
+
     def is_behind(other: Holder, rank: Rank) -> bool:
         theirs, earmark = party_of(ledger, other), ledger.earmarks[other]
-        if theirs == party or (earmark.victims is not None and replaces_an_idler(ledger, holder)):
+        is_home = other.namespace == holder.namespace
+        if theirs == party or (earmark.victims is not None and is_meek):
             return False
         if earmark.victims is None and earmark.node in its_nodes and rank.urgency >= own.urgency:
             return True  # Its vacancy is ahead of that, which counts against the same node's totals.
-        if other.namespace == holder.namespace:
-            return rank > own
-        # Shares change as the victims leave, and their replacements must not get ahead by that.
-        if earmark.victims is not None and not earmark.vacancy and other.namespace in ledger.guarantees_in:
-            return False
+        if earmark.victims is not None and not earmark.vacancy:
+            # Room that somebody has left for one goes to another only if that could preempt it in any case.
+            is_lent = not is_home and (shares[party] or other.namespace in ledger.guarantees_in)
+            return rank.urgency > own.urgency and not is_lent
         if theirs not in shares:
             shares[theirs] = lending.share_if_served(ledger, other)
-        return (shares[theirs], rank) > (shares[party], own)
+        return rank > own if is_home else (shares[theirs], rank) > (shares[party], own)
 
     return [*its_own, *(other for other, rank in _ranks(ledger) if is_behind(other, rank))]
 
@@ -73,7 +76,9 @@ def against_starvation(
 
 
 def may_keep(ledger: Snapshot, holder: Holder) -> bool:
-    """A gang counts once. A borrower has only idle room, so none is kept for it."""
+    """A gang counts once. A borrower has only idle room, so none is kept for it, nor for a spare reservation."""
+    if isinstance(holder, AllocationKey) and not may_evict(ledger, holder):
+        return False
     rank = rank_of(ledger, holder)
     ahead = {party_of(ledger, key) for key, other in _ranks(ledger) if other < rank and not isinstance(key, VacancyKey)}
     return len(ahead - {party_of(ledger, holder)}) < MOST_KEPT_FOR_THE_STARVED and not lending.share_if_served(

@@ -153,7 +153,7 @@ class _Clearing:
             self._found[keys] = ()
         elif placement := fit(demand, view):
             self._found[keys] = placement.grants
-        elif earlier and earlier.node == node and victims.have_room(earlier.grants, demand, view):
+        elif earlier and earlier.node == node and holds.has_room(ledger, earlier, demand, gone):
             self._found[keys] = earlier.grants  # The search is bounded, and may miss what it once found.
         return keys in self._found
 

@@ -26,7 +26,8 @@ def rank_of(ledger: Snapshot, holder: Holder) -> Rank:
         if pod.member and (gang := ledger.short_gang_of(holder)):
             created = _FRONT if gang.has_begun else gang.created
             return Rank(-gang.priority, created, gang.key.name, holder.namespace, holder.uid)
-        return Rank(-pod.priority, pod.created, pod.name, holder.namespace, holder.uid)
+        is_owed = pod.member and pod.node and not any(each.bound for each in ledger.held_by[holder])
+        return Rank(-pod.priority, _FRONT if is_owed else pod.created, pod.name, holder.namespace, holder.uid)
     if isinstance(holder, AllocationKey):
         reservation = ledger.allocations[holder]
         priority = ledger.priorities.get(reservation.spec.priority_class_name or "", 0)

@@ -7,10 +7,11 @@ from contextlib import contextmanager
 import requests
 
 from gpuslice_kube import kinds
+from gpuslice_operator.dialects.gangs import MOST_MEMBERS
 from tests.benchmarks.scheduling.load import BOUND, Load, pods
 from tests.support.cluster import Cluster, eventually
 from tests.support.commands import flag
-from tests.support.manifests import allocation, container, pod
+from tests.support.manifests import allocation, container, gang, pod
 
 NODE = "bulk-0"
 _ON_NODE = {"nodeSelector": {"kubernetes.io/hostname": NODE}}
@@ -50,6 +51,17 @@ def large_preemptor(tenant):
     eventually(tenant.terminating, 600)
 
 
+def largest_gang(tenant):
+    *members, last = gang("train", MOST_MEMBERS, gpu=1)
+    tenant.create(*members)
+    tenant.unschedulable(members[-1]["metadata"]["name"])
+    yield
+    tenant.create(last)
+    yield
+    load = Load(tenant.sandbox.layout)
+    eventually(lambda: load.count(kinds.ALLOCATIONS, tenant.namespace, "status.phase=Bound") > MOST_MEMBERS, 600)
+
+
 def reservations_that_cannot_fit(tenant):
     tenant.create(allocation("all", on=NODE, count=8))
     tenant.in_phase("GPUAllocation", "all", "Bound")
@@ -87,7 +99,9 @@ def longest_wait_and_time_to_bind(sandbox, scenario):
 
 
 def measure(report, sandbox, runs):
-    scenarios = {each: [] for each in (nothing, large_preemptor, reservations_that_cannot_fit, their_deletion)}
+    scenarios = {
+        each: [] for each in (nothing, large_preemptor, largest_gang, reservations_that_cannot_fit, their_deletion)
+    }
     for _ in range(runs):
         for scenario, results in scenarios.items():
             results.append(longest_wait_and_time_to_bind(sandbox, scenario))
