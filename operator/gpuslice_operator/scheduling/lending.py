@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from math import inf
 
-from gpuslice_crds import charging
+from gpuslice_crds import charging, names
 from gpuslice_operator.ledger.keys import AllocationKey, Holder
 from gpuslice_operator.ledger.snapshot import Snapshot
 from gpuslice_operator.placement import allowance, matching
@@ -56,6 +56,8 @@ def share_if_served(ledger: Snapshot, holder: Holder) -> float:
     if holder.namespace not in ledger.guarantees_in or isinstance(holder, AllocationKey):
         return 0
     earmark, pod, gang = ledger.earmarks.get(holder), ledger.pod_of(holder), ledger.short_gang_of(holder)
+    if pod and pod.node and pod.scheduler == names.SCHEDULER:
+        return 0  # It has had its turn, and a restart has lost its hold.
     if gang:
         members = [each for each in gang.waiting if each.wants_devices]
         each_one = bounds(ledger, pods.own_asks(ledger, members[0]))[0] if members else {}
