@@ -9,7 +9,7 @@ from collections import Counter
 
 import pytest
 
-from gpuslice_operator.scheduling import entitlement, gangs
+from gpuslice_operator.scheduling import entitlement, gang_planner
 from tests.support.busy_world import BusyLiveWorld, BusyWorld
 from tests.support.contest import Contest
 
@@ -47,7 +47,7 @@ PLANTED = [
     (entitlement.Entitlement, "_reclaims", lambda self, key, keys: False, "on loan"),
     (entitlement.Entitlement, "_share_without", lambda self, *arguments: 9, "is left with|never settles"),
     (entitlement.Entitlement, "_outranks", lambda self, key: True, "was evicted|never settles"),
-    (gangs._Planner, "_evicting", lambda self, verdicts: self._promising(verdicts[:1]), "in vain|never"),
+    (gang_planner.Planner, "_evicting", lambda self, verdicts: self._promising(verdicts[:1]), "in vain|never"),
 ]
 
 

@@ -14,7 +14,7 @@ from gpuslice_operator.ledger.gangs import Gang
 from gpuslice_operator.ledger.keys import Holder, PodKey, holder_of
 from gpuslice_operator.ledger.ledger import Ledger
 from gpuslice_operator.ledger.records import PodRecord
-from gpuslice_operator.placement import node_rules, wording
+from gpuslice_operator.placement import ground_wording, node_rules, wording
 from gpuslice_operator.placement.demand import Ask
 from gpuslice_operator.placement.fleet import Why
 from gpuslice_operator.placement.room import plural
@@ -136,7 +136,7 @@ def _remarks(ledger: Ledger, pod: PodRecord, named: GPUAllocation | None) -> str
     if named and reservations.is_template(named) and pod in reservations.with_old_shape(ledger, named):
         remarks.append(f"; that is the old shape of GPUAllocation {named.metadata.name}, until the pod is replaced")
     if idle := ledger.idleness_of(pod):
-        remarks.append(f"; it {wording.reclaimable(idle.seconds, idle.since).message}")
+        remarks.append(f"; it {ground_wording.reclaimable(idle.seconds, idle.since).message}")
     return "".join(remarks)
 
 

@@ -18,7 +18,7 @@ from gpuslice_operator.ledger.keys import AllocationKey, Holder, PodKey
 from gpuslice_operator.ledger.ledger import Ledger
 from gpuslice_operator.placement.grounds import Moved
 from gpuslice_operator.placement.wording import plural
-from gpuslice_operator.scheduling.entitlement import fellows_of
+from gpuslice_operator.scheduling.parties import fellows_of
 from gpuslice_operator.scheduling.verdicts import Displace
 
 _POLL_SECONDS = 1.0

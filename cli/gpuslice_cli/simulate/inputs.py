@@ -223,7 +223,7 @@ def _pod(name: str, demand: Demand, mean_mib: float, standing: Standing = PLAIN)
     each = (
         (ask.fixed_mib or mean_mib * (ask.spec.memory_percent or 100) / 100) * ask.spec.count for ask in demand.asks
     )
-    return Pod(name, demand, sum(each), standing)
+    return experiments.with_standing(Pod(name, demand, sum(each)), standing)
 
 
 def _host(row: Row) -> Host:

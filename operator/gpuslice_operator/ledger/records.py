@@ -185,7 +185,7 @@ def _among_others(pod: Json, asked: "_Asked", controller: Json, member: Member |
     conditions = (pod.get("status") or {}).get("conditions") or ()
     gang = member.gang.name if member else None
     return {
-        "foreign_gang": gangs.of_another(pod),
+        "foreign_gang": None if pod["spec"].get("schedulerName") == names.SCHEDULER else gangs.of_another(pod),
         "lineage": ties.lineage_of(pod["metadata"], controller, gang) if controller else None,
         "node_rules": ties.node_rules_of(pod["spec"], asked.has_other_resources),
         "movable": asked.movable,

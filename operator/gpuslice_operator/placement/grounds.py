@@ -1,4 +1,4 @@
-"""The grounds on which one holder is made to give way to another, with their numbers. `wording` has their words."""
+"""The grounds on which one holder is made to give way to another, with their numbers. See `ground_wording`."""
 
 from dataclasses import dataclass
 

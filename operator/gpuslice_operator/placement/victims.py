@@ -22,23 +22,23 @@ class Tenant(NamedTuple, Generic[K]):
     priority: int
     loads: Loads
     created: str = ""
-    tier: float = 0
-    """Those of a lower one go first, whatever their priority."""
-    seniority: int = 0
-    """Of one priority, those with less go first."""
-
-    @property
-    def cost(self) -> tuple[float, int, int]:
-        return self.tier, self.priority, self.seniority
 
     @property
     def memory_mib(self) -> int:
         return sum(load.memory_mib for load in self.loads.values())
 
 
-def harm(victims: Sequence[Tenant[K]]) -> tuple[float, ...]:
+Cost = Callable[[Tenant[K]], tuple[float, ...]]
+"""Those with the lowest go first."""
+
+
+def by_priority(tenant: Tenant[K]) -> tuple[float, ...]:
+    return (tenant.priority,)
+
+
+def harm(victims: Sequence[Tenant[K]], cost: Cost[K] = by_priority) -> tuple[float, ...]:
     """The highest cost that is hit comes first, then the number of pods."""
-    highest = max((each.cost for each in victims), default=(float("-inf"), 0, 0))
+    highest = max(map(cost, victims), default=(float("-inf"),))
     return *highest, len(victims), sum(e.priority for e in victims), sum(e.memory_mib for e in victims)
 
 
@@ -46,11 +46,12 @@ def choose(
     tenants: Sequence[Tenant[K]],
     fits_without: Callable[[frozenset[K]], bool],
     permits: Callable[[frozenset[K]], bool] = lambda keys: True,
-    harm_of: Callable[[Sequence[Tenant[K]]], tuple[float, ...]] = harm,
+    cost: Cost[K] = by_priority,
+    with_others: Callable[[list[Tenant[K]]], list[Tenant[K]]] = list,
 ) -> list[Tenant[K]] | None:
     """None if no set that it `permits` would do. No member of the answer could be spared.
 
-    Any part of a set that is permitted must be permitted too.
+    Any part of a set that is permitted must be permitted too. `with_others` adds those that would go with a set.
     """
 
     def suffices(victims: Sequence[Tenant[K]]) -> bool:
@@ -61,18 +62,20 @@ def choose(
 
     if suffices([]):
         return []
-    for ceiling in sorted({each.cost for each in tenants}):
-        eligible = [each for each in tenants if each.cost <= ceiling]
+    for ceiling in sorted(set(map(cost, tenants))):
+        eligible = [each for each in tenants if cost(each) <= ceiling]
         if suffices(eligible):
-            if found := list(filter(is_permitted, (_spared(each, suffices) for each in _starts(eligible, suffices)))):
-                return min(found, key=harm_of)
+            if found := list(
+                filter(is_permitted, (_spared(each, suffices, cost) for each in _starts(eligible, suffices, cost)))
+            ):
+                return min(found, key=lambda each: harm(with_others(each), cost))
             break
-    cheapest_first = sorted(tenants, key=lambda each: harm([each]))
+    cheapest_first = sorted(tenants, key=lambda each: harm([each], cost))
     uuids = dict.fromkeys(uuid for each in cheapest_first for uuid in each.loads)
     for pool in (*([each for each in cheapest_first if uuid in each.loads] for uuid in uuids), cheapest_first):
         tries = islice(_permitted_parts([], pool, suffices, is_permitted), _MOST_TRIES_OF_SUBSETS)
         if part := next(filter(None, tries), None):
-            return _spared(part, suffices)
+            return _spared(part, suffices, cost)
     return None
 
 
@@ -93,16 +96,18 @@ def _permitted_parts(
         yield from _permitted_parts(taken, rest[1:], suffices, is_permitted)
 
 
-def _starts(eligible: list[Tenant[K]], suffices: Callable[[Sequence[Tenant[K]]], bool]) -> Iterator[list[Tenant[K]]]:
+def _starts(
+    eligible: list[Tenant[K]], suffices: Callable[[Sequence[Tenant[K]]], bool], cost: Cost[K]
+) -> Iterator[list[Tenant[K]]]:
     """Sufficient sets to pare down. Paring all alone could end with many small slices where one large would do."""
     yield eligible
-    least_first = sorted(eligible, key=lambda each: harm([each]))
+    least_first = sorted(eligible, key=lambda each: harm([each], cost))
     yield from islice(filter(suffices, ([each] for each in least_first)), 1)
     by_device: dict[str, list[Tenant[K]]] = {}
     for tenant in eligible:
         for uuid in tenant.loads:
             by_device.setdefault(uuid, []).append(tenant)
-    cheapest_first = sorted(by_device.values(), key=harm)
+    cheapest_first = sorted(by_device.values(), key=lambda each: harm(each, cost))
     singles = list(filter(suffices, cheapest_first))
     yield from singles
     if not singles:
@@ -113,16 +118,18 @@ def _starts(eligible: list[Tenant[K]], suffices: Callable[[Sequence[Tenant[K]]],
             yield from islice(filter(suffices, unions), 2)
 
 
-def _spared(victims: list[Tenant[K]], suffices: Callable[[Sequence[Tenant[K]]], bool]) -> list[Tenant[K]]:
-    for tenant in _first_to_spare(victims):
+def _spared(
+    victims: list[Tenant[K]], suffices: Callable[[Sequence[Tenant[K]]], bool], cost: Cost[K]
+) -> list[Tenant[K]]:
+    for tenant in _first_to_spare(victims, cost):
         if suffices(others := [each for each in victims if each.key != tenant.key]):
             victims = others
     return victims
 
 
-def _first_to_spare(victims: Sequence[Tenant[K]]) -> list[Tenant[K]]:
-    """The highest priorities first, then the smallest slices, then the oldest pods."""
-    return sorted(victims, key=lambda each: ([-part for part in each.cost], each.memory_mib, each.created))
+def _first_to_spare(victims: Sequence[Tenant[K]], cost: Cost[K] = by_priority) -> list[Tenant[K]]:
+    """The highest costs first, then the smallest slices, then the oldest pods."""
+    return sorted(victims, key=lambda each: ([-part for part in cost(each)], each.memory_mib, each.created))
 
 
 def in_the_way(grants: Sequence[Grant], node: NodeView, victims: Sequence[Tenant[K]]) -> list[Tenant[K]]:

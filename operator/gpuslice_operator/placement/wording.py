@@ -1,4 +1,7 @@
-"""Gives each reason for a wait its code and its sentence. No decision is made here, and no other module words one."""
+"""Gives each reason for a wait its code and its sentence. No decision is made here.
+
+`gang_wording` and `ground_wording` do the same for gangs and evictions. No other module words one.
+"""
 
 from collections import Counter
 from collections.abc import Collection, Sequence
@@ -124,130 +127,12 @@ def kubelet_behind(node: str, seconds: float) -> Why:
     return Why(Reason.KUBELET_BEHIND, f"kubelet on {node} has not taken up a pod that was bound {seconds:.0f} s ago")
 
 
-# Of a gang
-
-_ORDINALS = ("first", "second", "third", "fourth", "fifth", "sixth", "seventh", "eighth", "ninth", "tenth")
-
-
-def gang_does_not_fit(name: str, size: int, fitting: int, lack: Why) -> Why:
-    """`lack` is one of the ends of a sentence below."""
-    which = _ORDINALS[fitting] if fitting < len(_ORDINALS) else "next"
-    return Why(Reason.GANG_DOES_NOT_FIT, f"gang {name}: {fitting} of {size} fit; the {which}{lack.message}")
-
-
-def member_lacks(lack: Why, demand: Demand) -> Why:
-    names_containers = len(demand.asks) > 1 and lack.reason != Reason.QUOTA_EXCEEDED
-    return Why(lack.reason, f"'s {lack.message}" if names_containers else f" {lack.message}")
-
-
-def member_lacks_host(demand: Demand) -> Why:
-    amounts = f"{demand.host.cpu_milli / 1000:g} CPUs and {demand.host.memory_mib} MiB of main memory"
-    nodes = "with room for its slices" if demand.asks else "that it can use"
-    return Why(Reason.NO_ROOM, f" needs {amounts}, which no node {nodes} has left beside the others")
-
-
-def member_blocked(why: Why) -> Why:
-    return Why(why.reason, f" waits: {why.message}")
-
-
-MEMBER_NOT_APART = Why(
-    Reason.NO_ROOM, " has room only beside a member that its anti-affinity or host ports keep it from"
-)
-
-
-def gang_incomplete(name: str, size: int, existing: int, ready: int) -> Why:
-    if existing < size:
-        return Why(Reason.GANG_INCOMPLETE, f"gang {name}: {existing} of {size} members exist, and they start together")
-    found = f"the scheduler has found nodes for {ready} of {size} members"
-    return Why(Reason.GANG_INCOMPLETE, f"gang {name}: {found}; the others' own Events say why not")
-
-
-def gang_unsized(name: str, kind: str, group: str) -> Why:
-    return Why(Reason.GANG_INCOMPLETE, f"gang {name}: there is no {kind} {group}, which says how many start together")
-
-
-def gang_too_large(name: str, size: int, most: int) -> Why:
-    return Why(
-        Reason.BAD_REQUEST, f"gang {name}: {size} members are to start together, and at most {most} may; split it"
-    )
-
-
-def gang_binding(name: str, size: int) -> Why:
-    return Why(Reason.GANG_BINDING, f"gang {name}: {size} members have room, and are bound once the scheduler has all")
-
-
-def gang_resting(name: str, size: int) -> Why:
-    refused = f"the scheduler did not take all {size} members where they had room"
-    return Why(Reason.GANG_DOES_NOT_FIT, f"gang {name}: {refused}; it is tried again within two minutes")
-
-
-def gang_disbanding(name: str, left: int) -> Why:
-    return Why(Reason.GANG_INCOMPLETE, f"gang {name} is being evicted whole, with {plural(left, 'member')} to go")
-
-
-# Of one that gives way
-
-
-def about_eviction(ground: Ground, node: str, taker: str, priority: int) -> Why:
-    """`taker` is such as "pod team/train-0"."""
-    room = f"to make room on node {node} for {taker}"
-    match ground:
-        case Outranked():
-            return Why(Reason.PREEMPTED, f"{room}, of priority {priority}")
-        case Unused(own):
-            return Why(
-                Reason.GAVE_WAY, f"gave way while unused, with its priority of {own}, {room}, of priority {priority}"
-            )
-        case Idle(_, since):
-            return Why(Reason.EVICTED_IDLE, f"{room}; it had computed nothing since {since}, {about_victim(ground)}")
-        case Borrowed():
-            return Why(Reason.RECLAIMED, f"{room}; it was {about_victim(ground)}")
-        case Moved():
-            return Why(Reason.MOVED, f"{room}; it is {about_victim(ground)}")
-        case Stranded() | WithItsGang():
-            return Why(Reason.GANG_EVICTED, f"{room}; it was {about_victim(ground)}")
-
-
-def about_victim(ground: Ground) -> str:
-    """What may follow its name and a comma."""
-    match ground:
-        case Outranked() | Unused():
-            return "of lower priority"
-        case Idle(seconds):
-            return f"past its idle timeout of {duration(seconds)}"
-        case Borrowed(key, is_memory, used, guarantee):
-            unit = " MiB" if is_memory else "%"
-            return (
-                f"on borrowed room, with {used}{unit} of {key} held in its namespace and {guarantee}{unit} guaranteed"
-            )
-        case Moved(node, memory_mib):
-            return f"being moved, with {memory_mib} MiB kept for its replacement on node {node}"
-        case Stranded(gang, present, size):
-            return f"in gang {gang}, which had {present} of {size} members and no room for more"
-        case WithItsGang(gang, size):
-            return f"in gang {gang}, which cannot work with fewer than {size} members"
-
-
-def after_an_idler(lack: Why) -> Why:
-    return Why(lack.reason, f"{lack.message}; it replaces a pod that was evicted as idle, and so evicts nobody")
-
-
-def reclaimable(seconds: int, since: str) -> Why:
-    idle = f"has computed nothing since {since}, past its idle timeout of {duration(seconds)}"
-    return Why(Reason.IDLE, f"{idle}, and may now be evicted for any request that needs its room")
+# Of a pod that names a declared allocation
 
 
 def old_shape(pods: Sequence[str], total: int) -> Why:
     listed = ", ".join([*pods[:10], *[f"and {total - 10} more"] * (total > 10)])
     return Why(Reason.OLD_SHAPE, f"{total} of its pods still {'has' if total == 1 else 'have'} the old shape: {listed}")
-
-
-def duration(seconds: int) -> str:
-    parts = zip((seconds // 86400, seconds // 3600 % 24, seconds // 60 % 60, seconds % 60), "dhms", strict=True)
-    return "".join(f"{amount}{unit}" for amount, unit in parts if amount)
-
-
-# Of a pod that names a declared allocation
 
 
 def allocation_missing(name: str | None, namespace: str) -> Why:

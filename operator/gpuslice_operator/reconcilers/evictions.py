@@ -7,11 +7,11 @@ from gpuslice_operator.ledger.ledger import Ledger
 from gpuslice_operator.ledger.promises import Earmark
 from gpuslice_operator.ledger.records import PodRecord
 from gpuslice_operator.ledger.versions import Ref
-from gpuslice_operator.placement import wording
+from gpuslice_operator.placement import ground_wording
 from gpuslice_operator.placement.fleet import Why
 from gpuslice_operator.placement.grounds import Outranked, WithItsGang
-from gpuslice_operator.reconcilers.steps import AnnotatePod, Evict, MakeRoom, Step, Victim
-from gpuslice_operator.scheduling.entitlement import fellows_of, lead_of
+from gpuslice_operator.reconcilers.steps import AnnotatePod, Evict, Step, Victim
+from gpuslice_operator.scheduling.parties import fellows_of, lead_of
 from gpuslice_operator.scheduling.ranks import rank_of
 
 
@@ -53,7 +53,7 @@ def _pods_in(ledger: Ledger, earmark: Earmark) -> list[PodRecord]:
     return [pod for pod in pods if pod and pod.is_live and not ledger.is_disbanded(pod.key)]
 
 
-def _make_room(ledger: Ledger, earmarks: list[Earmark], taker: Ref) -> MakeRoom | None:
+def _make_room(ledger: Ledger, earmarks: list[Earmark], taker: Ref) -> Evict | None:
     going = {pod.key: (pod, earmark) for earmark in earmarks for pod in _pods_in(ledger, earmark)}
     victims, led = [], set()
     # A gang is led by a member whose ground says why the gang goes.
@@ -65,16 +65,17 @@ def _make_room(ledger: Ledger, earmarks: list[Earmark], taker: Ref) -> MakeRoom 
         leads = bool(gang and is_whole and gang.key not in led)
         led.update([gang.key] if gang and is_whole else [])
         ground = earmark.grounds.get(pod.key, Outranked(pod.priority))
-        told = f"evicted pod {pod.key.namespace}/{pod.name}, {wording.about_victim(ground)}, to make room"
+        told = f"evicted pod {pod.key.namespace}/{pod.name}, {ground_wording.about_victim(ground)}, to make room"
         victims.append(Victim(_ref(pod), _why(ledger, earmark, pod.key), told, is_whole, leads))
-    return MakeRoom(earmarks[0].holder, taker, tuple(victims)) if victims else None
+    pods = tuple(each.pod for each in victims)
+    return Evict(pods, victims[0].why, taker, earmarks[0].holder, tuple(victims)) if victims else None
 
 
 def _why(ledger: Ledger, earmark: Earmark, victim: Holder) -> Why:
     rank, gang = rank_of(ledger, earmark.holder), ledger.short_gang_of(earmark.holder)
     kind = "gang" if gang else "pod" if isinstance(earmark.holder, PodKey) else "GPUAllocation"
     ground = earmark.grounds.get(victim, Outranked(0))
-    return wording.about_eviction(ground, earmark.node, f"{kind} {rank.namespace}/{rank.name}", -rank.urgency)
+    return ground_wording.about_eviction(ground, earmark.node, f"{kind} {rank.namespace}/{rank.name}", -rank.urgency)
 
 
 def _disband(ledger: Ledger, pod: PodRecord) -> Evict | None:

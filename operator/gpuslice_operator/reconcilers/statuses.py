@@ -15,7 +15,7 @@ from gpuslice_crds.allocation import (
 from gpuslice_crds.base import READY, next_condition
 from gpuslice_crds.node import Device, GPUNode, IdlePod
 from gpuslice_crds.reasons import Reason
-from gpuslice_operator.placement import wording
+from gpuslice_operator.placement import ground_wording
 from gpuslice_operator.placement.fleet import Why
 
 
@@ -86,7 +86,7 @@ def with_idleness(
 ) -> AllocationStatus:
     if idle is None:
         return status
-    why = wording.reclaimable(idle.seconds, idle.since)
+    why = ground_wording.reclaimable(idle.seconds, idle.since)
     return status.changed(
         conditions=(*status.conditions, next_condition(allocation.status.conditions, ACTIVE, False, *why, now))
     )

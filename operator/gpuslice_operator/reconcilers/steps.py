@@ -59,16 +59,6 @@ class LiftGate:
     node: str | None
 
 
-@dataclass(frozen=True)
-class Evict:
-    """All of the pods or, if a dry run says that one may not be evicted, none."""
-
-    pods: tuple[Ref, ...]
-    why: Why
-    preemptor: Ref | None = None
-    """Unused: an eviction for another's sake is a `MakeRoom`."""
-
-
 class Victim(NamedTuple):
     pod: Ref
     why: Why
@@ -80,12 +70,16 @@ class Victim(NamedTuple):
 
 
 @dataclass(frozen=True)
-class MakeRoom:
-    """Evicts all the victims or, if a dry run says that one may not be evicted, none."""
+class Evict:
+    """All of the pods or, if a dry run says that one may not be evicted, none."""
 
-    holder: Holder
-    taker: Ref
-    victims: tuple[Victim, ...]
+    pods: tuple[Ref, ...]
+    why: Why
+    preemptor: Ref | None = None
+    holder: Holder | None = None
+    """The preemptor's key."""
+    victims: tuple[Victim, ...] = ()
+    """With a preemptor: the same pods, each with its own reason."""
 
 
 @dataclass(frozen=True)
@@ -128,7 +122,6 @@ Step = (
     | AnnotatePod
     | LiftGate
     | Evict
-    | MakeRoom
     | ReadReplicas
     | WarnAboutNamespace
     | WarnAboutQuota

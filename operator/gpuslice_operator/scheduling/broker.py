@@ -14,15 +14,15 @@ from gpuslice_operator.ledger.keys import Holder, Key, PodKey, key_of
 from gpuslice_operator.ledger.ledger import Ledger
 from gpuslice_operator.ledger.promises import Earmark
 from gpuslice_operator.ledger.trial import Trial
-from gpuslice_operator.placement import wording
+from gpuslice_operator.placement import gang_wording, wording
 from gpuslice_operator.placement.fleet import Why
 from gpuslice_operator.placement.place import Placer
 from gpuslice_operator.scheduling import (
     effort,
-    entitlement,
     holds,
     host_pods,
     members,
+    parties,
     pods,
     precedence,
     preemption,
@@ -144,7 +144,7 @@ class Broker(Settler):
             queue.expect_new_victims()
             lowest, are_others = (
                 min(ledger.placed_at_priority.groups(), default=None),
-                entitlement.others_may_give_way(ledger),
+                parties.others_may_give_way(ledger),
             )
             for entry in queue.entries.values():
                 if are_others or (lowest is not None and -entry.rank.urgency > lowest):
@@ -273,7 +273,7 @@ class Broker(Settler):
             why = self._why_of(gang) if gang else wording.NOT_PENDING
             return Why(Reason.GANG_DOES_NOT_FIT, why.message)
         is_cleared = gang is None or gang.has_begun or key in self._musters[gang.key].cleared
-        return None if is_cleared or not gang else wording.gang_binding(gang.key.name, gang.size or 0)
+        return None if is_cleared or not gang else gang_wording.gang_binding(gang.key.name, gang.size or 0)
 
     def leave(self, key: PodKey) -> None:
         """The scheduler no longer waits to bind it."""

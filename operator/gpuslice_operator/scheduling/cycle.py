@@ -14,7 +14,7 @@ from gpuslice_operator.ledger.snapshot import Snapshot
 from gpuslice_operator.ledger.trial import Trial
 from gpuslice_operator.placement.fleet import Why
 from gpuslice_operator.placement.place import Placer
-from gpuslice_operator.scheduling import displacement, entitlement, gangs, holds, moves, precedence, vacancies, wants
+from gpuslice_operator.scheduling import displacement, gangs, holds, moves, parties, precedence, vacancies, wants
 from gpuslice_operator.scheduling.displacement import Searched
 from gpuslice_operator.scheduling.effort import UNLIMITED, Deadline
 from gpuslice_operator.scheduling.queue import Due, Heard, most_free_mib
@@ -160,7 +160,7 @@ class _Judge:
         """Not if it has fewer rights than they may have."""
         trial = self.trial
         may_not_move = (trial.rules.defragment or trial.defragment_for) and not moves.are_allowed_for(trial, holder)
-        return entitlement.may_evict(trial, holder) and not may_not_move
+        return parties.may_evict(trial, holder) and not may_not_move
 
     def _against_starvation(self, request: Request, due: Due) -> Earmark | None:
         if not due.gained or due.entry.likeness is None or self._starving >= precedence.MOST_KEPT_FOR_THE_STARVED:

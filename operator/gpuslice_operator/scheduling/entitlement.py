@@ -11,68 +11,18 @@ from gpuslice_crds.charging import Loads
 from gpuslice_operator.ledger.gangs import Gang
 from gpuslice_operator.ledger.keys import AllocationKey, GangKey, Holder, PodKey, key_of
 from gpuslice_operator.ledger.records import PodRecord
-from gpuslice_operator.ledger.rows import foreign_gang_of
 from gpuslice_operator.ledger.snapshot import Snapshot
 from gpuslice_operator.placement import allowance
 from gpuslice_operator.placement.demand import Demand
 from gpuslice_operator.placement.grounds import Borrowed, Ground, Idle, Outranked, Stranded, Unused, WithItsGang
 from gpuslice_operator.placement.victims import Tenant
 from gpuslice_operator.scheduling import lending, reservations
+from gpuslice_operator.scheduling.parties import is_untouchable, may_evict, party_of, preemptor
 from gpuslice_operator.scheduling.ranks import rank_of
 from gpuslice_operator.scheduling.requests import Request
 
 _TIERS: dict[type, float] = {Unused: -4, Idle: -3, Stranded: -2}
 """The lowest go first. Borrowers come next, the furthest over first, and last those that are only outranked."""
-
-
-def preemptor(ledger: Snapshot, holder: Holder) -> PodRecord | None:
-    """The pod, if it may evict others for its priority alone."""
-    return ledger.pod_of(holder) if ledger.rules.preemption and may_evict(ledger, holder) else None
-
-
-def may_evict(ledger: Snapshot, holder: Holder) -> bool:
-    """A reservation that would itself give way evicts only for a pod that waits for it."""
-    if isinstance(holder, AllocationKey):
-        reservation = ledger.allocations[holder]
-        return reservation.spec.reclaim is Reclaim.NEVER or bool(reservations.applicants(ledger, reservation))
-    pod = ledger.pod_of(holder)
-    return bool(pod and pod.may_preempt and not pod.of_kueue and not replaces_an_idler(ledger, holder))
-
-
-def replaces_an_idler(ledger: Snapshot, holder: Holder) -> bool:
-    """If so it waits for free room, or it would only take back what its predecessor gave up."""
-    pod = ledger.pod_of(holder)
-    return bool(pod and pod.lineage in ledger.idled)
-
-
-def others_may_give_way(ledger: Snapshot) -> bool:
-    """Whether priorities are not all. If they are, most who wait need not look for victims."""
-    is_lent = ledger.guarantees_in or ledger.reclaimable_on or ledger.with_idle_pods
-    return bool(is_lent or ledger.members_of or ledger.rules.defragment or ledger.defragment_for)
-
-
-def is_untouchable(ledger: Snapshot, pod: PodRecord) -> bool:
-    foreign_gang = foreign_gang_of(pod)
-    in_anothers_gang = foreign_gang is not None and ledger.pods_of.count(foreign_gang) > 1
-    return not pod.is_live or pod.of_kueue or pod.key in ledger.protected or in_anothers_gang
-
-
-def party_of(ledger: Snapshot, holder: Holder) -> Holder | GangKey:
-    pod = ledger.pod_of(holder)
-    return pod.member.gang if pod and pod.member else holder
-
-
-def fellows_of(ledger: Snapshot, holder: Holder) -> list[Holder]:
-    """Those whose victims go together with its own, itself among them."""
-    gang = ledger.short_gang_of(holder)
-    return [pod.key for pod in gang.waiting] if gang else [holder]
-
-
-def lead_of(ledger: Snapshot, holder: Holder) -> Holder:
-    """The one of its fellows whose reconciler evicts for them all."""
-    gang = ledger.short_gang_of(holder)
-    earmarks = (ledger.earmarks.get(pod.key) for pod in (gang.waiting if gang else ()))
-    return next((each.holder for each in earmarks if each and each.victims is not None), holder)
 
 
 def entitlements(ledger: Snapshot, request: Request, ignoring: Collection[Holder]) -> list["Entitlement"]:
@@ -112,14 +62,18 @@ class Entitlement:
         else:
             elsewhere = [key for key in among if key.namespace == self._namespace and self._allowances]
         keys = (key for key in dict.fromkeys([*here, *elsewhere]) if among is None or key in among)
-        return [self.tenant(key, here.get(key, {})) for key in keys if key not in self.spoken_for and self.ground(key)]
+        return [self._tenant(key, here.get(key, {})) for key in keys if key not in self.spoken_for and self.ground(key)]
 
-    def tenant(self, key: Holder, loads: Loads) -> Tenant[Holder]:
-        ground, rank = self.ground(key), rank_of(self._ledger, key)
+    def _tenant(self, key: Holder, loads: Loads) -> Tenant[Holder]:
+        rank = rank_of(self._ledger, key)
+        return Tenant(key, -rank.urgency, loads, rank.created)
+
+    def cost(self, tenant: Tenant[Holder]) -> tuple[float, ...]:
+        """By ground, then by priority, and of borrowers the newest first."""
+        ground = self.ground(tenant.key)
         if not isinstance(ground, Borrowed):
-            return Tenant(key, -rank.urgency, loads, rank.created, _TIERS.get(type(ground), 0))
-        tier = ground.guarantee / ground.used - 1.5
-        return Tenant(key, -rank.urgency, loads, rank.created, tier, self._order_in(key.namespace)[key])
+            return _TIERS.get(type(ground), 0), tenant.priority, 0
+        return ground.guarantee / ground.used - 1.5, tenant.priority, self._order_in(tenant.key.namespace)[tenant.key]
 
     def ground(self, key: Holder) -> Ground | None:
         if key not in self._grounds:

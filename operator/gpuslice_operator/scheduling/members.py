@@ -7,7 +7,7 @@ from itertools import islice
 from gpuslice_operator.ledger.keys import Holder, PodKey
 from gpuslice_operator.ledger.promises import Earmark, Hold
 from gpuslice_operator.ledger.snapshot import Snapshot
-from gpuslice_operator.placement import wording
+from gpuslice_operator.placement import gang_wording, wording
 from gpuslice_operator.placement.fleet import Why
 from gpuslice_operator.placement.place import Placer
 from gpuslice_operator.scheduling import holds, pods, precedence, wants
@@ -90,13 +90,13 @@ def lack(
 ) -> Why:
     """As the end of a sentence about the member."""
     if not isinstance(want, Request):
-        return wording.member_blocked(wants.why_not(ledger, want))
+        return gang_wording.member_blocked(wants.why_not(ledger, want))
     if room_for(ledger, key, want, {}, placer, ignoring):
-        return wording.MEMBER_NOT_APART
+        return gang_wording.MEMBER_NOT_APART
     for_devices = replace(want, demand=replace(want.demand, minds_host=False))
     if not want.demand.asks or for_devices.offer(ledger, placer, None, ignoring):
-        return wording.member_lacks_host(want.demand)
-    return wording.member_lacks(for_devices.why_not(ledger, ignoring), want.demand)
+        return gang_wording.member_lacks_host(want.demand)
+    return gang_wording.member_lacks(for_devices.why_not(ledger, ignoring), want.demand)
 
 
 def with_earmarks(why: Why, earmarks: Sequence[Earmark]) -> Why:

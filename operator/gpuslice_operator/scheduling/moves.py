@@ -21,7 +21,7 @@ from gpuslice_operator.placement.grounds import Ground, Moved
 from gpuslice_operator.placement.place import Placer, nodes_with_room
 from gpuslice_operator.placement.search import fit
 from gpuslice_operator.placement.victims import Tenant
-from gpuslice_operator.scheduling import entitlement, pods, vacancies
+from gpuslice_operator.scheduling import parties, pods, vacancies
 from gpuslice_operator.scheduling.effort import Deadline
 from gpuslice_operator.scheduling.ranks import rank_of
 from gpuslice_operator.scheduling.requests import Request
@@ -44,7 +44,7 @@ def are_allowed_for(ledger: Snapshot, holder: Holder) -> bool:
         return False
     uid = ledger.allocations[holder].metadata.uid if isinstance(holder, AllocationKey) else holder.uid
     is_asked = ledger.rules.defragment or any(uid in uids for uids in ledger.defragment_for.values())
-    return is_asked and holder not in ledger.cooling and entitlement.may_evict(ledger, holder)
+    return is_asked and holder not in ledger.cooling and parties.may_evict(ledger, holder)
 
 
 def is_too_soon_for(ledger: Snapshot, request: Request) -> bool:
@@ -209,7 +209,7 @@ class _Mover:
         ledger = self._ledger
         is_replaced = pod.lineage and pod.scheduler == names.SCHEDULER and pod.key in ledger.holdings_on(node)
         is_busy = pod.member or pod.key in ledger.cooling or pod.key in ledger.earmarks_against
-        is_shielded = pod.priority > self._priority or not pod.movable or entitlement.is_untouchable(ledger, pod)
+        is_shielded = pod.priority > self._priority or not pod.movable or parties.is_untouchable(ledger, pod)
         return bool(is_replaced) and not (is_busy or is_shielded)
 
     def _demand_of(self, pod: PodRecord) -> Demand:

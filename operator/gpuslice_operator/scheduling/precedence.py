@@ -9,7 +9,7 @@ from gpuslice_operator.ledger.promises import Earmark
 from gpuslice_operator.ledger.snapshot import Snapshot
 from gpuslice_operator.scheduling import lending, preemption, starvation, vacancies
 from gpuslice_operator.scheduling.effort import UNLIMITED, Deadline
-from gpuslice_operator.scheduling.entitlement import may_evict, party_of, replaces_an_idler
+from gpuslice_operator.scheduling.parties import may_evict, party_of, replaces_an_idler
 from gpuslice_operator.scheduling.queue import holds_something
 from gpuslice_operator.scheduling.ranks import Rank, rank_of
 from gpuslice_operator.scheduling.requests import Request, Want

@@ -13,8 +13,9 @@ from gpuslice_operator.placement.search import fit
 from gpuslice_operator.placement.victims import Tenant
 from gpuslice_operator.scheduling import holds, vacancies
 from gpuslice_operator.scheduling.effort import UNLIMITED, Deadline
-from gpuslice_operator.scheduling.entitlement import Entitlement, entitlements, may_evict
-from gpuslice_operator.scheduling.entitlement import preemptor as preemptor
+from gpuslice_operator.scheduling.entitlement import Entitlement, entitlements
+from gpuslice_operator.scheduling.parties import may_evict
+from gpuslice_operator.scheduling.parties import preemptor as preemptor
 from gpuslice_operator.scheduling.requests import Request
 
 _NODES_COMPARED = 16
@@ -129,7 +130,9 @@ class _Clearing:
         if not self._fits_without(frozenset(tenants)):
             return None
         try:
-            chosen = victims.choose([*tenants.values()], self._fits_without, right.permits, self._harm)
+            chosen = victims.choose(
+                [*tenants.values()], self._fits_without, right.permits, right.cost, self._with_their_gangs
+            )
             keys = None if chosen is None else frozenset(each.key for each in chosen)
         except _OutOfTime:
             keys = self._best_so_far(tenants)
@@ -157,12 +160,14 @@ class _Clearing:
             self._found[keys] = earlier.grants  # The search is bounded, and may miss what it once found.
         return keys in self._found
 
-    def _harm(self, chosen: Sequence[Tenant[Holder]]) -> tuple[float, ...]:
+    def _harm(self, chosen: list[Tenant[Holder]]) -> tuple[float, ...]:
+        return victims.harm(self._with_their_gangs(chosen), self._right.cost)
+
+    def _with_their_gangs(self, chosen: list[Tenant[Holder]]) -> list[Tenant[Holder]]:
+        """Each other member counts as one more like the first."""
         keys = frozenset(each.key for each in chosen)
-        along = [
-            each._replace(key=key, loads={}) for each in chosen[:1] for key in self._right.with_their_gangs(keys) - keys
-        ]
-        return victims.harm([*chosen, *along])
+        others = len(self._right.with_their_gangs(keys) - keys)
+        return [*chosen, *(each._replace(loads={}) for each in chosen[:1] * others)]
 
     def _best_so_far(self, tenants: dict[Holder, Tenant[Holder]]) -> frozenset[Holder] | None:
         right, plans = self._right, []

@@ -11,7 +11,7 @@ from gpuslice_crds.vendors import traits_of
 from gpuslice_operator.ledger.keys import GangKey, Holder
 from gpuslice_operator.ledger.snapshot import Snapshot
 from gpuslice_operator.placement.fleet import DeviceView, NodeView, Why
-from gpuslice_operator.scheduling import entitlement
+from gpuslice_operator.scheduling import parties
 from gpuslice_operator.scheduling.displacement import Searched
 from gpuslice_operator.scheduling.ranks import Rank as Rank
 from gpuslice_operator.scheduling.ranks import rank_of as rank_of
@@ -148,7 +148,7 @@ class Queue:
 
     def mark_for_victims(self, ledger: Snapshot, entry: Entry) -> None:
         failed = self._no_victims.get(entry.likeness)
-        has_prospects = entitlement.preemptor(ledger, entry.holder) or entitlement.others_may_give_way(ledger)
+        has_prospects = parties.preemptor(ledger, entry.holder) or parties.others_may_give_way(ledger)
         if entry.likeness is not None and has_prospects and (failed is None or entry.rank < failed):
             self.mark(Due(entry, searched=Searched()))
 

@@ -15,7 +15,7 @@ from gpuslice_operator.ledger.store import Changes
 from gpuslice_operator.placement.demand import Ask, Demand
 from gpuslice_operator.placement.fleet import Why
 from gpuslice_operator.placement.place import Placer
-from gpuslice_operator.scheduling import effort, entitlement, holds, moves, pods, reservations, vacancies, wants
+from gpuslice_operator.scheduling import effort, holds, moves, parties, pods, reservations, vacancies, wants
 from gpuslice_operator.scheduling.cycle import Plan, cycle
 from gpuslice_operator.scheduling.effort import Clock, Deadline
 from gpuslice_operator.scheduling.messages import Messages
@@ -115,7 +115,7 @@ class Settler:
         self._long_searches.update(due.holder for due in plan.left_over if due.searched and due.searched.for_moves)
         for holder in self._long_searches.intersection(plan.no_victims):
             self._long_searches.discard(holder)
-            ledger.searched_in_vain |= dict.fromkeys(entitlement.fellows_of(ledger, holder), now + moves.PAUSE_SECONDS)
+            ledger.searched_in_vain |= dict.fromkeys(parties.fellows_of(ledger, holder), now + moves.PAUSE_SECONDS)
         queue.note_no_victims(plan.no_victims)
         queue.leave_over(plan.left_over, plan.verdicts[-1].holder if plan.verdicts else None)
 
@@ -137,10 +137,10 @@ class Settler:
     def _note_earmarks(self, holders: set[Holder]) -> None:
         """A reservation among the victims gives way by its own reconciler, once the pods among them have gone."""
         ledger = self.ledger
-        leads = {entitlement.lead_of(ledger, holder) for holder in holders}
+        leads = {parties.lead_of(ledger, holder) for holder in holders}
         self._to_reconcile.update(holders, leads)
         fellows = (
-            each for lead in (leads if ledger.reclaimable_on else ()) for each in entitlement.fellows_of(ledger, lead)
+            each for lead in (leads if ledger.reclaimable_on else ()) for each in parties.fellows_of(ledger, lead)
         )
         for earmark in filter(None, map(ledger.earmarks.get, fellows)):
             self._to_reconcile.update(key for key in earmark.victims or () if isinstance(key, AllocationKey))

@@ -6,10 +6,10 @@ from gpuslice_crds.text import printable
 from gpuslice_operator.ledger.keys import AllocationKey, Holder
 from gpuslice_operator.ledger.promises import Earmark
 from gpuslice_operator.ledger.snapshot import Snapshot
-from gpuslice_operator.placement import wording
+from gpuslice_operator.placement import ground_wording, wording
 from gpuslice_operator.placement.demand import Demand
 from gpuslice_operator.placement.fleet import Why
-from gpuslice_operator.scheduling import entitlement, pods, precedence, reservations, vacancies
+from gpuslice_operator.scheduling import parties, pods, precedence, reservations, vacancies
 from gpuslice_operator.scheduling.requests import Request, Want
 
 
@@ -46,7 +46,7 @@ def _why_not(ledger: Snapshot, want: Want) -> Why:
     lack = want.why_not(ledger, ignoring)
     if want.on_behalf_of and isinstance(want.holder, AllocationKey):
         return wording.allocation_cannot_move(want.holder.name, lack)
-    lack = wording.after_an_idler(lack) if entitlement.replaces_an_idler(ledger, want.holder) else lack
+    lack = ground_wording.after_an_idler(lack) if parties.replaces_an_idler(ledger, want.holder) else lack
     return with_earmark(lack, ledger.earmarks.get(want.holder))
 
 

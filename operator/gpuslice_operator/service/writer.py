@@ -2,7 +2,7 @@
 
 import itertools
 import logging
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 
 from gpuslice_crds import names
 from gpuslice_crds.allocation import GPUAllocation
@@ -13,13 +13,13 @@ from gpuslice_kube.client import ApiError, Client
 from gpuslice_kube.events import Event, Subject
 from gpuslice_kube.kinds import Kind
 from gpuslice_operator.ledger import ties
-from gpuslice_operator.ledger.keys import PodKey, holder_of, key_of
+from gpuslice_operator.ledger.keys import Holder, PodKey, holder_of, key_of
 from gpuslice_operator.ledger.ledger import Ledger
 from gpuslice_operator.ledger.versions import Ref
 from gpuslice_operator.placement.fleet import Why
 from gpuslice_operator.reconcilers import gates, steps
 from gpuslice_operator.reconcilers.steps import Step
-from gpuslice_operator.scheduling.entitlement import party_of
+from gpuslice_operator.scheduling.parties import party_of
 
 log = logging.getLogger(__name__)
 
@@ -70,10 +70,10 @@ class Writer:
                 if found and found["metadata"]["uid"] == pod.uid:
                     request = client.patch(kinds.PODS.path(*pod[:2]), gates.lifting_patch(found, node))
                     await self._write(kinds.PODS, *pod[:2], request)
+            case steps.Evict(_, _, preemptor, holder, victims) if preemptor and holder:
+                await self._make_room(preemptor, holder, victims)
             case steps.Evict():
                 await self._evict(step)
-            case steps.MakeRoom():
-                await self._make_room(step)
             case steps.ReadReplicas(workload):
                 found = await client.get(_WORKLOADS[workload.kind].path(workload.namespace, workload.name))
                 is_live = found and "deletionTimestamp" not in found["metadata"]
@@ -98,22 +98,22 @@ class Writer:
             if not await self._evict_one(pod, step.why):
                 return
 
-    async def _make_room(self, step: steps.MakeRoom) -> None:
-        is_pod = isinstance(step.holder, PodKey)
-        taker = (
-            Subject("v1", "Pod", *step.taker) if is_pod else Subject(names.API_VERSION, "GPUAllocation", *step.taker)
-        )
-        for victim in step.victims if await self._may_evict(each.pod for each in step.victims) else ():
-            # The dry runs take a while, in which room may have appeared or the taker gone.
-            against = self._ledger.earmarks_against[PodKey(victim.pod.namespace, victim.pod.uid)]
-            is_wanted = party_of(self._ledger, step.holder) in {party_of(self._ledger, e.holder) for e in against}
-            if victim.leads_gang and is_wanted:
-                await self.perform(steps.AnnotatePod(victim.pod, names.DISBANDED, victim.why.message))
-            elif victim.leads_gang or not (
-                victim.goes_with_gang or (is_wanted and await self._evict_one(victim.pod, victim.why))
-            ):
-                return
-            self._record(Event(taker, "Preempting", victim.told))
+    async def _make_room(self, preemptor: Ref, holder: Holder, victims: Sequence[steps.Victim]) -> None:
+        kind = ("v1", "Pod") if isinstance(holder, PodKey) else (names.API_VERSION, "GPUAllocation")
+        for victim in victims if await self._may_evict(each.pod for each in victims) else ():
+            if victim.leads_gang or not victim.goes_with_gang:
+                if not self._is_still_wanted(holder, victim.pod):
+                    return
+                if victim.leads_gang:
+                    await self.perform(steps.AnnotatePod(victim.pod, names.DISBANDED, victim.why.message))
+                elif not await self._evict_one(victim.pod, victim.why):
+                    return
+            self._record(Event(Subject(*kind, *preemptor), "Preempting", victim.told))
+
+    def _is_still_wanted(self, holder: Holder, victim: Ref) -> bool:
+        """The dry runs take a while, in which room may have appeared or the preemptor gone."""
+        against = self._ledger.earmarks_against[PodKey(victim.namespace, victim.uid)]
+        return party_of(self._ledger, holder) in {party_of(self._ledger, each.holder) for each in against}
 
     async def _may_evict(self, pods: Iterable[Ref]) -> bool:
         refused = await evictions.shielded(self._client, [evictions.Pod(*each) for each in pods])

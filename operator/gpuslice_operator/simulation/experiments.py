@@ -32,13 +32,32 @@ class Pod(NamedTuple):
     demand: Demand
     device_mib: float
     """How much of the fleet it asks for. For a share or a whole device, that is of an average device."""
-    standing: Standing = PLAIN
-    members: tuple["Pod", ...] = ()
-    """If it stands for a gang, which arrives and leaves as one."""
+
+    @property
+    def standing(self) -> Standing:
+        return PLAIN
+
+    @property
+    def members(self) -> tuple["Pod", ...]:
+        """If it stands for a gang, which arrives and leaves as one."""
+        return ()
 
     @property
     def wants_several(self) -> bool:
         return any(ask.spec.count > 1 for ask in self.demand.asks) or sum(bool(e.demand.asks) for e in self.members) > 1
+
+
+class _PodAmongOthers(Pod):
+    """A Pod itself stays a tuple of three."""
+
+    standing = PLAIN
+    members: tuple[Pod, ...] = ()
+
+
+def with_standing(pod: Pod, standing: Standing, members: Sequence[Pod] = ()) -> Pod:
+    known = _PodAmongOthers(*pod)
+    known.standing, known.members = standing, tuple(members)
+    return known
 
 
 @dataclass
@@ -136,7 +155,7 @@ def _in_gangs(pods: Sequence[Pod]) -> list[Pod]:
             pod
         )
     return [
-        each[0]._replace(device_mib=sum(pod.device_mib for pod in each), members=tuple(each))
+        with_standing(each[0]._replace(device_mib=sum(pod.device_mib for pod in each)), each[0].standing, each)
         if len(each) > 1
         else each[0]
         for each in together.values()
