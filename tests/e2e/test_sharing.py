@@ -103,7 +103,7 @@ def test_draining_a_card_evicts_only_its_slices_and_a_reservation_follows(cluste
 
 def test_defrag_shows_and_makes_the_moves_though_the_chart_does_not(cluster):
     cluster.create(deployment(pod("web", on="two-24g", mem=3000, annotations={"gpuslice.dev/policy": "spread"}), 2))
-    eventually(lambda: [each["slices"] for each in cluster.get("GPUNode", "two-24g")["status"]["usage"]] == [1, 1])
+    eventually(lambda: {each["status"]["devices"][0]["index"] for each in cluster.list("GPUAllocation")} == {0, 1})
     cluster.create(pod("large", on="two-24g", gpu=1))
     cluster.unschedulable("large")
 
