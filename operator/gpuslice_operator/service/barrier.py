@@ -5,7 +5,7 @@ It has by then checked each member beside the others, for all that only it knows
 
 import asyncio
 import time
-from contextlib import suppress
+from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from weakref import WeakValueDictionary
 
 from gpuslice_crds.reasons import Reason
@@ -14,12 +14,19 @@ from gpuslice_operator.placement.fleet import Why
 from gpuslice_operator.scheduling.broker import Broker
 
 _LOOK_SECONDS = 0.5
+_BINDINGS_AT_ONCE = 8
+"""Of one gang. Hundreds at once would each open a connection, and all others would wait for the handshakes."""
 
 
 class Barrier:
     def __init__(self, broker: Broker) -> None:
         self._broker = broker
         self._opened: WeakValueDictionary[GangKey, asyncio.Event] = WeakValueDictionary()
+        self._lanes: WeakValueDictionary[GangKey, asyncio.Semaphore] = WeakValueDictionary()
+
+    def turn(self, key: PodKey) -> AbstractAsyncContextManager[None]:
+        gang = self._broker.ledger.gang_of(key)
+        return self._lanes.setdefault(gang.key, asyncio.Semaphore(_BINDINGS_AT_ONCE)) if gang else nullcontext()
 
     async def wait(self, key: PodKey, node: str, until: float) -> Why | None:
         """A call that has waited `until` then is refused. Its room stays held, and the scheduler soon calls again."""

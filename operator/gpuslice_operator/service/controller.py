@@ -57,13 +57,15 @@ class Controller:
                         self._running[key] = tasks.create_task(self._reconcile(key))
 
     async def _catch_up(self) -> None:
+        is_being_voided = False
         while True:
             await self._stirred.wait()
+            before = self._broker.backlog_size
             for _ in range(_MOST_BREATHS):
-                before = self._broker.backlog_size
                 await asyncio.sleep(_BREATH_SECONDS)
-                if self._broker.backlog_size >= before:
+                if not (is_being_voided or self._broker.backlog_size < before):
                     break
+            is_being_voided = self._broker.backlog_size < before
             if not self._broker.catch_up(time.time()):
                 self._stirred.clear()
             self._news.set()

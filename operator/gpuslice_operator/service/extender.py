@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 
 _TOP_SCORE = 10
 _NODES_NAMED = 32
-_BIND_SECONDS = 25
+_BIND_SECONDS = 20
 """The scheduler gives up after 30."""
 _HINT = "the scheduler must send kube-scheduler's extender calls, with nodeCacheCapable: true"
 
@@ -104,7 +104,8 @@ class Extender:
             return web.json_response({"Error": _quotable(f"gpuslice: {why.message}")})
         binding = {"metadata": {"name": name, "uid": key.uid}, "target": {"kind": "Node", "name": node}}
         try:
-            await self._client.create(kinds.PODS.path(key.namespace, name, "binding"), binding)
+            async with self._barrier.turn(key):
+                await self._client.create(kinds.PODS.path(key.namespace, name, "binding"), binding)
         except ApiError as error:
             # The hold stays: the binding may have taken effect.
             return web.json_response({"Error": _quotable(str(error))})
