@@ -174,10 +174,6 @@ class Broker(Settler):
                     self._review(pod.key, now)
         self._run(self._queue.take_due(now), now)
 
-    @property
-    def backlog_size(self) -> int:
-        return len(self._queue.backlog)
-
     def take_work(self) -> set[Key]:
         """The keys that may need a write."""
         keys, self._to_reconcile = self._to_reconcile, self._to_reconcile.intersection(self._queue.backlog)

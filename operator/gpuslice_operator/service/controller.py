@@ -16,8 +16,6 @@ log = logging.getLogger(__name__)
 
 _BREATH_SECONDS = 0.02
 """Between two turns at a backlog. A call takes several turns of the event loop, and gets them meanwhile."""
-_MOST_BREATHS = 6
-"""News goes first for as long as it is making the backlog void: another tenant's event can lie behind a thousand."""
 _NODE_WRITE_SECONDS = (0.25, 2.0)
 """Before a write to a GPUNode, and between two. A burst then costs it a few writes, not one a pod."""
 _BURST = 4
@@ -57,15 +55,9 @@ class Controller:
                         self._running[key] = tasks.create_task(self._reconcile(key))
 
     async def _catch_up(self) -> None:
-        is_being_voided = False
         while True:
             await self._stirred.wait()
-            before = self._broker.backlog_size
-            for _ in range(_MOST_BREATHS):
-                await asyncio.sleep(_BREATH_SECONDS)
-                if not (is_being_voided or self._broker.backlog_size < before):
-                    break
-            is_being_voided = self._broker.backlog_size < before
+            await asyncio.sleep(_BREATH_SECONDS)
             if not self._broker.catch_up(time.time()):
                 self._stirred.clear()
             self._news.set()
