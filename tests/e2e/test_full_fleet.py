@@ -267,3 +267,68 @@ def test_scattered_room_is_gathered_once_a_budget_allows_it(cluster):
     cluster.received("large")
     assert len(set(runs(cluster, 4, app="web")) - set(before)) == 2
     assert ["3000 MiB kept for its replacement" in each for each in told(cluster, "Moved").values()] == [True] * 2
+
+
+def test_a_gang_gives_up_members_down_to_its_size_and_one_of_volcanos_none(cluster):
+    theirs = {
+        "annotations": {"scheduling.k8s.io/group-name": "job"},
+        "spec": {"nodeName": "b", "schedulerName": "volcano"},
+    }
+    cluster.create(
+        *gang("train", 1, count=2, on="a", gpu=1), *(pod(f"theirs-{at}", gpu=1, **theirs) for at in range(2))
+    )
+    runs(cluster, 4)
+    cluster.create(*(pod(f"urgent-{node}", on=node, gpu=1, spec=cluster.priority(10)) for node in "ab"))
+    cluster.received("urgent-a")
+    cluster.unschedulable("urgent-b")
+    assert [name.partition("-")[0] for name in running(cluster) if name != "urgent-a"] == ["theirs", "theirs", "train"]
+
+
+def test_no_reservation_borrows_and_nobody_reclaims_without_a_quota_or_below_a_guarantee(cluster, other):
+    other.create(guarantee(mem=20000), *(pod(f"p{at}", on="a", gpu=1) for at in range(2)))
+    runs(other, 2)
+    other.create(allocation("kept", on="b", memory="1Gi"))
+    assert condition(other.in_phase("GPUAllocation", "kept", "Pending"))["reason"] == "QuotaExceeded"
+    cluster.create(quota(mem=CARD), pod("owner", on="a", gpu=1))
+    cluster.unschedulable("owner")
+    throughout(2, lambda: len(running(other)) == 2)
+
+    cluster.delete("ResourceQuota", "gpus")
+    other.patch("ResourceQuota", "guarantee", {"spec": {"hard": {"limits.nvidia.com/gpumem": str(CARD)}}})
+    throughout(2, lambda: len(running(other)) == 2)
+    cluster.create(quota(mem=CARD))
+    cluster.received("owner")
+
+
+@pytest.mark.parametrize("how", ["not movable", "of higher priority", "bare"])
+def test_such_pods_are_not_moved(cluster, how):
+    annotations = {"gpuslice.dev/policy": "spread"} | (
+        {"gpuslice.dev/movable": "false"} if how == "not movable" else {}
+    )
+    options = {"mem": 3000, "annotations": annotations, "spec": cluster.priority(10) if "priority" in how else {}}
+    bare = [pod(f"web-{at}", **options) for at in range(4)]
+    cluster.create(*(bare if how == "bare" else [deployment(pod("web", **options), replicas=4)]))
+    before = runs(cluster, 4)
+    cluster.create(pod("large", gpu=2))
+    cluster.unschedulable("large")
+    throughout(2, lambda: running(cluster) == before)
+
+
+def test_at_most_sixteen_move_at_once_and_they_are_not_moved_back(cluster):
+    cluster.create(allocation("blocker", on="b", count=2))
+    cluster.in_phase("GPUAllocation", "blocker", "Bound")
+    cluster.create(deployment(pod("web", mem=100), replicas=17))
+    before = runs(cluster, 17)
+    cluster.delete("GPUAllocation", "blocker")
+    cluster.allocated("b", 0)
+    cluster.create(pod("here", on="a", gpu=2))
+    cluster.unschedulable("here")
+    throughout(2, lambda: running(cluster) == before)
+
+    cluster.patch("Deployment", "web", {"spec": {"replicas": 16}})
+    cluster.received("here")
+    cluster.delete("Pod", "here")
+    moved = eventually(lambda: not cluster.get("Pod", "here") and runs(cluster, 16))
+    cluster.create(pod("there", on="b", gpu=2))
+    cluster.unschedulable("there")
+    throughout(2, lambda: running(cluster) == moved)

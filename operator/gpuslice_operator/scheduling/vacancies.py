@@ -87,7 +87,9 @@ def to_end(ledger: Snapshot, nodes: Collection[str], lineages: Collection[Lineag
 
 def _is_free(ledger: Snapshot, earmark: Earmark) -> bool:
     def standing(holder: Holder) -> tuple[object, ...]:
-        return lending.share_if_served(ledger, holder), rank_of(ledger, holder)
+        """If a replacement has taken a place, the one that is gone is never that of a pod which has yet to move."""
+        rank, is_open = rank_of(ledger, holder), not is_early(ledger, ledger.earmarks[holder])
+        return lending.share_if_served(ledger, holder), rank.urgency, is_open, rank
 
     node, own = earmark.node, standing(earmark.holder)
     beside = [
