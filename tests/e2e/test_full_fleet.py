@@ -13,6 +13,7 @@ CARD = 16384
 FLEET = {
     "nodes": [{"name": name, "devices": [{"model": "Tesla V100", "memoryMiB": CARD, "count": 2}]} for name in "ab"]
 }
+FLEET["nodes"].append({"name": "npu", "devices": [{"vendor": "ascend", "model": "910B4", "memoryMiB": 32768}]})
 QUICK = {"terminationGracePeriodSeconds": 1}
 POD_GROUPS = """
 apiVersion: apiextensions.k8s.io/v1
@@ -209,11 +210,14 @@ def test_an_unused_reservation_gives_way_and_binds_again(cluster):
 def test_a_pod_that_computes_nothing_is_told_and_evicted_only_when_its_room_is_needed(cluster):
     cluster.patch("Namespace", cluster.namespace, {"metadata": {"annotations": {"gpuslice.dev/idle-timeout": "10s"}}})
     longer = {"annotations": {"gpuslice.dev/idle-timeout": "2h"}, "on": "a", "spec": QUICK}
+    cluster.create(pod("unmeasured", npu=1))  # Its driver does not say who computes.
+    cluster.received("unmeasured")
     cluster.create(pod("busy", container(gpu=1, then="exec use-gpu take=100 bursts=600"), **longer))
     cluster.create(pod("loaded", container(gpu=1, then="exec use-gpu take=100 kernels=1 sleep=600"), **longer))
     cluster.event("loaded", "past its idle timeout of 10s, and may now be evicted")
     assert "has computed nothing since" in why(cluster, "loaded")["summary"]
-    throughout(3, lambda: running(cluster) == ["busy", "loaded"] and set(told(cluster, "Idle")) & {"busy"} == set())
+    throughout(3, lambda: len(running(cluster)) == 3 and not told(cluster, "Idle").keys() & {"busy", "unmeasured"})
+    cluster.delete("Pod", "unmeasured")
 
     cluster.create(pod("needs", on="a", gpu=1), pod("too", on="a", gpu=1))
     eventually(
