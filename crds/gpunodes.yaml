@@ -138,6 +138,26 @@ spec:
                       default: 0
                       description: Memory used by all its processes, in MiB. Small and brief changes are not written.
                       type: integer
+                    sliceUse:
+                      items:
+                        properties:
+                          uid:
+                            description: The allocation's UID.
+                            type: string
+                          usedMiB:
+                            type: integer
+                            description: What its processes use of the device, in MiB; absent if the driver does
+                              not say.
+                          peakMiB:
+                            description: The most that they have used since the agent started, in MiB, rounded up.
+                            type: integer
+                        required:
+                        - uid
+                        - peakMiB
+                        type: object
+                      type: array
+                      description: The slices that have used any of its memory. Absent until the agent has measured
+                        it.
                     numaNode:
                       type: integer
                       description: Its NUMA node; absent when unknown.

@@ -245,6 +245,18 @@ class AllocationStatus(Model):
     idle_timeout_seconds: int | None = Field(
         default=None, description="After how long without computing its pod may be evicted for a request that waits."
     )
+    used_mib: int | None = Field(
+        default=None,
+        description="The memory in use on the fullest of its devices, in MiB. Small and brief changes are not written.",
+    )
+    peak_mib: int | None = Field(
+        default=None,
+        description="The most memory that it has used on any one of its devices, in MiB, rounded up by 64 MiB or "
+        "3 percent at most. Absent if nothing has measured it.",
+    )
+    measured_since: str | None = Field(
+        default=None, description="When the measuring of the peak began.", json_schema_extra={"format": "date-time"}
+    )
     summary: AllocationSummary | None = Field(default=None, description="The text of kubectl's columns.")
     conditions: tuple[Condition, ...] = Field(
         default=(),

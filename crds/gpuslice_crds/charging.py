@@ -88,6 +88,26 @@ def charge(grants: Sequence[Grant]) -> Loads:
     return peak(moments(grants))
 
 
+def portions(grants: Sequence[Grant]) -> list[Loads]:
+    """One holder's charge, divided among its grants. Room that they use in turn counts for the one that runs last."""
+    if len(grants) == 1:
+        return [charge(grants)]
+    found: list[Loads] = [{} for _ in grants]
+    taken: list[Grant] = []
+    for at in sorted(range(len(grants)), key=lambda at: (grants[at].stage.role is Role.INIT, -grants[at].stage.order)):
+        before = charge(taken)
+        taken.append(grants[at])
+        after = charge(taken)
+        found[at] = {
+            held.uuid: Load(
+                after[held.uuid].memory_mib - before.get(held.uuid, IDLE).memory_mib,
+                after[held.uuid].compute - before.get(held.uuid, IDLE).compute,
+            )
+            for held in grants[at].devices
+        }
+    return found
+
+
 def total(loads: Iterable[Loads]) -> Loads:
     return {uuid: _sum(parts) for uuid, parts in _by_device(loads).items()}
 

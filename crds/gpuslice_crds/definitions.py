@@ -32,6 +32,7 @@ def definitions() -> list[Json]:
             _column("Memory", ".status.summary.memory"),
             _column("Compute", ".status.summary.compute"),
             _column("Sharing", ".spec.sharing", wide=True),
+            _column("Peak-MiB", ".status.peakMiB", "integer", wide=True),
             _column("Age", ".metadata.creationTimestamp", "date"),
             _column("Reason", ".status.summary.reason"),
         ],

@@ -78,6 +78,14 @@ class NodeSpec(Model):
         return int(self.allocatable_mib(device) * overcommit)
 
 
+class SliceUse(Model):
+    uid: str = Field(description="The allocation's UID.")
+    used_mib: int | None = Field(
+        default=None, description="What its processes use of the device, in MiB; absent if the driver does not say."
+    )
+    peak_mib: int = Field(description="The most that they have used since the agent started, in MiB, rounded up.")
+
+
 class Device(Model):
     uuid: str = Field(description="The device's UUID, which identifies it everywhere.")
     index: int = Field(description="Its position in the driver's list, which can change at a reboot.")
@@ -91,6 +99,9 @@ class Device(Model):
     )
     used_mib: int = Field(
         default=0, description="Memory used by all its processes, in MiB. Small and brief changes are not written."
+    )
+    slice_use: tuple[SliceUse, ...] | None = Field(
+        default=None, description="The slices that have used any of its memory. Absent until the agent has measured it."
     )
     numa_node: int | None = Field(default=None, description="Its NUMA node; absent when unknown.")
     links: tuple[int, ...] | None = Field(
@@ -106,6 +117,14 @@ class Device(Model):
     @property
     def label(self) -> str:
         return f"{noun(self.vendor)} {self.index}"
+
+    def use_of(self, uid: str, held: DeviceSlice) -> SliceUse | None:
+        """None if nothing measures that slice. The host cannot see into a vNPU."""
+        if self.slice_use is None or held.template:
+            return None
+        return next((each for each in self.slice_use if each.uid == uid), None) or SliceUse(
+            uid=uid, used_mib=0, peak_mib=0
+        )
 
 
 def noun(vendor: str) -> str:

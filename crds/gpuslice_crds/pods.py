@@ -63,6 +63,17 @@ def annotations(pod: Json) -> dict[str, str]:
     return (pod.get("metadata") or {}).get("annotations") or {}
 
 
+def workload_of(pod: Json) -> str:
+    """As kubectl names it, such as `deployment/web`; or `pod/NAME` for a pod that has no controller."""
+    metadata = pod["metadata"]
+    owner: Json = next((each for each in metadata.get("ownerReferences") or () if each.get("controller")), {})
+    kind, name = owner.get("kind", "Pod"), owner.get("name", metadata["name"])
+    suffix = f"-{(metadata.get('labels') or {}).get('pod-template-hash')}"
+    if kind == "ReplicaSet" and name.endswith(suffix):
+        kind, name = "Deployment", name.removesuffix(suffix)
+    return f"{kind.lower()}/{name}"
+
+
 def has_ended(pod: Json) -> bool:
     return (pod.get("status") or {}).get("phase") in ("Succeeded", "Failed")
 

@@ -138,6 +138,10 @@ spec:
       type: string
       jsonPath: .spec.sharing
       priority: 1
+    - name: Peak-MiB
+      type: integer
+      jsonPath: .status.peakMiB
+      priority: 1
     - name: Age
       type: date
       jsonPath: .metadata.creationTimestamp
@@ -524,6 +528,18 @@ spec:
               idleTimeoutSeconds:
                 type: integer
                 description: After how long without computing its pod may be evicted for a request that waits.
+              usedMiB:
+                type: integer
+                description: The memory in use on the fullest of its devices, in MiB. Small and brief changes are
+                  not written.
+              peakMiB:
+                type: integer
+                description: The most memory that it has used on any one of its devices, in MiB, rounded up by 64
+                  MiB or 3 percent at most. Absent if nothing has measured it.
+              measuredSince:
+                type: string
+                description: When the measuring of the peak began.
+                format: date-time
               summary:
                 properties:
                   devices:
@@ -734,6 +750,26 @@ spec:
                       default: 0
                       description: Memory used by all its processes, in MiB. Small and brief changes are not written.
                       type: integer
+                    sliceUse:
+                      items:
+                        properties:
+                          uid:
+                            description: The allocation's UID.
+                            type: string
+                          usedMiB:
+                            type: integer
+                            description: What its processes use of the device, in MiB; absent if the driver does
+                              not say.
+                          peakMiB:
+                            description: The most that they have used since the agent started, in MiB, rounded up.
+                            type: integer
+                        required:
+                        - uid
+                        - peakMiB
+                        type: object
+                      type: array
+                      description: The slices that have used any of its memory. Absent until the agent has measured
+                        it.
                     numaNode:
                       type: integer
                       description: Its NUMA node; absent when unknown.

@@ -26,6 +26,7 @@ class LocalPod:
     name: str = ""
     has_runtime_class: bool = False
     has_user_namespace: bool = False
+    workload: str = ""
 
 
 def local_pod(pod: Json) -> LocalPod:
@@ -39,6 +40,7 @@ def local_pod(pod: Json) -> LocalPod:
         name=pod["metadata"]["name"],
         has_runtime_class=bool(pod["spec"].get("runtimeClassName")),
         has_user_namespace=pod["spec"].get("hostUsers") is False,
+        workload=pods.workload_of(pod),
     )
 
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
 from gpuslice_agent.delivery.records import Delivery
+from gpuslice_agent.usage.peaks import Peaks, Slice
 from gpuslice_crds.node import Device, Overuse
 
 READINGS_TO_BELIEVE = 3
@@ -34,15 +35,17 @@ class Memory:
         """MiB by ticket and UUID."""
         self.by_device: Counter[str] = Counter()
         self.by_share: Counter[Share] = Counter()
+        self.by_slice: Counter[Slice] = Counter()
         self.overuse: dict[Share, Overuse] = {}
         self._readings_over: Counter[Share] = Counter()
         self._unmanaged: dict[str, int] = {}
         self._used: dict[str, int] = {}
         self._used_shown_at = float("-inf")
+        self._peaks = Peaks()
 
     def update(self, devices: Mapping[str, Iterable[Process]], deliveries: Mapping[str, Delivery], now: float) -> None:
         """`devices` are by UUID. One that could not be read is left out, and keeps the figures that it shows."""
-        self.by_ticket, self.by_share, self.by_device = Counter(), Counter(), Counter()
+        self.by_ticket, self.by_share, self.by_device, self.by_slice = Counter(), Counter(), Counter(), Counter()
         unmanaged: Counter[str] = Counter()
         for uuid, process in ((uuid, process) for uuid, processes in devices.items() for process in processes):
             self.by_device[uuid] += process.mib
@@ -50,8 +53,14 @@ class Memory:
             if delivery and delivery.slice_on(uuid):
                 self.by_ticket[delivery.ticket, uuid] += process.mib
                 self.by_share[delivery.budget, uuid] += process.mib
+                self.by_slice[delivery.allocation_uid, uuid] += process.mib
             else:  # Also a privileged container on a device that is not its own.
                 unmanaged[uuid] += process.mib
+
+        limits = {
+            (each.allocation_uid, held.uuid): held.memory_mib for each in deliveries.values() for held in each.devices
+        }
+        self._peaks.update(devices, self.by_slice, limits, now)
 
         over = self._over(deliveries.values() if self.by_share else ())
         for (_, uuid), each in over.items():
@@ -70,7 +79,9 @@ class Memory:
 
     def shown_on(self, device: Device) -> Device:
         return device.changed(
-            unmanaged_mib=self._unmanaged.get(device.uuid, 0), used_mib=self._used.get(device.uuid, 0)
+            unmanaged_mib=self._unmanaged.get(device.uuid, 0),
+            used_mib=self._used.get(device.uuid, 0),
+            slice_use=self._peaks.on(device.uuid),
         )
 
     def _over(self, deliveries: Iterable[Delivery]) -> dict[Share, Overuse]:

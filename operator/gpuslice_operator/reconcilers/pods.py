@@ -11,7 +11,7 @@ from gpuslice_operator.ledger.versions import Ref
 from gpuslice_operator.placement import wording
 from gpuslice_operator.placement.demand import Ask
 from gpuslice_operator.placement.fleet import Why
-from gpuslice_operator.reconcilers import adoption, evictions, statuses
+from gpuslice_operator.reconcilers import adoption, evictions, statuses, use
 from gpuslice_operator.reconcilers.steps import (
     AnnotatePod,
     CreateAllocation,
@@ -85,20 +85,18 @@ def _record(ledger: Ledger, pod: PodRecord, why: Why | None, now: float) -> Step
         waiting = [each for each in own.values() if not (in_use and each.bound)]
         return _first(*(set_status(each, statuses.pending(each, why or wording.INCOMPLETE, now)) for each in waiting))
     granted = {grant.container: grant.devices for grant in hold.grants}
-    timeout = {"idle_timeout_seconds": ledger.idle_timeout_of(pod)}
+    timeout, gpu_node = {"idle_timeout_seconds": ledger.idle_timeout_of(pod)}, ledger.gpu_nodes.get(hold.node)
+    bound = {name: statuses.bound(each, hold.node, granted[name], now).changed(**timeout) for name, each in own.items()}
     # The agent delivers as soon as all are Bound, so none may be left from an earlier placement by then.
     outdated = [each for name, each in own.items() if each.bound and each.status.devices != granted[name]]
     return _first(
         *(set_status(each, statuses.pending(each, wording.INCOMPLETE, now)) for each in outdated),
-        *(
-            set_status(each, statuses.bound(each, hold.node, granted[name], now).changed(**timeout))
-            for name, each in own.items()
-        ),
+        *(set_status(each, use.with_use(bound[name], each, gpu_node, now)) for name, each in own.items()),
     )
 
 
 def _refresh(ledger: Ledger, pod: PodRecord, now: float) -> Step | None:
-    """For a failed device, and what the agent complains of; and since deleting an allocation raises its generation."""
+    """For a failed device, and what the agent measures; and since deleting an allocation raises its generation."""
     gpu_node = ledger.gpu_nodes.get(pod.node or "")
     timeout, idle = ledger.idle_timeout_of(pod), ledger.idleness_of(pod)
     has_complaints = idle or (gpu_node and (gpu_node.status.overuse or gpu_node.status.unenforced))
@@ -108,10 +106,13 @@ def _refresh(ledger: Ledger, pod: PodRecord, now: float) -> Step | None:
         failure = statuses.failure(gpu_node, status.devices)
         was_unwell = not all(condition.holds for condition in status.conditions)
         if status.node_name and (lags or has_complaints or failure or was_unwell):
-            wanted = statuses.bound(each, status.node_name, status.devices, now, failure)
-            wanted = statuses.with_idleness(wanted.changed(idle_timeout_seconds=timeout), each, idle, now)
-            if step := set_status(each, statuses.with_complaints(wanted, each, gpu_node, now)):
-                return step
+            status = statuses.bound(each, status.node_name, status.devices, now, failure)
+            status = statuses.with_idleness(status.changed(idle_timeout_seconds=timeout), each, idle, now)
+            status = statuses.with_complaints(status, each, gpu_node, now)
+        if (status := use.with_use(status, each, gpu_node, now)) is not each.status and (
+            step := set_status(each, status)
+        ):
+            return step
     return None
 
 

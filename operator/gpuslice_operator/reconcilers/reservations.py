@@ -8,7 +8,7 @@ from gpuslice_operator.ledger.ledger import Ledger
 from gpuslice_operator.ledger.versions import Ref
 from gpuslice_operator.placement import wording
 from gpuslice_operator.placement.fleet import Why
-from gpuslice_operator.reconcilers import adoption, evictions, statuses
+from gpuslice_operator.reconcilers import adoption, evictions, statuses, use
 from gpuslice_operator.reconcilers.steps import Evict, ReadPod, Step, set_finalizer, set_status
 from gpuslice_operator.scheduling import reservations
 from gpuslice_operator.scheduling.broker import Broker
@@ -33,6 +33,7 @@ def next_step(broker: Broker, key: AllocationKey, now: float) -> Step | None:
         return step
     adopted = adoption.of_reservation(ledger, reservation, now)
     status = adopted or _returned(ledger, reservation, now) or _wanted(broker, reservation, now)
+    status = use.with_use(status, reservation, ledger.gpu_nodes.get(status.node_name or ""), now)
     # The finalizer goes on before the first pod is let in, and comes off after the last has left.
     if status.pods or status.vacating:
         return set_finalizer(reservation, True) or set_status(reservation, status) or _rescue(ledger, reservation, now)
