@@ -60,3 +60,4 @@ class Reason(StrEnum):
     NOT_MANAGED = "NotManaged"
     AGENT_NOT_READY = "AgentNotReady"
     AGENT_NOT_CONNECTED = "AgentNotConnected"
+    OTHER_PLUGINS_PODS = "OtherPluginsPods"

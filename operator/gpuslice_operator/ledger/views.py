@@ -17,7 +17,7 @@ def empty_view(name: str, node: NodeRecord | None, gpu_node: GPUNode | None, rul
     """The node with nothing held on it."""
     devices: tuple[DeviceView, ...] = ()
     if gpu_node:
-        cordoned = _drained(gpu_node) | (node.cordoned_devices if node else frozenset())
+        cordoned = cordoned_by_annotation(node, gpu_node)
         spec = gpu_node.spec.with_default_overcommit(rules.memory_overcommit)
         devices = tuple(_device(each, spec, cordoned, rules) for each in gpu_node.status.devices)
     if node is None:
@@ -44,6 +44,11 @@ def loaded(empty: NodeView, loads: Loads, requested: Mapping[str, int], kept: Co
     )
     spare = {total: amount - requested.get(total, 0) for total, amount in empty.spare_totals.items()}
     return replace(empty, devices=devices, spare_totals=spare)
+
+
+def cordoned_by_annotation(node: NodeRecord | None, gpu_node: GPUNode) -> frozenset[str]:
+    """UUIDs, in lower case."""
+    return _drained(gpu_node) | (node.cordoned_devices if node else frozenset())
 
 
 def _drained(gpu_node: GPUNode) -> frozenset[str]:

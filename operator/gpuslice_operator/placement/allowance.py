@@ -52,7 +52,12 @@ def counted(devices: Iterable[DeviceView], loads: Loads) -> Counter[str]:
 def counted_on(device: DeviceView, load: Load) -> dict[str, int]:
     if device.traits.by_template and device.chip is None:
         return {}
-    memory, compute = _KEYS_BY_WORD[device.chip.word] if device.chip else (GPU_MEMORY, GPU_COMPUTE)
+    return counted_for(device.chip, load)
+
+
+def counted_for(chip: ascend.Chip | None, load: Load) -> dict[str, int]:
+    """With no chip, it is a GPU."""
+    memory, compute = _KEYS_BY_WORD[chip.word] if chip else (GPU_MEMORY, GPU_COMPUTE)
     return {memory: load.memory_mib, compute: MAX_COMPUTE if load.whole else load.compute}
 
 

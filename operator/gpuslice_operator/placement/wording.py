@@ -110,7 +110,16 @@ def about_node(obstacle: NodeObstacle) -> str:
         return f"has the taint {obstacle.key}:{obstacle.effect}, which spec.tolerations does not tolerate"
     if isinstance(obstacle, OverTotal):
         return f"has {obstacle.left} of {obstacle.total} left by the pods on it, and this pod counts {obstacle.needed}"
-    return obstacle.message
+    return _for_any_tenant(obstacle)
+
+
+def _for_any_tenant(closed: Why) -> str:
+    """Some reasons for closing a node name pods, which may be another namespace's."""
+    unnamed: dict[str, str] = {
+        Reason.RECOVERING: "runs a pod whose slice is not on record; its GPUNode names it",
+        Reason.OTHER_PLUGINS_PODS: "is closed: pods of another device plugin still run here; see its GPUNode",
+    }
+    return unnamed.get(closed.reason, closed.message)
 
 
 # Of a pod
@@ -162,7 +171,7 @@ def allocation_in_use(name: str, pod: str) -> Why:
 
 
 def allocation_on_closed_node(name: str, node: str, closed: Why) -> Why:
-    return Why(Reason.NODE_UNAVAILABLE, f"GPUAllocation {name} is on node {node}, which {closed.message}")
+    return Why(Reason.NODE_UNAVAILABLE, f"GPUAllocation {name} is on node {node}, which {_for_any_tenant(closed)}")
 
 
 def allocation_elsewhere(name: str, node: str) -> Why:

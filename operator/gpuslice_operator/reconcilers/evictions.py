@@ -75,7 +75,10 @@ def _why(ledger: Ledger, earmark: Earmark, victim: Holder) -> Why:
     rank, gang = rank_of(ledger, earmark.holder), ledger.short_gang_of(earmark.holder)
     kind = "gang" if gang else "pod" if isinstance(earmark.holder, PodKey) else "GPUAllocation"
     ground = earmark.grounds.get(victim, Outranked(0))
-    return ground_wording.about_eviction(ground, earmark.node, f"{kind} {rank.namespace}/{rank.name}", -rank.urgency)
+    # A reservation keeps this in its status, which `why` and `top` show to its own tenant.
+    is_hidden = not isinstance(victim, PodKey) and victim.namespace != rank.namespace
+    taker = f"a {kind} of another namespace" if is_hidden else f"{kind} {rank.namespace}/{rank.name}"
+    return ground_wording.about_eviction(ground, earmark.node, taker, -rank.urgency)
 
 
 def _disband(ledger: Ledger, pod: PodRecord) -> Evict | None:

@@ -7,7 +7,7 @@ from gpuslice_crds.allocation import AllocationSpec
 from gpuslice_operator.ledger.keys import Holder
 from gpuslice_operator.ledger.promises import Hold
 from gpuslice_operator.ledger.snapshot import Snapshot
-from gpuslice_operator.placement import shortlist
+from gpuslice_operator.placement import counteroffer, shortlist
 from gpuslice_operator.placement.demand import Demand
 from gpuslice_operator.placement.explain import explain
 from gpuslice_operator.placement.fleet import Why
@@ -57,7 +57,9 @@ class Request:
         demand, places = self.within_quota(ledger, ignoring), self.places(ledger)
         table = ledger.fleet([self.holder, *ignoring])
         closest, count = shortlist.closest(demand, table, table.rows_of(places))
-        return explain(demand, closest or [ledger.view(node) for node in sorted(places)[:1]], count)
+        why = explain(demand, closest or [ledger.view(node) for node in sorted(places)[:1]], count)
+        smaller = None if ledger.short_gang_of(self.holder) else counteroffer.to(demand, closest)
+        return Why(why.reason, why.message + smaller.tag) if smaller else why
 
     def minding_host(self, ledger: Snapshot) -> "Request":
         """For a plan that the scheduler has yet to check. A pod that has its node has its CPUs."""

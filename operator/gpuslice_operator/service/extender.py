@@ -1,7 +1,6 @@
 """The HTTP extender that an unmodified kube-scheduler consults."""
 
 import logging
-import re
 import time
 from collections.abc import Callable
 
@@ -14,7 +13,7 @@ from gpuslice_operator.ledger.keys import PodKey
 from gpuslice_operator.placement import wording
 from gpuslice_operator.placement.fleet import Why
 from gpuslice_operator.scheduling.broker import Broker
-from gpuslice_operator.service import calls
+from gpuslice_operator.service import calls, refusals
 from gpuslice_operator.service.barrier import Barrier
 from gpuslice_operator.service.pace import Pace
 from gpuslice_operator.service.presence import Presence
@@ -63,9 +62,7 @@ class Extender:
         # The scheduler counts equal messages together, so all nodes get the one about the closest. Unresolvable,
         # because its preemption cannot see cards.
         # A node that the reply leaves out counts as that too, and a thousand copies would cost more than the decision.
-        failed = dict.fromkeys(
-            call.node_names[:_NODES_NAMED], _quotable(f"node(s) refused by gpuslice: {answer.message}")
-        )
+        failed = dict.fromkeys(call.node_names[:_NODES_NAMED], refusals.quote(answer))
         return web.json_response({"NodeNames": [], "FailedAndUnresolvableNodes": failed})
 
     async def _prioritize(self, request: web.Request) -> web.Response:
@@ -101,14 +98,14 @@ class Extender:
         key, name, node = PodKey(call.pod_namespace, call.pod_uid), call.pod_name, call.node
         until = time.time() + _BIND_SECONDS
         if why := await self._clear_to_bind(key, node) or await self._barrier.wait(key, node, until):
-            return web.json_response({"Error": _quotable(f"gpuslice: {why.message}")})
+            return web.json_response({"Error": refusals.quotable(f"gpuslice: {why.message}")})
         binding = {"metadata": {"name": name, "uid": key.uid}, "target": {"kind": "Node", "name": node}}
         try:
             async with self._barrier.turn(key):
                 await self._client.create(kinds.PODS.path(key.namespace, name, "binding"), binding)
         except ApiError as error:
             # The hold stays: the binding may have taken effect.
-            return web.json_response({"Error": _quotable(str(error))})
+            return web.json_response({"Error": refusals.quotable(str(error))})
         self._pace.note_binding(key, time.time())
         self._ledger.assume_bound(key, node)
         self._on_change()
@@ -131,8 +128,3 @@ class Extender:
 
 def _key(pod: Json) -> PodKey:
     return PodKey(pod["metadata"]["namespace"], pod["metadata"]["uid"])
-
-
-def _quotable(message: str) -> str:
-    """The scheduler takes it as a format for its Event, and as it is for the condition, so no escape suits both."""
-    return re.sub(r"(?<=\d)%", " percent", message).replace("%", "\N{FULLWIDTH PERCENT SIGN}")
