@@ -1,6 +1,7 @@
 """The agent's Prometheus metrics. They are read off its state at each scrape, so no series outlives its pod."""
 
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 
 from prometheus_client import Histogram
 from prometheus_client.core import GaugeMetricFamily, Metric
@@ -8,7 +9,9 @@ from prometheus_client.registry import Collector
 
 from gpuslice_agent.delivery.decision import held_by
 from gpuslice_agent.node import Node
-from gpuslice_crds.charging import IDLE
+from gpuslice_crds import charging, names
+from gpuslice_crds.allocation import GPUAllocation
+from gpuslice_crds.charging import IDLE, Loads
 from gpuslice_crds.quantity import MIB
 
 _DEVICE = {
@@ -28,10 +31,16 @@ _CONTAINER = {
     "compute_used_ratio": "The part of the device's time that it just used.",
     "unenforced": "1 if it should run under the limiter and does not.",
 }
+_SLICE = {
+    "memory_held_bytes": "Memory that the allocation holds on the device, used or not. These add up to what is held.",
+    "memory_used_bytes": "Memory that its processes use there. Absent if that cannot be measured.",
+    "compute_held_ratio": "The part of the device's time that it has booked.",
+    "compute_used_ratio": "The part of the device's time that it just used. Absent if that cannot be measured.",
+}
 _ALLOCATION = {"memory_excess_bytes": "How far it stays above its limit."}
 _AGENT = {"ready": "1 if the node takes new pods.", "waiting_pods": "Pods on the node that wait for their slices."}
 
-Row = tuple[Mapping[str, str], Mapping[str, float]]
+Row = tuple[Mapping[str, str], Mapping[str, float | None]]
 """Labels, and values by name."""
 
 
@@ -53,6 +62,7 @@ class NodeMetrics(Collector):
         yield from self._gauges("agent", _AGENT, [({}, agent)])
         yield from self._gauges("device", _DEVICE, list(self._devices()))
         yield from self._gauges("container", _CONTAINER, list(self._containers()))
+        yield from self._gauges("slice", _SLICE, list(self._slices()))
         yield from self._gauges("allocation", _ALLOCATION, list(self._allocations()))
         yield from self._start_wait.collect()
 
@@ -60,7 +70,8 @@ class NodeMetrics(Collector):
         for name, meaning in meanings.items():
             family = GaugeMetricFamily(f"gpuslice_{subject}_{name}", meaning)
             for labels, values in rows:
-                family.add_sample(family.name, {"node": self._node.cluster.node_name, **labels}, float(values[name]))
+                if (value := values[name]) is not None:
+                    family.add_sample(family.name, {"node": self._node.cluster.node_name, **labels}, float(value))
             yield family
 
     def _devices(self) -> Iterator[Row]:
@@ -86,7 +97,7 @@ class NodeMetrics(Collector):
         live_last = sorted(self._node.store.deliveries.values(), key=lambda each: each.pod_uid in pods)
         for delivery in {each.label: each for each in live_last}.values():
             for held in delivery.devices:
-                names = {"namespace": delivery.namespace, "pod": delivery.pod, "container": delivery.container}
+                who = {"namespace": delivery.namespace, "pod": delivery.pod, "container": delivery.container}
                 values = {
                     "memory_allocated_bytes": held.memory_mib * MIB,
                     "memory_used_bytes": meter.memory.by_ticket[delivery.ticket, held.uuid] * MIB,
@@ -94,9 +105,41 @@ class NodeMetrics(Collector):
                     "compute_used_ratio": meter.busy(held.uuid).get(delivery.ticket, 0),
                     "unenforced": delivery.ticket in self._node.inspector.unenforced,
                 }
-                yield {"uuid": held.uuid, **names, "allocation": delivery.allocation}, values
+                yield {"uuid": held.uuid, **who, "allocation": delivery.allocation}, values
+
+    def _slices(self) -> Iterator[Row]:
+        """From the allocations, since a reservation costs its room also while nothing is delivered from it."""
+        cluster, meter = self._node.cluster, self._node.meter
+        devices = {each.uuid: each for each in self._node.devices()}
+        busy: defaultdict[tuple[str, str], float] = defaultdict(float)
+        for delivery in self._node.store.deliveries.values():
+            for held in delivery.devices:
+                busy[delivery.allocation_uid, held.uuid] += meter.busy(held.uuid).get(delivery.ticket, 0)
+        for allocation, portion in _with_portions(cluster.allocations.by_uid.values()):
+            metadata, pod = allocation.metadata, cluster.pods.by_uid.get(allocation.pod_uid or "")
+            pod_name = metadata.annotations.get(names.POD_NAME, "") if allocation.pod_uid else ""
+            workload = pod.workload if pod else f"pod/{pod_name}" if pod_name else f"gpuallocation/{metadata.name}"
+            who = {"namespace": metadata.namespace, "allocation": metadata.name, "pod": pod_name, "workload": workload}
+            for held in allocation.status.devices:
+                device, key = devices.get(held.uuid), (metadata.uid, held.uuid)
+                use = device.use_of(metadata.uid, held) if device and held.uuid in meter.processes else None
+                values = {
+                    "memory_held_bytes": portion[held.uuid].memory_mib * MIB,
+                    "memory_used_bytes": meter.memory.by_slice[key] * MIB if use and use.used_mib is not None else None,
+                    "compute_held_ratio": portion[held.uuid].compute / 100,
+                    "compute_used_ratio": busy[key] if use and device and device.traits.tells_activity else None,
+                }
+                yield {"uuid": held.uuid, **who}, values
 
     def _allocations(self) -> Iterator[Row]:
         for each in self._node.meter.memory.overuse.values():
             labels = {"uuid": each.uuid, "namespace": each.namespace, "allocation": each.name}
             yield labels, {"memory_excess_bytes": (each.used_mib - each.limit_mib) * MIB}
+
+
+def _with_portions(allocations: Iterable[GPUAllocation]) -> Iterator[tuple[GPUAllocation, Loads]]:
+    by_holder: dict[str, list[GPUAllocation]] = defaultdict(list)
+    for each in allocations:
+        by_holder[each.pod_uid or each.metadata.uid].append(each)
+    for own in by_holder.values():
+        yield from zip(own, charging.portions([charging.grant_of(each) for each in own]), strict=True)

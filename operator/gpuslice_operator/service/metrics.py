@@ -11,6 +11,8 @@ from prometheus_client.registry import Collector
 
 from gpuslice_crds.quantity import MIB
 from gpuslice_crds.reasons import Reason
+from gpuslice_operator.placement import allowance
+from gpuslice_operator.reconcilers import use
 from gpuslice_operator.scheduling.broker import Broker
 
 _QUICK = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
@@ -84,10 +86,16 @@ class FleetCollector(Collector):
 
     def _of_namespaces(self) -> Iterator[GaugeMetricFamily]:
         ledger, units = self._broker.ledger, "by ResourceQuota key, in MiB or percent"
-        used = GaugeMetricFamily("gpuslice_namespace_used", f"What is held, {units}.", labels=["namespace", "resource"])
+        held, used = (
+            GaugeMetricFamily(f"gpuslice_namespace_{name}", meaning, labels=["namespace", "resource"])
+            for name, meaning in (("held", f"What is held, {units}."), ("used", "The same as namespace_held."))
+        )
+        held_bytes: Counter[str] = Counter()
         for namespace in list(ledger.quota_use_by_namespace()):
             for key, amount in ledger.quota_use(namespace).items():
+                held.add_metric([namespace, key], amount)
                 used.add_metric([namespace, key], amount)
+                held_bytes[namespace] += amount * MIB * (key in allowance.MEMORY_KEYS)
         limits = GaugeMetricFamily(
             "gpuslice_namespace_limit", f"What may be held, {units}.", labels=["namespace", "resource", "quota"]
         )
@@ -99,7 +107,10 @@ class FleetCollector(Collector):
         for quota in ledger.quotas.values():
             for key, limit in quota.limits.items():
                 (guarantees if quota.borrow else limits).add_metric([quota.key.namespace, key, quota.name], limit)
-        yield from (used, limits, guarantees)
+        yield from (held, used, limits, guarantees)
+        yield _family("namespace_memory_held_bytes", "Memory that its slices hold.", "namespace", held_bytes)
+        used_bytes = {namespace: mib * MIB for namespace, mib in use.by_namespace(ledger).items()}
+        yield _family("namespace_memory_used_bytes", "Memory that their processes use.", "namespace", used_bytes)
 
 
 def _family(name: str, meaning: str, label: str, values: dict[str, int]) -> GaugeMetricFamily:
