@@ -58,6 +58,7 @@ class ApiError(Exception):
 class Client:
     def __init__(self, login: Login, session: aiohttp.ClientSession) -> None:
         self.namespace = login.namespace
+        self.server: str = login.configuration.host
         self._configuration = login.configuration
         self._plugin = login.plugin
         self._session = session

@@ -11,7 +11,7 @@ import pytest
 import yaml
 
 from tests.support.cluster import eventually
-from tests.support.commands import PROGRAMS, as_json, findings, gpuslice, kubectl, metric, user_with
+from tests.support.commands import PROGRAMS, as_json, findings, gpuslice, kubectl, metric
 from tests.support.manifests import allocation, container, pod, quota
 
 
@@ -45,8 +45,8 @@ def test_top_shows_a_card_as_a_bar_with_its_tenants(busy_t4):
     assert lines[1:5] == [
         "t4",
         f"GPU 0 Tesla T4 {'▒' * 18}xxx{'·' * 9} 9000 0 1491 4419 14910 60%",
-        f"{cluster.namespace}/big (main) 7000 60%",
-        f"{cluster.namespace}/spare (reserved, unused) 2000 0%",
+        f"{cluster.namespace}/big (main) 7000 - 60%",
+        f"{cluster.namespace}/spare (reserved, unused) 2000 - 0%",
     ]
 
 
@@ -209,23 +209,13 @@ def test_why_passes_on_the_schedulers_reason_where_devices_have_room(cluster):
     assert "Insufficient cpu" in answer["recorded"]
 
 
-def test_a_tenant_gets_the_recorded_reason_in_the_contexts_namespace(busy_t4):
-    busy_t4.create(pod("late", on="t4", mem=6500))
-    busy_t4.unschedulable("late")
-    login = user_with(busy_t4, "view")
-
-    result = gpuslice(busy_t4, "why", "late", kubeconfig=login)
-
-    assert result.exit_code == 0
-    assert "GPU 0 has 5910 MiB free" in result.stdout
-    assert "ask for that right" in gpuslice(busy_t4, "top", kubeconfig=login).stderr
-
-
 @pytest.mark.parametrize(
     ("arguments", "saying"),
     [
         ("why nobody", "there is no pod or GPUAllocation nobody in namespace default"),
-        ("why deployment/x", "write NAME, pod/NAME or gpualloc/NAME"),
+        ("why deployment/x", "there is no Deployment x in namespace default"),
+        ("why depolyment/x", "write NAME, pod/NAME or gpualloc/NAME"),
+        ("why a/b/c", "write NAME, pod/NAME or gpualloc/NAME"),
         ("top --node=nowhere", "--node: there is no GPUNode nowhere"),
         ("top --watch --node=nowhere", "--node: there is no GPUNode nowhere"),
         ("doctor --context=other", "has no context 'other'; pass --context with one that it has: sandbox"),

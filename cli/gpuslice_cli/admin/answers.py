@@ -1,7 +1,7 @@
 """What `why` answers, for a pod or an allocation. No I/O."""
 
-from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Collection, Mapping, Sequence
 
 from gpuslice_cli.admin import rehearsal, shortfall
 from gpuslice_crds import charging, names, pods
@@ -16,12 +16,14 @@ from gpuslice_operator.ledger.ledger import Ledger
 from gpuslice_operator.ledger.records import PodRecord
 from gpuslice_operator.placement import ground_wording, node_rules, wording
 from gpuslice_operator.placement.demand import Ask
-from gpuslice_operator.placement.fleet import Why
+from gpuslice_operator.placement.fleet import NodeView, Why
 from gpuslice_operator.placement.room import plural
 from gpuslice_operator.scheduling import lending, precedence, reservations
 from gpuslice_operator.scheduling import pods as pod_rules
 from gpuslice_operator.scheduling.ranks import rank_of
 from gpuslice_operator.scheduling.requests import Request
+
+_TRIED_OF_EACH_BUILD = 32
 
 
 class NodeAnswer(Model):
@@ -60,14 +62,14 @@ def as_recorded(kind: str, body: Json) -> Answer:
     return Answer(**identity, waiting=bool(recorded), summary=summary, recorded=recorded)
 
 
-def about_pod(ledger: Ledger, body: Json) -> Answer:
-    answer, spec = as_recorded("Pod", body), body["spec"]
+def before_placing(ledger: Ledger, body: Json) -> tuple[Answer, PodRecord | None]:
+    """What a pod's own namespace tells. With the pod, if it waits and the answer has yet to say for what."""
+    answer = as_recorded("Pod", body)
     pod = ledger.pods.get(PodKey(answer.namespace, body["metadata"]["uid"]))
     if pod is None or pod.ended or pod.deleting:
-        return answer.changed(waiting=False, summary="has ended, or is being deleted")
-    gang = ledger.short_gang_of(pod.key)
-    if not pod.wants_devices and not gang:
-        return answer.changed(summary="asks gpuslice for no device")
+        return answer.changed(waiting=False, summary="has ended, or is being deleted"), None
+    if not pod.wants_devices and not ledger.short_gang_of(pod.key):
+        return answer.changed(summary="asks gpuslice for no device"), None
 
     asks, named = pod_rules.own_asks(ledger, pod), pod_rules.declared(ledger, pod)
     by_name = (
@@ -75,18 +77,25 @@ def about_pod(ledger: Ledger, body: Json) -> Answer:
     )
     answer = answer.changed(asked=tuple(by_name or (f"container {ask.container}: {describe(ask)}" for ask in asks)))
     if pod_rules.is_served(ledger, pod):
-        held = "; ".join(_ready_message(each) for each in (*ledger.held_by[pod.key], *ledger.used_by[pod.key]))
+        held = "; ".join(ready_message(each) for each in (*ledger.held_by[pod.key], *ledger.used_by[pod.key]))
         rest = f", but has not started: {_container_waits(body)}" if body["status"]["phase"] == "Pending" else ""
-        return answer.changed(waiting=False, summary=f"has its slice ({held}){rest}{_remarks(ledger, pod, named)}")
-    answer = answer.changed(waiting=True)
+        summary = f"has its slice ({held}){rest}{_remarks(ledger, pod, named)}"
+        return answer.changed(waiting=False, summary=summary), None
+    if gates := [gate for gate in pod.gates if gate != names.GATE]:
+        return answer.changed(waiting=True, summary=f"waits for whoever set its scheduling gate {gates[0]}"), None
+    return answer.changed(waiting=True), pod
+
+
+def about_pod(ledger: Ledger, body: Json) -> Answer:
+    answer, pod = before_placing(ledger, body)
+    if pod is None:
+        return answer
     if pod.node and not ledger.is_ours(pod.node):
         return answer.changed(summary=f"is on node {pod.node}, which lacks the label {names.MANAGED}=true")
-    if gates := [gate for gate in pod.gates if gate != names.GATE]:
-        return answer.changed(summary=f"waits for whoever set its scheduling gate {gates[0]}")
-
-    if gang:
+    if gang := ledger.short_gang_of(pod.key):
         return _about_gang(answer, ledger, gang)
 
+    spec, named = body["spec"], pod_rules.declared(ledger, pod)
     ours = [] if pod.node else sorted(ledger.our_nodes())
     excluded = {name: why for name in ours if (why := node_rules.exclusion(spec, ledger.view(name)))}
     want = pod_rules.want(ledger, pod, [name for name in ours if name not in excluded])
@@ -107,12 +116,17 @@ def about_allocation(ledger: Ledger, body: Json) -> Answer:
         want = reservations.want(ledger, allocation)
     if isinstance(want, Request):
         return _with_shortfall(answer.changed(waiting=True), ledger, want, {})
-    if reservations.is_template(allocation) and (outdated := reservations.with_old_shape(ledger, allocation)):
-        sizes = (f"pod {pod.name}: {describe(Ask(ledger.held_by[pod.key][0].spec))}" for pod in outdated)
-        summary = f"has been edited, and {wording.old_shape([pod.name for pod in outdated], len(outdated)).message}"
-        restart = "replace those pods, such as with: kubectl rollout restart"
-        return answer.changed(waiting=True, summary=summary, recorded=None, outdated=tuple(sizes), changes=(restart,))
-    return answer if answer.waiting else answer.changed(summary=f"does not wait: {_ready_message(allocation)}")
+    if reservations.is_template(allocation) and reservations.with_old_shape(ledger, allocation):
+        return with_old_shape(answer, ledger, allocation)
+    return answer if answer.waiting else answer.changed(summary=f"does not wait: {ready_message(allocation)}")
+
+
+def with_old_shape(answer: Answer, ledger: Ledger, template: GPUAllocation) -> Answer:
+    outdated = reservations.with_old_shape(ledger, template)
+    sizes = (f"pod {pod.name}: {describe(Ask(ledger.held_by[pod.key][0].spec))}" for pod in outdated)
+    summary = f"has been edited, and {wording.old_shape([pod.name for pod in outdated], len(outdated)).message}"
+    restart = "replace those pods, such as with: kubectl rollout restart"
+    return answer.changed(waiting=True, summary=summary, recorded=None, outdated=tuple(sizes), changes=(restart,))
 
 
 def _about_gang(answer: Answer, ledger: Ledger, gang: Gang) -> Answer:
@@ -152,9 +166,9 @@ def describe(ask: Ask) -> str:
 
 def _with_shortfall(answer: Answer, ledger: Ledger, request: Request, excluded: Mapping[str, str]) -> Answer:
     ignoring = [request.holder, *precedence.behind(ledger, request.holder)]
-    views = [ledger.view(name, ignoring) for name in request.places(ledger)]
-    views.sort(key=lambda node: (-max((device.free_mib for device in node.devices), default=0), node.name))
     demand = request.within_quota(ledger, ignoring)
+    views = [ledger.view(name, ignoring) for name in sorted(request.places(ledger))]
+    views.sort(key=lambda node: shortfall.closeness(demand, node), reverse=True)
     nodes = [NodeAnswer(name=node.name, lacks=tuple(shortfall.lacks(demand, node))) for node in views]
     has_room = any(not node.lacks for node in nodes)
     nodes += [NodeAnswer(name=name, lacks=(why,)) for name, why in sorted(excluded.items())]
@@ -171,12 +185,24 @@ def _with_shortfall(answer: Answer, ledger: Ledger, request: Request, excluded: 
         return answer.changed(summary=summary, changes=("give it a higher priority, or let that request go first",))
 
     tenants = _tenants(ledger, request.holder)
-    changes = [change.text for change in shortfall.smallest_changes(demand, views, tenants.__getitem__)]
+    changes = [change.text for change in shortfall.smallest_changes(demand, _worth_trying(views), tenants.__getitem__)]
     if barred := next((name for name in excluded if shortfall.fits(demand, ledger.view(name))), None):
         changes.append(f"let it use node {barred}, which has room but {excluded[barred]}")
     add = f"add a node that can hold it, with the label {names.MANAGED}=true"
-    lacking = "quota" if any(shortfall.over_quota(demand, node) for node in views) else "room"
-    return answer.changed(summary=f"waits for {lacking}{_borrowing(ledger, request)}", changes=tuple(changes or [add]))
+    is_over = any(shortfall.over_quota(demand, node) for node in views)
+    lacking = "quota" if is_over else f"room{_borrowing(ledger, request)}"
+    return answer.changed(summary=f"waits for {lacking}", changes=tuple(changes or [add]))
+
+
+def _worth_trying(closest_first: Sequence[NodeView]) -> list[NodeView]:
+    """Each change is tried on each node, so in a large fleet only on the closest of each build."""
+    seen: Counter[object] = Counter()
+    found = []
+    for node in closest_first:
+        build = bool(node.closed), *((each.model, bool(each.closed)) for each in node.devices)
+        seen[build] += 1
+        found += [node] * (seen[build] <= _TRIED_OF_EACH_BUILD)
+    return found
 
 
 def _first_in_the_way(ledger: Ledger, request: Request, ignoring: Collection[Holder]) -> tuple[Holder, str] | None:
@@ -237,7 +263,7 @@ def _tenants(ledger: Ledger, but: Holder) -> Mapping[str, dict[str, Loads]]:
     return found
 
 
-def _ready_message(allocation: GPUAllocation) -> str:
+def ready_message(allocation: GPUAllocation) -> str:
     ready = find_condition(allocation.status.conditions, READY)
     return ready.message if ready else "the operator has not seen it yet"
 

@@ -35,7 +35,9 @@ def top(
 def why(
     name: Annotated[
         str | None,
-        typer.Argument(help="A pod or an allocation: NAME, pod/NAME or gpualloc/NAME.", show_default="all that wait"),
+        typer.Argument(
+            help="NAME, pod/NAME, gpualloc/NAME, or a workload such as deploy/NAME.", show_default="all that wait"
+        ),
     ] = None,
     namespace: Annotated[
         str | None, typer.Option("--namespace", "-n", help="Its namespace.", show_default="the context's")
@@ -45,7 +47,7 @@ def why(
     kubeconfig: Kubeconfig = None,
     context: Context = None,
 ) -> None:
-    """Say why a pod or an allocation waits, and the smallest change that would make it fit."""
+    """Say why a pod, a workload or an allocation waits, and the smallest change that would make it fit."""
     from gpuslice_cli.admin import session, why
 
     session.run(kubeconfig, context, lambda client: why.show(client, name, "" if all_namespaces else namespace, output))

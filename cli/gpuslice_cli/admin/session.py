@@ -3,7 +3,7 @@
 import asyncio
 import json
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
 from http import HTTPStatus
 from pathlib import Path
 from typing import Any, TypeVar
@@ -35,7 +35,7 @@ def run(kubeconfig: Path | None, context: str | None, work: Callable[[Client], A
             try:
                 return await work(client)
             except ApiError as error:
-                raise CommandError(printable(f"{error}{_remedy(error)}")) from error
+                raise CommandError(printable(f"{error}{remedy(error)}")) from error
 
     logging.basicConfig(level=logging.WARNING, format="warning: %(message)s")  # Such as a watch that is cut off.
     try:
@@ -45,7 +45,7 @@ def run(kubeconfig: Path | None, context: str | None, work: Callable[[Client], A
         raise typer.Exit(130) from None
 
 
-def _remedy(error: ApiError) -> str:
+def remedy(error: ApiError) -> str:
     if error.status is None:
         return "; is the cluster up, and are --kubeconfig and --context the right ones?"
     if error.status == HTTPStatus.NOT_FOUND and f"/apis/{names.GROUP}/" in str(error):
@@ -83,6 +83,15 @@ def for_terminal(result: M) -> M:
         return printable(value) if isinstance(value, str) else value
 
     return result.changed(**{name: escaped(value) for name, value in result})
+
+
+def table(header: Sequence[str], rows: Iterable[Sequence[object]], alignments: str) -> Iterator[Text]:
+    """Its lines. `alignments` has a < or > for each column, and None is shown as a dash."""
+    lines = [header, *(["-" if cell is None else str(cell) for cell in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        cells = (f"{cell:{align}{width}}" for cell, align, width in zip(line, alignments, widths, strict=False))
+        yield Text("  ".join(cells).rstrip(), "bold" if line is header else "")
 
 
 def emit(result: Model, output: Format, as_text: Callable[[], RenderableType]) -> None:

@@ -47,11 +47,22 @@ def lacks(demand: Demand, node: NodeView) -> list[str]:
         if sum(copies.values()) >= ask.spec.count:
             continue
         who = f"for container {ask.container}, " if len(demand.asks) > 1 else ""
+        if node.devices and not any(matching.device_matches(ask.spec, each) for each in node.devices):
+            found.append(f"{who}has no device of the kind asked for")
+            continue
         if ask.spec.count > 1 or not node.devices:
             found.append(f"{who}has room on {sum(copies.values())} of the {ask.spec.count} devices asked for")
         found += [f"{who}{each.label} {_device_lacks(ask, each)}" for each in node.devices if not copies[each.uuid]]
     spare = ", ".join(f"{device.label} has {device.free_mib} MiB free" for device in node.devices)
     return found or [room.node_obstacle(demand, node) or f"has room for each slice, but not for all together: {spare}"]
+
+
+def closeness(demand: Demand, node: NodeView) -> tuple[int, int]:
+    """How many of its devices would take the first ask, and the most that is free on one of that kind."""
+    ask = demand.asks[0]
+    usable = [each for each in node.devices if not each.closed and matching.device_matches(ask.spec, each)]
+    fitting = sum(bool(search.copies_that_fit(ask, each, demand.colocate)) for each in usable)
+    return min(fitting, ask.spec.count), max((each.free_mib for each in usable), default=-1)
 
 
 def over_quota(demand: Demand, node: NodeView) -> tuple[Allowance, int] | None:

@@ -1,28 +1,24 @@
 """`gpuslice top`."""
 
 import asyncio
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, nullcontext
-from http import HTTPStatus
 from itertools import accumulate, pairwise
 from typing import NamedTuple
 
 from rich.live import Live
 from rich.text import Text
 
-from gpuslice_cli.admin import cards, installed, session
-from gpuslice_cli.admin.cards import Card, Overview, Tenant, Usage
+from gpuslice_cli.admin import cards, reading, session
+from gpuslice_cli.admin.cards import Card, Overview, Placed, Tenant, Usage
 from gpuslice_cli.admin.commands import Format
+from gpuslice_cli.admin.picture import Picture
 from gpuslice_cli.admin.session import CommandError
 from gpuslice_crds import names
-from gpuslice_crds.base import Json
 from gpuslice_kube import kinds
-from gpuslice_kube.client import ApiError, Client
-from gpuslice_kube.kinds import Kind
-from gpuslice_kube.mirror import Mirror
-from gpuslice_operator.ledger.ledger import Ledger
-from gpuslice_operator.ledger.rules import Rules
+from gpuslice_kube.client import Client
 
+_KINDS = (kinds.GPU_NODES, kinds.NODES, kinds.QUOTAS)
 _BAR_WIDTH = 30
 _REDRAW_SECONDS = 0.5
 # Each part has a glyph of its own, so that the bar can be read without colour.
@@ -41,103 +37,90 @@ class Query(NamedTuple):
 
 
 async def show(client: Client, query: Query, output: Format) -> None:
-    bodies = {kind: await client.items(kind, namespace) for kind, namespace in (await _sources(client, query)).items()}
-    overview = _overview(bodies, query, await installed.rules(client))
+    overview = _overview(await reading.read(client, await reading.scope_of(client, query.namespace, _KINDS)), query)
     session.emit(overview, output, lambda: render(overview))
 
 
 async def watch(client: Client, query: Query, output: Format) -> None:
     """On a terminal it redraws; anywhere else it prints each new state."""
-    news, sources, rules = asyncio.Event(), await _sources(client, query), await installed.rules(client)
-    mirrors: dict[Kind, Mirror[Json]] = {kind: Mirror(kind, "", dict, news.set, sources[kind]) for kind in sources}
-    watches = asyncio.gather(*(mirror.run(client) for mirror in mirrors.values()))
+    news: asyncio.Queue[Picture] = asyncio.Queue(maxsize=1)
+    scope = await reading.scope_of(client, query.namespace, _KINDS)
+    watches = asyncio.ensure_future(
+        reading.watch(client, scope, lambda new: None if news.full() else news.put_nowait(new))
+    )
+    drawing = asyncio.ensure_future(_draw(news, query, output))
+    try:
+        await asyncio.gather(watches, drawing)
+    finally:
+        watches.cancel()
+        drawing.cancel()
+        await asyncio.gather(watches, drawing, return_exceptions=True)
+
+
+async def _draw(news: asyncio.Queue[Picture], query: Query, output: Format) -> None:
     console, shown = session.console(), None
     screen: AbstractContextManager[Live | None] = nullcontext()
     if output == "text" and console.is_terminal:
         screen = Live(console=console, auto_refresh=False)
-    try:
-        with screen as live:
-            while await news.wait():
-                news.clear()
-                if not all(mirror.listed for mirror in mirrors.values()):
-                    continue
-                overview = _overview({kind: mirror.by_uid.values() for kind, mirror in mirrors.items()}, query, rules)
-                if overview != shown and live:
-                    live.update(render(overview), refresh=True)
-                elif overview != shown:
-                    session.emit(overview, output, (render(overview) + "\n").copy)
-                shown = overview
-                await asyncio.sleep(_REDRAW_SECONDS)
-    finally:
-        watches.cancel()
-        await asyncio.gather(watches, return_exceptions=True)
+    with screen as live:
+        while picture := await news.get():
+            picture.settle()
+            overview = _overview(picture, query)
+            if overview != shown and live:
+                live.update(render(overview), refresh=True)
+            elif overview != shown:
+                session.emit(overview, output, (render(overview) + "\n").copy)
+            shown = overview
+            await asyncio.sleep(_REDRAW_SECONDS)
 
 
-async def _sources(client: Client, query: Query) -> dict[Kind, str]:
-    """What to list, and in which namespace. Each is tried here, since a mirror would retry a refusal for ever."""
-
-    async def refusal(kind: Kind, namespace: str) -> ApiError | None:
-        try:
-            await client.items(kind, namespace, fields="metadata.name=-")
-        except ApiError as error:
-            if error.status != HTTPStatus.FORBIDDEN:
-                raise
-            return error
-        return None
-
-    namespace = query.namespace
-    if namespace is None:
-        namespace = client.namespace if await refusal(kinds.ALLOCATIONS, "") else ""
-    if error := await refusal(kinds.GPU_NODES, "") or await refusal(kinds.ALLOCATIONS, namespace):
-        raise error
-    quotas = {} if await refusal(kinds.QUOTAS, namespace) else {kinds.QUOTAS: namespace}
-    return {kinds.GPU_NODES: "", kinds.ALLOCATIONS: namespace, **quotas}
-
-
-def _overview(bodies: Mapping[Kind, Iterable[Json]], query: Query, rules: Rules) -> Overview:
-    ledger = Ledger(rules)
-    for kind, items in bodies.items():
-        for item in items:
-            ledger.versions[kind].observe(item)
-    if query.node and query.node not in ledger.gpu_nodes:
+def _overview(picture: Picture, query: Query) -> Overview:
+    if query.node and picture.has_cards and query.node not in picture.ledger.gpu_nodes:
         raise CommandError(f"--node: there is no GPUNode {query.node}; `kubectl get gpunodes` lists them")
-    return cards.overview(ledger, query.node)
+    return cards.overview(picture, query.node)
 
 
 def render(overview: Overview) -> Text:
     overview = session.for_terminal(overview)
-    if not overview.nodes:
+    if overview.slices is not None:
+        lines = list(_slice_lines(overview.slices))
+    elif overview.nodes:
+        lines = list(_node_lines(overview))
+    else:
         return Text(f"There are no GPU nodes. Hand one to gpuslice with: kubectl label node NODE {names.MANAGED}=true")
-    title_width = max((len(_title(card)) for node in overview.nodes for card in node.cards), default=0)
-    columns = _numbers("ALLOC", "USED", "UNMGD", "FREE", "TOTAL", "COMPUTE")
-    header = f"{'':{title_width + 4}}{'MEMORY (MiB)':{_BAR_WIDTH}}{columns}"
-    lines = [Text(header, "bold")]
-    for node in overview.nodes:
-        lines.append(
-            Text.assemble((node.name, "bold"), (f"  not ready: {node.trouble}" if node.trouble else "", "red"))
-        )
-        for card in node.cards:
-            lines += _card_lines(card, title_width)
-    lines.append(Text("  ").join(Text.assemble((glyph, style), f" {name}") for name, (glyph, style) in _PARTS.items()))
     if overview.namespaces:
         lines += [Text(), *_namespace_lines(overview.namespaces)]
     lines += [Text(f"Pending: {each.namespace}/{each.name} {each.message}", "yellow") for each in overview.pending]
     return Text("\n").join(lines)
 
 
-def _namespace_lines(usages: tuple[Usage, ...]) -> Iterator[Text]:
-    rows: list[tuple[str, ...]] = [("NAMESPACE", "RESOURCE", "HELD", "QUOTA")]
-    rows += [
-        (each.namespace, each.resource, str(each.used), "-" if each.limit is None else str(each.limit))
-        for each in usages
+def _node_lines(overview: Overview) -> Iterator[Text]:
+    title_width = max((len(_title(card)) for node in overview.nodes for card in node.cards), default=0)
+    columns = _numbers("ALLOC", "USED", "UNMGD", "FREE", "TOTAL", "COMPUTE")
+    yield Text(f"{'':{title_width + 4}}{'MEMORY (MiB)':{_BAR_WIDTH}}{columns}", "bold")
+    for node in overview.nodes:
+        yield Text.assemble((node.name, "bold"), (f"  not ready: {node.trouble}" if node.trouble else "", "red"))
+        for card in node.cards:
+            yield from _card_lines(card, title_width)
+    yield Text("  ").join(Text.assemble((glyph, style), f" {name}") for name, (glyph, style) in _PARTS.items())
+
+
+def _slice_lines(slices: tuple[Placed, ...]) -> Iterator[Text]:
+    rows = [
+        (_who(e), e.node, e.label, e.memory_mib, e.used_mib, e.peak_mib, f"{e.compute}%", e.trouble or "")
+        for e in slices
     ]
-    if any(each.guarantee is not None for each in usages):
-        guarantees = ("-" if each.guarantee is None else str(each.guarantee) for each in usages)
-        rows = [(*row, cell) for row, cell in zip(rows, ("GUARANTEED", *guarantees), strict=True)]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        cells = (f"{cell:{align}{width}}" for cell, align, width in zip(row, "<<>>>", widths, strict=False))
-        yield Text("  ".join(cells), "bold" if row is rows[0] else "")
+    if rows:
+        yield from session.table(("SLICE", "NODE", "DEVICE", "ALLOC", "USED", "PEAK", "COMPUTE", ""), rows, "<<<>>>><")
+    told = "Memory is in MiB." if rows else "You hold no slices."
+    yield Text(f"{told} To see whole cards you need the right to list GPUNodes.", "dim")
+
+
+def _namespace_lines(usages: tuple[Usage, ...]) -> Iterator[Text]:
+    columns = 4 + 2 * any(each.guarantee is not None for each in usages)
+    header = ("NAMESPACE", "RESOURCE", "HELD", "QUOTA", "GUARANTEED", "BORROWED")
+    rows = [(e.namespace, e.resource, e.used, e.limit, e.guarantee, e.borrowed)[:columns] for e in usages]
+    return session.table(header[:columns], rows, "<<>>>>")
 
 
 def _card_lines(card: Card, title_width: int) -> Iterator[Text]:
@@ -148,7 +131,9 @@ def _card_lines(card: Card, title_width: int) -> Iterator[Text]:
     if card.trouble:
         yield Text(f"    {card.trouble}", "red")
     for tenant in card.tenants:
-        amounts = _numbers(tenant.memory_mib, "", "", "", "", f"{tenant.compute}%")
+        amounts = _numbers(
+            tenant.memory_mib, "-" if tenant.used_mib is None else tenant.used_mib, "", "", "", f"{tenant.compute}%"
+        )
         yield Text(f"    {_who(tenant):{title_width + _BAR_WIDTH}}{amounts}")
         if tenant.trouble:
             yield Text(f"      {tenant.trouble}", "red")
