@@ -5,7 +5,7 @@ INSTALLED := $(VENV)/.installed
 # Groups of test files run side by side, each on its own sandbox. They mostly wait, so two cores carry three.
 JOBS ?= 3
 
-.PHONY: demo test test-node test-gpu test-nvidia test-karpenter test-kueue chaos bench bench-packing bench-replay bench-limiter test-install lint unit generate check-generated format constraints clean
+.PHONY: demo test test-node test-gpu test-nvidia test-karpenter test-kueue chaos bench bench-packing bench-replay bench-limiter bench-page test-install lint unit generate check-generated format constraints clean
 
 demo: $(INSTALLED)
 	@$(BIN)/gpuslice demo
@@ -57,6 +57,9 @@ bench-replay: $(INSTALLED)
 
 bench-limiter: $(INSTALLED)
 	$(BIN)/python -m tests.benchmarks.limiter
+
+bench-page: $(INSTALLED)
+	$(BIN)/python -m tests.benchmarks.page
 
 unit: $(INSTALLED)
 	$(BIN)/pytest tests/unit

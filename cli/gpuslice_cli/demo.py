@@ -1,11 +1,15 @@
 """`gpuslice demo`: a short tour, on a sandbox that it starts and removes."""
 
 import json
+import select
 import shutil
+import subprocess
+import sys
 import tempfile
 import textwrap
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 from rich.console import Console
@@ -31,6 +35,7 @@ _LATECOMER = {
         "containers": [{"name": "main", "image": image.IMAGE, "resources": {"limits": {"nvidia.com/gpumem": 14000}}}],
     },
 }
+_OFFER_SECONDS = 30
 _INSPECT = "env | grep ^GPUSLICE_ | sort; echo /dev/nvidia[0-9]*; list-gpus"
 
 
@@ -42,11 +47,34 @@ def run(*, kubelets: bool) -> None:
     has_kubelets = sandbox.up(fleet.DEFAULT, report, kubelets=kubelets)
     try:
         Tour(sandbox.layout, has_kubelets).show()
+        _offer_page(sandbox.layout)
     finally:
         report("Stopping the sandbox")
         sandbox.down()
     shutil.rmtree(folder)  # After a failure, the logs stay.
     report("Done. To explore by hand: gpuslice sandbox up --dir /tmp/gpuslice")
+    print("To see it as a live page, then run: gpuslice ui --kubeconfig /tmp/gpuslice/kubeconfig")
+
+
+def _offer_page(layout: Layout) -> None:
+    """Only to someone at a terminal, and not for long, since the sandbox runs meanwhile."""
+    if not (sys.stdin.isatty() and sys.stdout.isatty()):
+        return
+    print(
+        f"\nOpen this cluster as a live page, with gpuslice ui? [Y/n, and no after {_OFFER_SECONDS} s] ",
+        end="",
+        flush=True,
+    )
+    answer = sys.stdin.readline() if select.select([sys.stdin], [], [], _OFFER_SECONDS)[0] else ""
+    if not answer or answer.strip().lower() not in ("", "y", "yes"):
+        print()
+        return
+    with subprocess.Popen([*GPUSLICE, "ui", f"--kubeconfig={layout.kubeconfig}"]) as page:
+        try:
+            with suppress(KeyboardInterrupt):  # That ends the page, and the demo then cleans up.
+                page.wait()
+        finally:
+            page.terminate()
 
 
 class Tour:
@@ -74,6 +102,19 @@ class Tour:
         for pod in self._get("pods"):
             self._show_received(pod)
         self._show_waiting()
+        if self._has_kubelets:
+            self._show_usage()
+
+    def _show_usage(self) -> None:
+        self._heading("Two of the pods now take some memory. The report says what they could give back:")
+        for name, mib in {"notebook": 6000, "latecomer": 11000}.items():
+            self._kubectl("exec", name, "--", "sh", "-c", f"use-gpu take={mib} hold >/dev/null 2>&1 &")
+
+        def peaks() -> list[int]:
+            return [each["status"].get("peakMiB", 0) for each in self._get("gpuallocations")]
+
+        self._wait("the agent to measure them", lambda: sum(peak >= 6000 for peak in peaks()) == 2)
+        self._gpuslice("usage")
 
     def _show_waiting(self) -> None:
         self._heading("One more pod asks for 14000 MiB. It waits, and says why:")

@@ -11,6 +11,8 @@ from gpuslice_cli.operator import operator
 from gpuslice_cli.output import explaining
 from gpuslice_cli.sandbox import Kubelet
 from gpuslice_cli.simulate.command import simulate
+from gpuslice_cli.ui.command import ui
+from gpuslice_cli.usage.command import usage
 
 app = typer.Typer(
     help="Share GPUs between Kubernetes pods by memory and compute.",
@@ -35,6 +37,8 @@ def demo(kubelet: Kubelet = True) -> None:
 for command in (
     commands.top,
     commands.why,
+    usage,
+    ui,
     commands.doctor,
     drain,
     commands.defrag,

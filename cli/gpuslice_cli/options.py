@@ -1,5 +1,7 @@
 """Options that several commands take."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Annotated, Any
 
 import typer
@@ -15,6 +17,15 @@ Vendors = Annotated[str, typer.Option(help="The vendors to serve, comma-separate
 def address(text: str) -> Any:
     """Its default is the empty address: 0.0.0.0 would serve only IPv4, and :: only IPv6."""
     return typer.Option(help=text, show_default="every IPv4 and IPv6 address")
+
+
+@contextmanager
+def checking(option: str) -> Iterator[None]:
+    """Blames a ValueError on the option."""
+    try:
+        yield
+    except ValueError as error:
+        raise typer.BadParameter(str(error), param_hint=option) from None
 
 
 def vendors_in(text: str, option: str = "--vendors") -> tuple[str, ...]:

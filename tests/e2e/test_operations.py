@@ -1,24 +1,20 @@
 """What an administrator meets: a wrong CA bundle, a lax runtime, a rival plugin, and the monitoring."""
 
-import asyncio
 import io
 import json
 import re
-import subprocess
 import tarfile
 from datetime import UTC, datetime
 
 import pytest
-import requests
-import yaml
 
 from gpuslice_operator.service import certificates
-from gpuslice_sandbox import binaries, chart
-from gpuslice_sandbox.shell import free_port
+from gpuslice_sandbox import chart
 from tests.support import plain_plugin
 from tests.support.cluster import eventually
 from tests.support.commands import fetch, findings, flag, kubectl, render
 from tests.support.manifests import container, deployment, pod
+from tests.support.prometheus import running
 
 NODES = ["two-24g"]
 STACK = "host"  # These start from a node on which doctor finds nothing, and the GPU Operator's defaults are lax.
@@ -118,27 +114,9 @@ def test_doctor_finds_a_rival_plugin(cluster):
 @pytest.fixture
 def prometheus(sandbox, tmp_path):
     """Yields a function that asks a real Prometheus, which scrapes operator and agent and has the alert rules."""
-    program = asyncio.run(binaries.from_conda_forge("prometheus", ["prometheus"], print)) / "prometheus"
     targets = [f"127.0.0.1:{flag(sandbox, part, 'metrics-port')}" for part in ("operator", "agent/two-24g")]
-    configuration = {
-        "global": {"scrape_interval": "1s", "evaluation_interval": "1s"},
-        "rule_files": [str(chart.CHART / "monitoring/alerts.yaml")],
-        "scrape_configs": [{"job_name": "gpuslice", "honor_labels": True, "static_configs": [{"targets": targets}]}],
-    }
-    (tmp_path / "prometheus.yml").write_text(yaml.safe_dump(configuration))
-    address = f"127.0.0.1:{free_port()}"
-
-    def query(expression):
-        try:
-            reply = requests.get(f"http://{address}/api/v1/query", params={"query": expression}, timeout=30)
-        except requests.ConnectionError:
-            return []
-        assert reply.ok, f"{expression}: {reply.text}"
-        return reply.json()["data"]["result"]
-
-    with subprocess.Popen([program, f"--web.listen-address={address}"], cwd=tmp_path) as process:
-        yield query
-        process.kill()
+    with running(tmp_path, targets, [chart.CHART / "monitoring/alerts.yaml"]) as source:
+        yield source.query
 
 
 def test_every_panel_has_data_and_the_alerts_go_off(cluster, prometheus, fault):

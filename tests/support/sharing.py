@@ -18,6 +18,7 @@ GROUPS = [
         f"cluster/test_{each}"
         for each in ("commands", "admission", "wishes", "quota", "review_fuzz", "refused_writes", "node_pools")
     ],
+    [f"cluster/test_{each}" for each in ("tenants", "billing", "page")],
     [
         f"cluster/test_{each}"
         for each in ("privileges", "priority", "volumes", "scheduling", "kubectl", "gitops", "uninstall")
