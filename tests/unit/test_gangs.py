@@ -13,7 +13,8 @@ from gpuslice_operator.ledger.keys import PodKey
 from gpuslice_operator.placement.place import Placer
 from gpuslice_operator.scheduling.broker import Broker
 from tests.support.busy_world import BusyWorld
-from tests.support.manifests import FOREIGN, allocation, container, gang, in_gang, pod, quota
+from tests.support.manifests import FOREIGN, allocation, container, gang, guarantee, in_gang, pod, quota
+from tests.support.model_api import TERMINATING
 
 HIGH = {"priority": 10}
 
@@ -140,6 +141,48 @@ def test_of_two_gangs_that_have_each_lost_members_the_younger_gives_way(make_wor
     world.run()
     assert (world.running(), sorted(world.evicted())) == (names("one", 3), ["two-0", "two-1"])
     assert "in gang two, which had 2 of 3 members" in " ".join(world.events_on("two-0") + world.events_on("two-1"))
+
+
+def member(name, at, on):
+    return pod(f"{name}-{at}", on=on, gpu=1, annotations=in_gang(name, 2))
+
+
+@pytest.mark.parametrize("borrows", [False, True])
+def test_stranded_gangs_keep_no_room_in_each_others_way(make_world, borrows):
+    world = make_world(a=[8000] * 2, b=[8000] * 2)
+    world.run(*[guarantee(mem=8000)] * borrows, member("old", 0, "a"), member("old", 1, "b"))
+    world.run(member("new", 0, "a"), member("new", 1, "b"), namespace="other")
+    for name, namespace, lost in (("old", "team", "old-1"), ("new", "other", "other/new-1")):
+        world.api.edit(kinds.PODS, lost, {"metadata": TERMINATING})
+        world.create(member(name, 2, "a"), namespace=namespace)
+        world.run_until_quiet()
+        world.end(lost)
+        world.run_until_quiet()
+    world.run()
+    assert world.running() == {"old-0", "old-2"}
+
+
+def test_of_stranded_gangs_of_one_name_and_age_one_gives_way(make_world):
+    world = make_world(a=[8000] * 2)
+    for namespace in ("one", "two"):
+        world.create(*gang("train", 2, gpu=1), namespace=namespace)
+        bound = {"metadata": {"creationTimestamp": "00000000"}, "spec": {"nodeName": "a"}}
+        world.api.edit(kinds.PODS, f"{namespace}/train-0", bound)
+    world.restart()
+    world.run()
+    assert world.running() == {"one/train-0", "one/train-1"}
+
+
+def test_freed_room_goes_to_the_older_of_two_gangs_that_have_begun(make_world):
+    world = make_world(a=[8000] * 2, b=[8000] * 2, c=[8000])
+    world.run(pod("notebook", on="c", gpu=1))
+    for name in ("old", "new"):
+        world.run(member(name, 0, "a"), member(name, 1, "b"))
+    world.end("old-1", "new-1")
+    world.run(member("old", 2, "c"), member("new", 2, "c"))
+    world.end("notebook")
+    world.run()
+    assert world.running() == {"old-0", "old-2", "new-0"}
 
 
 def test_the_room_of_a_failed_member_is_kept_for_its_replacement(make_world):

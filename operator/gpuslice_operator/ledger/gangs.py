@@ -36,6 +36,11 @@ class Gang:
     def is_short(self) -> bool:
         return bool(self.missing or self.disbanding)
 
+    @property
+    def is_stranded(self) -> bool:
+        """Whether it has begun, and has too few members to work."""
+        return self.has_begun and self.missing > 0
+
 
 def gang_of(rows: Rows, key: GangKey) -> Gang:
     members = [(pod, pod.member) for pod in rows.members_of[key] if pod.member]

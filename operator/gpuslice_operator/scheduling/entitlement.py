@@ -18,7 +18,7 @@ from gpuslice_operator.placement.grounds import Borrowed, Ground, Idle, Outranke
 from gpuslice_operator.placement.victims import Tenant
 from gpuslice_operator.scheduling import lending, reservations
 from gpuslice_operator.scheduling.parties import is_untouchable, may_evict, party_of, preemptor
-from gpuslice_operator.scheduling.ranks import rank_of
+from gpuslice_operator.scheduling.ranks import rank_of, rank_of_gang
 from gpuslice_operator.scheduling.requests import Request
 
 _TIERS: dict[type, float] = {Unused: -4, Idle: -3, Stranded: -2}
@@ -196,9 +196,9 @@ class Entitlement:
     def _stranded(self, theirs: Gang | None) -> Ground | None:
         """Two gangs that have each lost members could wait for each other for ever."""
         ledger, ours = self._ledger, self._ledger.short_gang_of(self._holder)
-        if not (ours and ours.has_begun and theirs and theirs.has_begun and theirs.missing and theirs.size):
+        if not (ours and ours.has_begun and theirs and theirs.is_stranded and theirs.size):
             return None
-        is_ahead = (-ours.priority, ours.created, ours.key.name) < (-theirs.priority, theirs.created, theirs.key.name)
+        is_ahead = rank_of_gang(ours) < rank_of_gang(theirs)
         refused = [pod for pod in theirs.waiting if pod.unschedulable]
         has_hope = any(pod.key in ledger.holds or pod.preempting_on for pod in theirs.waiting)
         return (

@@ -45,8 +45,18 @@ def only_waiting(ledger: Snapshot, behind: Collection[Holder]) -> list[Holder]:
 
 
 def latecomers_on(ledger: Snapshot, node: str, rank: Rank) -> set[Holder]:
-    """A reservation is never expected to end, so waiting for one would only leave the rest of its device idle."""
-    return {key for key in ledger.holdings_on(node) if isinstance(key, PodKey) and _came_after(ledger, key, rank)}
+    """A reservation is never expected to end, so waiting for one would only leave the rest of its device idle.
+
+    Nor does a stranded gang wait for another: the room kept for each would stop the other from evicting it.
+    """
+    later = {key for key in ledger.holdings_on(node) if isinstance(key, PodKey) and _came_after(ledger, key, rank)}
+    if _is_stranded(ledger, PodKey(rank.namespace, rank.uid)):
+        return {key for key in later if not _is_stranded(ledger, key)}
+    return {*later}
+
+
+def _is_stranded(ledger: Snapshot, key: PodKey) -> bool:
+    return bool((gang := ledger.gang_of(key)) and gang.is_stranded)
 
 
 def _came_after(ledger: Snapshot, key: PodKey, rank: Rank) -> bool:

@@ -32,7 +32,7 @@ def left_by(ledger: Snapshot, pod: PodRecord) -> Keep | None:
         or len(ledger.earmarks) >= MOST
     ):
         return None
-    is_needed_by_gang = gang and ledger.gang(gang.gang).has_begun and ledger.gang(gang.gang).missing
+    is_needed_by_gang = gang and ledger.gang(gang.gang).is_stranded
     if pod.lineage.kind not in ties.WORKLOADS and not is_needed_by_gang:
         return None
     return Keep(key, Earmark(key, pod.node, grants, frozenset(), vacancy=Vacancy(pod.lineage, pod.priority, pod.host)))
