@@ -1,9 +1,10 @@
 """A gang as its pods show it. Nothing else is remembered of one, so a restart loses nothing."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from gpuslice_crds import names
-from gpuslice_operator.ledger.keys import GangKey, PodKey
+from gpuslice_operator.ledger.keys import GangKey, Holder, PodKey
 from gpuslice_operator.ledger.records import Member, PodRecord
 from gpuslice_operator.ledger.rows import Rows
 
@@ -40,6 +41,10 @@ class Gang:
     def is_stranded(self) -> bool:
         """Whether it has begun, and has too few members to work."""
         return self.has_begun and self.missing > 0
+
+    def is_too_small_without(self, going: Iterable[Holder]) -> bool:
+        """While its size is unknown it can spare nobody."""
+        return self.size is None or len(self.present.difference(going)) + self.succeeded < self.size
 
 
 def gang_of(rows: Rows, key: GangKey) -> Gang:

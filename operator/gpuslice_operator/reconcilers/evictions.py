@@ -61,7 +61,7 @@ def _make_room(ledger: Ledger, earmarks: list[Earmark], taker: Ref) -> Evict | N
         going.values(), key=lambda e: (isinstance(e[1].grounds.get(e[0].key), WithItsGang), _ref(e[0]))
     ):
         gang = ledger.gang_of(pod.key)
-        is_whole = bool(gang and (gang.size is None or len(gang.present - going.keys()) + gang.succeeded < gang.size))
+        is_whole = bool(gang and gang.is_too_small_without(going))
         leads = bool(gang and is_whole and gang.key not in led)
         led.update([gang.key] if gang and is_whole else [])
         ground = earmark.grounds.get(pod.key, Outranked(pod.priority))

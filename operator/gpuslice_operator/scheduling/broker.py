@@ -278,8 +278,7 @@ class Broker(Settler):
 
     def _would_break_a_gang(self, victims: Collection[PodKey]) -> bool:
         gangs = {gang.key: gang for key in victims if (gang := self.ledger.gang_of(key)) and key in gang.present}
-        left = ((len(each.present.difference(victims)), each) for each in gangs.values())
-        return any(count and (gang.size is None or count + gang.succeeded < gang.size) for count, gang in left)
+        return any(each.present.difference(victims) and each.is_too_small_without(victims) for each in gangs.values())
 
 
 @lru_cache(maxsize=32)

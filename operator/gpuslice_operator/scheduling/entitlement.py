@@ -85,9 +85,8 @@ class Entitlement:
         """A gang gives up members down to its size, and beyond that goes whole."""
         everyone = set(keys)
         for gang in {each.key: each for key in keys if (each := self._ledger.gang_of(key))}.values():
-            staying = gang.present - keys - self._others_victims
-            if gang.size is None or len(staying) + gang.succeeded < gang.size:
-                everyone |= staying
+            if gang.is_too_small_without(going := keys | self._others_victims):
+                everyone |= gang.present - going
         return frozenset(everyone)
 
     def permits(self, keys: frozenset[Holder]) -> bool:
