@@ -48,7 +48,7 @@ def _earmarked(ledger: Ledger, node: str) -> tuple[Earmarked, ...]:
     """The first in the queue comes first."""
     found = []
     for earmark in sorted(ledger.earmarks_on[node], key=lambda each: rank_of(ledger, each.holder)):
-        rank, vacancy = rank_of(ledger, earmark.holder), earmark.vacancy
+        rank, vacancy, pod = rank_of(ledger, earmark.holder), earmark.vacancy, ledger.pod_of(earmark.holder)
         indexes = {held.uuid: held.index for grant in earmark.grants for held in grant.devices}
         devices = tuple(
             DeviceSlice(
@@ -61,9 +61,9 @@ def _earmarked(ledger: Ledger, node: str) -> tuple[Earmarked, ...]:
             entry = entry.changed(
                 name=vacancy.lineage.name, replacement_in=vacancy.lineage.kind, priority=vacancy.priority
             )
-        elif pod := ledger.pod_of(earmark.holder):
+        elif pod:
             entry = entry.changed(name=pod.name)
-        found += [entry] if devices or not (pod := ledger.pod_of(earmark.holder)) or pod.wants_devices else []
+        found += [entry] if devices or not pod or pod.wants_devices else []
     return tuple(found)
 
 
