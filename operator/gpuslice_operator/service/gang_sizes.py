@@ -4,14 +4,11 @@ import asyncio
 import logging
 from collections.abc import Callable
 
-from gpuslice_crds.base import Json
 from gpuslice_kube.client import ApiError, Client
-from gpuslice_kube.following import follow
 from gpuslice_kube.kinds import Kind
 from gpuslice_operator.dialects.gangs import Source
 from gpuslice_operator.ledger.ledger import Ledger
-from gpuslice_operator.ledger.versions import ref_of
-from gpuslice_operator.service.calls import UNREADABLE
+from gpuslice_operator.service.feed import Feed
 from gpuslice_operator.service.gang_sources import named_in, served_kind
 
 log = logging.getLogger(__name__)
@@ -34,7 +31,7 @@ class GangSizes:
         for source in named_in(self._ledger):
             try:
                 if kind := await served_kind(self._client, source):
-                    await self._list(source, kind)
+                    await self._feed(source, kind).list()
             except ApiError as error:
                 log.warning("cannot list %s: %s", source, error)
 
@@ -49,26 +46,7 @@ class GangSizes:
             except ApiError as error:
                 log.warning("cannot tell whether %s is served: %s", source, error)
             await asyncio.sleep(_LOOK_SECONDS * _LOOKS_BETWEEN_TRIES)
-        await follow(self._client, kind.path(), lambda: self._list(source, kind), lambda e: self._apply(source, e))
+        await self._feed(source, kind).follow()
 
-    async def _list(self, source: Source, kind: Kind) -> str:
-        uids, version = set(), "0"
-        async for page in self._client.pages(kind.path()):
-            version = page["metadata"]["resourceVersion"]
-            for item in page["items"]:
-                uids.add(item["metadata"]["uid"])
-                self._apply(source, {"type": "ADDED", "object": item})
-        self._ledger.gang_versions[source].sweep(uids, int(version))
-        self._on_change()
-        return version
-
-    def _apply(self, source: Source, event: Json) -> None:
-        versions = self._ledger.gang_versions[source]
-        try:
-            if event["type"] == "DELETED":
-                versions.forget(ref_of(event["object"]))
-            elif event["type"] != "BOOKMARK":
-                versions.observe(event["object"])
-        except UNREADABLE:
-            log.exception("cannot read %s %s", source, ref_of(event["object"]))
-        self._on_change()
+    def _feed(self, source: Source, kind: Kind) -> Feed:
+        return Feed(self._client, kind, self._ledger.gang_versions[source], self._on_change)

@@ -10,7 +10,7 @@ from pydantic_core import from_json
 from gpuslice_cli.main import app
 from gpuslice_kube import kinds
 from gpuslice_operator.service.extender import Extender
-from gpuslice_operator.service.watches import Watches
+from gpuslice_operator.service.feed import Feed
 from gpuslice_operator.service.webhooks import Webhooks
 from tests.benchmarks.scheduling.load import write_allocation
 
@@ -42,5 +42,5 @@ async def bind(self, request):
 
 if __name__ == "__main__":
     Webhooks.review_pod, Extender._filter, Extender._bind = review_pod, filter_nodes, bind
-    Watches._apply = lambda self, kind, event: None
+    Feed.apply = lambda self, event: None
     app()
