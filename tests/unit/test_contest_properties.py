@@ -3,7 +3,6 @@
 Odd seeds run the operator's own Controller and Extender. GPUSLICE_SEEDS=3000 plays more seeds.
 """
 
-import logging
 import os
 from collections import Counter
 
@@ -17,11 +16,9 @@ SEEDS = int(os.environ.get("GPUSLICE_SEEDS", 120)) // 4
 
 
 @pytest.fixture
-def contest(seed, caplog):
+def contest(seed, no_error_logged):
     yield (contest := Contest(seed, BusyLiveWorld if seed % 2 else BusyWorld))
     contest.world.close()
-    errors = [each for each in caplog.get_records("call") if each.levelno >= logging.ERROR]
-    assert not errors, logging.Formatter().format(errors[0])
 
 
 @pytest.mark.parametrize("seed", range(SEEDS))

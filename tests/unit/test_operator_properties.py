@@ -5,7 +5,6 @@ after taking effect. A referee that shares no code with the operator judges each
 Odd seeds run the operator's own Controller and Extender. GPUSLICE_SEEDS=5000 plays more seeds.
 """
 
-import logging
 import os
 
 import pytest
@@ -20,11 +19,9 @@ SEEDS = int(os.environ.get("GPUSLICE_SEEDS", 120))
 
 
 @pytest.fixture
-def game(seed, caplog):
+def game(seed, no_error_logged):
     yield (game := Game(seed, LiveWorld if seed % 2 else World))
     game.world.close()
-    errors = [each for each in caplog.get_records("call") if each.levelno >= logging.ERROR]
-    assert not errors, logging.Formatter().format(errors[0])
 
 
 @pytest.mark.parametrize("seed", range(SEEDS))
