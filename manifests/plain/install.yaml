@@ -1158,11 +1158,24 @@ rules:
 - apiGroups:
   - ''
   resources:
-  - resourcequotas
   - namespaces
   verbs:
   - list
   - watch
+- apiGroups:
+  - ''
+  resources:
+  - resourcequotas
+  verbs:
+  - get
+  - list
+  - watch
+- apiGroups:
+  - ''
+  resources:
+  - resourcequotas/status
+  verbs:
+  - patch
 - apiGroups:
   - apps
   resources:

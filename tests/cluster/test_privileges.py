@@ -139,6 +139,7 @@ def test_an_agent_can_write_only_its_own_nodes_gpunode(cluster):
         "create pods",
         "patch nodes",
         "patch gpunodes",
+        "patch resourcequotas",
     ],
 )
 def test_the_operator_has_no_right_that_it_does_not_need(cluster, action):

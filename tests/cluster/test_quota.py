@@ -1,7 +1,14 @@
+import time
 from concurrent.futures import ThreadPoolExecutor
 
-from tests.support.cluster import condition, eventually, throughout
-from tests.support.manifests import FOREIGN, allocation, pod, quota
+import pytest
+
+from tests.support.cluster import Refused, condition, eventually, throughout
+from tests.support.commands import metric
+from tests.support.manifests import FOREIGN, allocation, guarantee, pod, quota
+from tests.support.parts import paused
+
+MEMORY, COMPUTE = "limits.nvidia.com/gpumem", "limits.nvidia.com/gpucores"
 
 
 def bound_mib(cluster):
@@ -84,3 +91,69 @@ def test_a_scoped_quota_is_ignored_with_a_warning(cluster):
     assert "ignores limits.nvidia.com/gpumem" in cluster.event("scoped", "has scopes")
     cluster.create(pod("free", mem=1000))
     cluster.bound("free")
+
+
+def with_hard(name, hard):
+    return quota(name) | {"spec": {"hard": hard}}
+
+
+def shows(cluster, name, used):
+    def check():
+        assert cluster.get("ResourceQuota", name)["status"]["used"] == used
+        return True
+
+    eventually(check)
+
+
+def status_writes(cluster):
+    return metric(cluster.sandbox, "operator", "gpuslice_operator_write_seconds_count", step="ShowQuotaUse")
+
+
+def test_the_status_shows_what_is_held_and_kubernetes_keeps_those_figures(cluster):
+    cluster.create(with_hard("gpus", {MEMORY: "40Gi", COMPUTE: "200", "pods": "9"}), guarantee(mem=2000))
+    shows(cluster, "gpus", {MEMORY: "0", COMPUTE: "0", "pods": "0"})
+    cluster.create(allocation("kept", memory="1000Mi"))
+    cluster.in_phase("GPUAllocation", "kept", "Bound")
+    cluster.create(pod("twice", on="a100", gpu=2, mem=1000, cores=10), pod("over", mem=50000))
+    cluster.unschedulable("over", "ResourceQuota gpus")
+    shows(cluster, "gpus", {MEMORY: "3000Mi", COMPUTE: "20", "pods": "2"})
+    shows(cluster, "guarantee", {MEMORY: "3k"})
+    assert f"{MEMORY}: 3000Mi/40Gi" in cluster.kubectl("get", "quota").stdout
+
+    with paused(cluster, "operator"):  # So it is not we who put the figures back.
+        cluster.create(pod("plain"))  # The API server writes the status, and then the controller.
+        shows(cluster, "gpus", {MEMORY: "3000Mi", COMPUTE: "20", "pods": "3"})
+        cluster.delete("Pod", "plain")
+        cluster.patch("ResourceQuota", "gpus", {"spec": {"hard": {MEMORY: "40960", COMPUTE: None}}})
+        shows(cluster, "gpus", {MEMORY: "3000Mi", "pods": "2"})
+    shows(cluster, "gpus", {MEMORY: "3k", "pods": "2"})
+
+    cluster.create(pod("borrows", mem=1000))  # Though the guarantee's status is beyond its limit.
+    cluster.delete("Pod", "twice")
+    shows(cluster, "gpus", {MEMORY: "2k", "pods": "2"})
+    shows(cluster, "guarantee", {MEMORY: "2k"})
+    quiet = cluster.list("ResourceQuota"), status_writes(cluster)
+    throughout(5, lambda: (cluster.list("ResourceQuota"), status_writes(cluster)) == quiet)
+
+
+def test_a_requests_key_stays_kubernetes_own(cluster):
+    theirs = "requests.nvidia.com/gpumem"
+    cluster.create(with_hard("size", {theirs: "8Gi", MEMORY: "8Gi"}), with_hard("plain", {theirs: "2500"}))
+    shows(cluster, "plain", {theirs: "0"}), shows(cluster, "size", {theirs: "0", MEMORY: "0"})
+    cluster.create(pod("twice", on="a100", gpu=2, mem=1000))
+    shows(cluster, "size", {theirs: "1k", MEMORY: "2000Mi"})
+
+    cluster.create(pod("fits", mem=1500))
+    with pytest.raises(Refused, match="exceeded quota: plain"):
+        cluster.create(pod("refused", mem=100))
+
+
+def test_a_burst_is_admitted_whole_and_costs_the_status_few_writes(cluster):
+    cluster.create(with_hard("gpus", {MEMORY: "3000", "pods": "40"}))
+    shows(cluster, "gpus", {MEMORY: "0", "pods": "0"})
+    began, before = time.monotonic(), status_writes(cluster)
+    with ThreadPoolExecutor(5) as pool:
+        list(pool.map(cluster.create, [pod(f"p{n}", mem=100) for n in range(40)]))
+    shows(cluster, "gpus", {MEMORY: "3k", "pods": "40"})
+    writes = eventually(lambda: status_writes(cluster) - before)
+    assert writes <= (time.monotonic() - began) / 2 + 2  # One may be for the quota of the test before.

@@ -36,8 +36,14 @@ rules:
     resources: [pods/binding, pods/eviction, events]
     verbs: [create]
   - apiGroups: [""]
-    resources: [resourcequotas, namespaces]
+    resources: [namespaces]
     verbs: [list, watch]
+  - apiGroups: [""]
+    resources: [resourcequotas]
+    verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [resourcequotas/status]
+    verbs: [patch] # To show what is held under our keys.
   - apiGroups: [apps]
     resources: [deployments, statefulsets]
     verbs: [get] # To tell whether a pod that has gone will be replaced.

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from gpuslice_crds import ascend, names, quantity
 from gpuslice_crds.base import Json
@@ -30,6 +31,18 @@ class QuotaRecord:
     @property
     def name(self) -> str:
         return self.key.name
+
+
+class Gauge(NamedTuple):
+    """How to write an amount so that it compares with the limit beside it."""
+
+    key: str
+    step: int = 1
+    """The MiB or percent that count as one."""
+    suffix: str = ""
+
+    def reading(self, amount: int) -> str:
+        return f"{-(-amount // self.step)}{self.suffix}"  # Kubernetes takes only whole numbers.
 
 
 def quota_record(quota: Json, options: Options) -> QuotaRecord | None:
@@ -61,6 +74,15 @@ def quota_record(quota: Json, options: Options) -> QuotaRecord | None:
     return QuotaRecord(identity, metadata["uid"], limits, ". ".join(problems) or None, spelt, borrow and bool(limits))
 
 
+def gauges_of(quota: Json, options: Options) -> dict[str, Gauge]:
+    """For our `limits.` keys, as the quota writes them."""
+    gauges = {}
+    for written, text in ((quota.get("spec") or {}).get("hard") or {}).items():
+        if (key := _current_name(written)) in allowance.KEYS:
+            gauges[written] = _gauge(key, str(text), options)
+    return gauges
+
+
 def _enforced_as(written: str, text: str) -> str | None:
     """Kubernetes enforces `requests.` itself, but would compare a size in bytes with the pods' plain MiB."""
     key = _current_name(written)
@@ -90,8 +112,12 @@ def _current_name(key: str) -> str:
     return key
 
 
-def _limit(key: str, text: str, options: Options) -> int:
-    value = quantity.parse(text)
+def _gauge(key: str, text: str, options: Options) -> Gauge:
     if key in allowance.MEMORY_KEYS and _is_size(text):
-        return int(value / quantity.MIB)
-    return int(value * (options.hami_memory_factor if key == allowance.GPU_MEMORY else 1))
+        return Gauge(key, suffix="Mi")
+    return Gauge(key, options.hami_memory_factor if key == allowance.GPU_MEMORY else 1)
+
+
+def _limit(key: str, text: str, options: Options) -> int:
+    value, gauge = quantity.parse(text), _gauge(key, text, options)
+    return int(value / quantity.MIB if gauge.suffix else value * gauge.step)

@@ -6,6 +6,7 @@ from gpuslice_kube.kinds import Kind
 from gpuslice_operator.dialects.gangs import Source
 from gpuslice_operator.ledger.keys import AllocationKey, GangKey, Holder, PodKey, QuotaKey, holder_of, key_of
 from gpuslice_operator.ledger.promises import Earmark, Hold
+from gpuslice_operator.ledger.quota_status import QuotaStatus
 from gpuslice_operator.ledger.quotas import QuotaRecord
 from gpuslice_operator.ledger.records import NamespaceRecord, NodeRecord, PodRecord
 from gpuslice_operator.ledger.rules import DEFAULT_RULES, MOST_MOVES_AT_ONCE, Rules
@@ -22,6 +23,8 @@ class Rows:
         self.holds: Table[Holder, Hold] = Table()
         self.earmarks: Table[Holder, Earmark] = Table()
         self.quotas: Table[QuotaKey, QuotaRecord] = Table()
+        self.quota_statuses: dict[QuotaKey, QuotaStatus] = {}
+        """Apart from the quotas, because no decision depends on them."""
         self.nodes: dict[str, NodeRecord] = {}
         self.gpu_nodes: dict[str, GPUNode] = {}
         self.agent_endpoints: dict[str, AgentEndpoint] = {}

@@ -183,6 +183,20 @@ class Snapshot(Rows):
                 used[key] += amount
         return used
 
+    def recorded_quota_use(self, namespace: str) -> Counter[str]:
+        """Without what is only promised or being written, which may come to nothing."""
+        used = self.quota_use(namespace)
+        for holder in {key for key in (*self.holds, *self._unconfirmed) if key.namespace == namespace}:
+            used.subtract(self.counted(holder))
+            used.update(self._recorded(holder))
+        return used
+
+    def _recorded(self, holder: Holder) -> Counter[str]:
+        amounts: Counter[str] = Counter()
+        for node in filter(None, self._nodes_of(holder)):
+            amounts.update(self.counted_on(node, _charge(self.held_by[holder], node)))
+        return amounts
+
     def quota_use_by_namespace(self) -> dict[str, dict[str, Counter[str]]]:
         """By namespace and node."""
         stale, self._stale_quota_use = self._stale_quota_use, set()
@@ -230,12 +244,10 @@ class Snapshot(Rows):
         quotas = [e for e in self.quotas_in[holder.namespace] if not (e.borrow and may_borrow)]
         if not quotas:
             return ()
-        used, recorded = self.quota_use(holder.namespace), Counter[str]()
+        used, recorded = self.quota_use(holder.namespace), self._recorded(holder)
         used.subtract(self.counted(holder))
         if holder not in self.holds:  # A hold is a promise.
             used.update(self.claimed(holder.namespace, {holder, *ignoring}))
-        for node in filter(None, self._nodes_of(holder)):
-            recorded.update(self.counted_on(node, _charge(self.held_by[holder], node)))
         return tuple(
             Allowance(quota.name, key, limit, used[key], recorded[key], quota.spelt.get(key, key))
             for quota in quotas

@@ -21,6 +21,7 @@ from gpuslice_operator.ledger.keys import (
     key_of,
 )
 from gpuslice_operator.ledger.promises import Earmark, Hold
+from gpuslice_operator.ledger.quota_status import quota_status
 from gpuslice_operator.ledger.quotas import QuotaRecord, quota_record
 from gpuslice_operator.ledger.records import (
     NamespaceRecord,
@@ -42,6 +43,7 @@ class Changes:
     holders: set[Holder] = field(default_factory=set)
     nodes: set[str] = field(default_factory=set)
     quotas: set[QuotaKey] = field(default_factory=set)
+    quota_statuses: set[QuotaKey] = field(default_factory=set)
     machines: set[str] = field(default_factory=set)
     """Those of the nodes that have changed themselves, and not only in what is held on them."""
     namespaces: set[NamespaceKey] = field(default_factory=set)
@@ -285,11 +287,16 @@ class Store(Rows):
         self._changes.holders.update(key for key, e in self.allocations.items() if e.spec.priority_class_name == name)
 
     def _quota_changed(self, body: Json) -> None:
-        metadata = body["metadata"]
-        self._put_quota(QuotaKey(metadata["namespace"], metadata["name"]), quota_record(body, self.rules.dialects))
+        key = QuotaKey(body["metadata"]["namespace"], body["metadata"]["name"])
+        self._put_quota(key, quota_record(body, self.rules.dialects))
+        self.quota_statuses.pop(key, None)
+        if status := quota_status(body, self.rules.dialects):
+            self.quota_statuses[key] = status
+            self._changes.quota_statuses.add(key)
 
     def _quota_removed(self, ref: Ref) -> None:
-        self._put_quota(QuotaKey(ref.namespace, ref.name), None)
+        self._put_quota(key := QuotaKey(ref.namespace, ref.name), None)
+        self.quota_statuses.pop(key, None)
 
     def _put_quota(self, key: QuotaKey, quota: QuotaRecord | None) -> None:
         if self.quotas.put(key, quota) != quota:

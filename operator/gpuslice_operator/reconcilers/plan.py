@@ -3,8 +3,8 @@
 from gpuslice_operator.ledger import ties
 from gpuslice_operator.ledger.keys import AllocationKey, Key, NamespaceKey, PodKey, QuotaKey, VacancyKey
 from gpuslice_operator.ledger.versions import Ref
-from gpuslice_operator.reconcilers import nodes, pods, reservations
-from gpuslice_operator.reconcilers.steps import ReadReplicas, Step, WarnAboutNamespace, WarnAboutQuota
+from gpuslice_operator.reconcilers import nodes, pods, quotas, reservations
+from gpuslice_operator.reconcilers.steps import ReadReplicas, Step, WarnAboutNamespace
 from gpuslice_operator.scheduling.broker import Broker
 
 
@@ -17,10 +17,7 @@ def next_step(broker: Broker, key: Key, now: float) -> Step | None:
     if isinstance(key, AllocationKey):
         return reservations.next_step(broker, key, now)
     if isinstance(key, QuotaKey):
-        quota = broker.ledger.quotas.get(key)
-        if quota is None or quota.problem is None or (quota.uid, quota.problem) in broker.ledger.warned:
-            return None
-        return WarnAboutQuota(Ref(key.namespace, key.name, quota.uid), quota.problem)
+        return quotas.next_step(broker.ledger, key)
     if isinstance(key, NamespaceKey):
         record = broker.ledger.namespaces.get(key.namespace)
         if record is None or record.problem is None or (record.uid, record.problem) in broker.ledger.warned:

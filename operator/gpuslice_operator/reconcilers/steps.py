@@ -100,6 +100,15 @@ class WarnAboutQuota:
 
 
 @dataclass(frozen=True)
+class ShowQuotaUse:
+    """Applies only to that version, so that it loses to a write of Kubernetes' own. None removes a key."""
+
+    quota: Ref
+    version: str
+    used: Mapping[str, str | None]
+
+
+@dataclass(frozen=True)
 class Advertise:
     node: str
     resources: Mapping[str, int]
@@ -125,6 +134,7 @@ Step = (
     | ReadReplicas
     | WarnAboutNamespace
     | WarnAboutQuota
+    | ShowQuotaUse
     | Advertise
     | SetNodeStatus
 )

@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from gpuslice_crds import names
 from gpuslice_operator.ledger.gangs import Gang
-from gpuslice_operator.ledger.keys import AllocationKey, GangKey, Holder, Key, NodeKey, PodKey, VacancyKey
+from gpuslice_operator.ledger.keys import AllocationKey, GangKey, Holder, Key, NodeKey, PodKey, QuotaKey, VacancyKey
 from gpuslice_operator.ledger.ledger import Ledger
 from gpuslice_operator.ledger.promises import Earmark, Hold
 from gpuslice_operator.ledger.store import Changes
@@ -71,6 +71,7 @@ class Settler:
             self._messages.note(changes)
             self._fleet_has_changed |= bool(changes.nodes or changes.quotas or changes.gangs)
             self._to_reconcile.update(concerned, changes.quotas, changes.namespaces, map(NodeKey, changes.nodes))
+            self._to_reconcile.update(self._quota_statuses_concerned_by(changes))
 
     def catch_up(self, now: float) -> bool:
         """Begins a turn of the event loop: settles, and goes on with the backlog. Returns whether any is left."""
@@ -174,6 +175,11 @@ class Settler:
         if namespaces := {key.namespace for key in changes.quotas}:
             concerned.update(holder for holder in self._queue.entries if holder.namespace in namespaces)
         return concerned
+
+    def _quota_statuses_concerned_by(self, changes: Changes) -> set[QuotaKey]:
+        ledger = self.ledger
+        namespaces = {holder.namespace for holder in changes.holders} if ledger.quota_statuses else ()
+        return changes.quota_statuses.union(quota.key for each in namespaces for quota in ledger.quotas_in[each])
 
     def _earmarks_concerned_by(self, changes: Changes) -> list[Earmark]:
         ledger = self.ledger

@@ -5,7 +5,7 @@ import logging
 import time
 
 from gpuslice_kube.client import ApiError
-from gpuslice_operator.ledger.keys import Key, NodeKey
+from gpuslice_operator.ledger.keys import Key, NodeKey, QuotaKey
 from gpuslice_operator.reconcilers import plan
 from gpuslice_operator.reconcilers.steps import SetNodeStatus, Step
 from gpuslice_operator.scheduling.broker import Broker
@@ -20,6 +20,9 @@ _NODE_WRITE_SECONDS = (0.25, 2.0)
 """Before a write to a GPUNode, and between two. A burst then costs it a few writes, not one a pod."""
 _BURST = 4
 """With more keys than this in work, the first write waits the longer time too."""
+_QUOTA_LULL_SECONDS = 2.0
+"""Before a write to a ResourceQuota's status, in which nobody else may have written it."""
+_MOST_LULLS_AWAITED = 15
 _FIRST_RETRY_SECONDS = 0.1
 _LONGEST_RETRY_SECONDS = 5.0
 
@@ -74,6 +77,8 @@ class Controller:
             if isinstance(key, NodeKey):
                 is_busy = isinstance(done, SetNodeStatus) or len(self._running) > _BURST
                 await asyncio.sleep(_NODE_WRITE_SECONDS[is_busy])
+            elif isinstance(key, QuotaKey):
+                await self._lull(key)
             try:
                 if only_explains := self._broker.only_waits(key):
                     self._in_slow_lane.add(key)
@@ -97,6 +102,19 @@ class Controller:
                 self.poke()
             await asyncio.sleep(delay)
             delay = min(2 * delay, _LONGEST_RETRY_SECONDS)
+
+    async def _lull(self, key: QuotaKey) -> None:
+        """If the quota also counts CPUs or pods, the API server writes its status for each new pod.
+
+        It refuses that pod after four conflicts in a row, so we keep out of the way of a burst.
+        """
+        statuses = self._broker.ledger.quota_statuses
+        for _ in range(_MOST_LULLS_AWAITED):
+            if (before := statuses.get(key)) is None:
+                return
+            await asyncio.sleep(_QUOTA_LULL_SECONDS)
+            if statuses.get(key) == before:
+                return
 
     def _plan(self, key: Key) -> Step | None:
         now = time.time()

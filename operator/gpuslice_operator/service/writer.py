@@ -84,6 +84,10 @@ class Writer:
             case steps.WarnAboutQuota(quota, problem):
                 self._record(Event(Subject("v1", "ResourceQuota", *quota), "QuotaIgnored", problem, warning=True))
                 self._ledger.warned.add((quota.uid, problem))
+            case steps.ShowQuotaUse(quota, version, used):
+                patch = {"metadata": {"resourceVersion": version}, "status": {"used": dict(used)}}
+                request = client.patch(kinds.QUOTAS.path(*quota[:2], "status"), patch)
+                await self._write(kinds.QUOTAS, *quota[:2], request)
             case steps.Advertise(node, resources):
                 amounts = {name: str(amount) for name, amount in resources.items()}
                 patch = {"status": {"capacity": amounts, "allocatable": amounts}}
