@@ -13,7 +13,9 @@ from gpuslice_crds.base import Model, Vendor
 from gpuslice_sandbox.errors import SandboxError
 
 _FAULT = re.compile(
-    r"lost|hung|failing|no-numa|no-memory-info|mig|clear|(xid|unmanaged)=\d{1,9}|vnpu=vir\w{1,12}", re.A
+    r"lost|hung|failing|no-numa|no-memory-info|mig|clear|(xid|unmanaged)=\d{1,9}|vnpu=vir\w{1,12}"
+    r"|samples=(unsupported|failing|garbage|frozen|nameless|processes-only)",
+    re.A,
 )
 _GPU_OPERATORS_LABELS = {
     "nvidia.com/gpu.present": "true",
@@ -22,13 +24,19 @@ _GPU_OPERATORS_LABELS = {
     "nvidia.com/gpu.deploy.device-plugin": "false",
 }
 
+SAMPLE_MS = 167
+"""How often the driver notes who computes. NVML's header gives from a sixth of a second to a second."""
+
 Wiring = Literal["none", "pairs", "switch"]
 """NVLink: bridges between cards 0 and 1, 2 and 3 and so on, or an NVSwitch."""
 
 
 def check_fault(fault: str) -> str:
     if not _FAULT.fullmatch(fault):
-        known = "lost, hung, failing, xid=N, no-numa, no-memory-info, mig, unmanaged=MIB, vnpu=TEMPLATE or clear"
+        known = (
+            "lost, hung, failing, xid=N, no-numa, no-memory-info, mig, unmanaged=MIB, vnpu=TEMPLATE, "
+            "samples=unsupported|failing|garbage|frozen|nameless|processes-only or clear"
+        )
         raise ValueError(f"{fault!r} is no fault; use {known}")
     return fault
 
@@ -45,6 +53,7 @@ class FleetDevice(_Strict):
     unmanaged_mib: int = Field(default=0, ge=0)
     count: int = Field(default=1, ge=1, le=64)
     nvlink: Wiring = "none"
+    sample_ms: int = Field(default=SAMPLE_MS, ge=10, le=10_000)
     faults: tuple[Annotated[str, AfterValidator(check_fault)], ...] = ()
 
     @model_validator(mode="after")

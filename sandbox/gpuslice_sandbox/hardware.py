@@ -16,16 +16,17 @@ from pydantic import BaseModel, TypeAdapter
 from gpuslice_crds.base import Json, Vendor
 from gpuslice_sandbox import ascend_driver, binaries, image
 from gpuslice_sandbox.errors import SandboxError
-from gpuslice_sandbox.fleet import FleetNode, Wiring
+from gpuslice_sandbox.fleet import SAMPLE_MS, FleetNode, Wiring
 from gpuslice_sandbox.shell import run
 
 _SOURCES = Path(__file__).parent / "drivers"
 LIBRARIES = {
-    "libnvidia-ml.so.1": ["nvml.c", "usage.c"],
-    "libcuda.so.1": ["cuda.c", "cuda_lookup.c", "cuda_memory.c", "cuda_work.c", "usage.c"],
+    "libnvidia-ml.so.1": ["nvml.c", "nvml_samples.c", "usage.c", "engine.c"],
+    "libcuda.so.1": ["cuda.c", "cuda_lookup.c", "cuda_memory.c", "cuda_work.c", "usage.c", "engine.c"],
 }
 PROGRAMS = {"list-gpus": "list_gpus.c", "use-gpu": "use_gpu.c"}
 _FLAGS = ("lost", "no-memory-info", "mig", "needs-reset", "hung", "failing")
+_SAMPLING = ("sound", "unsupported", "failing", "garbage", "frozen", "nameless", "processes-only")
 NVIDIA_MAJOR = 195
 CONTROL_MINORS = {"nvidiactl": 255, "nvidia-uvm": 253, "nvidia-uvm-tools": 252}
 _FIRST_DRIVER = "580.95.05"
@@ -45,11 +46,16 @@ class Card(BaseModel):
     xid: int = 0
     xids_raised: int = 0
     stray_vnpu: str | None = None
+    sample_ms: int = SAMPLE_MS
+    sampling: str = "sound"
 
     def suffer(self, fault: str) -> None:
         name, _, number = fault.partition("=")
         if name == "clear":
             self.faults, self.xid, self.unmanaged_mib, self.stray_vnpu = set(), 0, 0, None
+            self.sampling = "sound"
+        elif name == "samples":
+            self.sampling = number
         elif name == "vnpu":
             self.stray_vnpu = number
         elif name == "unmanaged":
@@ -65,7 +71,8 @@ class Card(BaseModel):
         """In the form that drivers/cards.h reads."""
         amounts = [self.memory_mib, self.reserved_mib, self.unmanaged_mib, self.xid, self.xids_raised]
         wiring, flags = get_args(Wiring).index(self.nvlink), [int(fault in self.faults) for fault in _FLAGS]
-        return " ".join(map(str, [self.uuid, self.index, *amounts, wiring, *flags, self.model]))
+        sampling = [self.sample_ms, _SAMPLING.index(self.sampling)]
+        return " ".join(map(str, [self.uuid, self.index, *amounts, wiring, *sampling, *flags, self.model]))
 
     def npu_line(self) -> str:
         """In the form that drivers/dcmi.c reads. An NPU has no Xids, so a serious one stands for a critical alarm."""
@@ -85,6 +92,7 @@ def cards_of(node: FleetNode) -> list[Card]:
         card = Card(
             uuid=_uuid(device.vendor, f"{index}.{node.name}"),
             index=index,
+            sample_ms=device.sample_ms,
             numa_node=2 * index // len(devices),
             **device.model_dump(include={"vendor", "model", "memory_mib", "reserved_mib", "unmanaged_mib", "nvlink"}),
         )

@@ -1,9 +1,13 @@
 """These tests run the limiter under AddressSanitizer and UBSan, against the simulated driver."""
 
 import subprocess
+from pathlib import Path
 
 import pytest
 
+from gpuslice_agent.vendors import nvidia
+from gpuslice_agent.vendors.nvidia_driver import DriverFiles
+from gpuslice_agent.vendors.nvidia_toolkit import Toolkit
 from gpuslice_sandbox import hardware
 from nodeagent.limiter import hatch_build
 from tests.limiter import rig as rigs
@@ -28,3 +32,16 @@ def build(tmp_path_factory):
 def rig(tmp_path, drivers, build):
     with rigs.Rig(tmp_path, rigs.simulated(tmp_path, drivers), build) as running:
         yield running
+
+
+@pytest.fixture
+def reader(tmp_path, drivers, monkeypatch):
+    """The agent's own."""
+    monkeypatch.setattr(nvidia, "_PATIENCE_SECONDS", 1)
+    monkeypatch.setenv("SIMULATED_DRIVER", str(hardware.Hardware(tmp_path).driver_state))
+    (tmp_path / "usr").mkdir()
+    (tmp_path / "usr/lib").symlink_to(drivers)
+    driver = DriverFiles(tmp_path)
+    vendor = nvidia.Nvidia(Path("/nonexistent"), driver, Toolkit([], driver))
+    yield vendor
+    vendor.release()

@@ -12,7 +12,12 @@ from nodeagent.limiter import hatch_build
 from tests.limiter import headers
 
 SIMULATED = Path(hardware.__file__).with_name("drivers")
-SOURCES = [*hatch_build.SOURCES.glob("*.c"), *SIMULATED.glob("cuda*.c"), SIMULATED / "nvml.c", SIMULATED / "use_gpu.c"]
+SOURCES = [
+    *hatch_build.SOURCES.glob("*.c"),
+    *SIMULATED.glob("cuda*.c"),
+    *SIMULATED.glob("nvml*.c"),
+    SIMULATED / "use_gpu.c",
+]
 
 NVIDIAS = [
     f"-I{headers.INCLUDE}",

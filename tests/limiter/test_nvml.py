@@ -1,28 +1,11 @@
 """The agent's NVML reader, on the simulated library."""
 
-from pathlib import Path
-
 import pytest
 
-from gpuslice_agent.vendors import nvidia
-from gpuslice_agent.vendors.nvidia_driver import DriverFiles
-from gpuslice_agent.vendors.nvidia_toolkit import Toolkit
 from gpuslice_agent.vendors.vendor import Reading
 from gpuslice_sandbox.hardware import Hardware
 from tests.limiter import rig as rigs
 from tests.support.cluster import eventually
-
-
-@pytest.fixture
-def reader(tmp_path, drivers, monkeypatch):
-    monkeypatch.setattr(nvidia, "_PATIENCE_SECONDS", 1)
-    monkeypatch.setenv("SIMULATED_DRIVER", str(Hardware(tmp_path).driver_state))
-    (tmp_path / "usr").mkdir()
-    (tmp_path / "usr/lib").symlink_to(drivers)
-    driver = DriverFiles(tmp_path)
-    vendor = nvidia.Nvidia(Path("/nonexistent"), driver, Toolkit([], driver))
-    yield vendor
-    vendor.release()
 
 
 @pytest.mark.parametrize(

@@ -9,12 +9,13 @@
 #define MIB (1024ULL * 1024ULL)
 
 enum wiring { NO_NVLINK, BRIDGED_PAIRS, NVSWITCH };
+enum sampling { SOUND, UNSUPPORTED, FAILING, GARBAGE, FROZEN, NAMELESS, PROCESSES_ONLY };
 
 struct card {
     char uuid[48];
     unsigned minor;
     unsigned long long memory_mib, reserved_mib, unmanaged_mib;
-    unsigned xid, xids_raised, wiring;
+    unsigned xid, xids_raised, wiring, sample_ms, sampling;
     int lost, no_memory_info, mig, needs_reset, hung, failing;
     char model[96];
 };
@@ -37,9 +38,10 @@ static inline int read_cards(struct card cards[MAX_CARDS])
     int count = 0;
     struct card c;
     while (count < MAX_CARDS &&
-           fscanf(file, "%47s %u %llu %llu %llu %u %u %u %d %d %d %d %d %d %95[^\n]", c.uuid, &c.minor, &c.memory_mib,
-                  &c.reserved_mib, &c.unmanaged_mib, &c.xid, &c.xids_raised, &c.wiring, &c.lost, &c.no_memory_info,
-                  &c.mig, &c.needs_reset, &c.hung, &c.failing, c.model) == 15) {
+           fscanf(file, "%47s %u %llu %llu %llu %u %u %u %u %u %d %d %d %d %d %d %95[^\n]", c.uuid, &c.minor,
+                  &c.memory_mib, &c.reserved_mib, &c.unmanaged_mib, &c.xid, &c.xids_raised, &c.wiring, &c.sample_ms,
+                  &c.sampling, &c.lost, &c.no_memory_info, &c.mig, &c.needs_reset, &c.hung, &c.failing,
+                  c.model) == 17) {
         /* As with the real driver, a container sees only the cards whose device nodes it has. */
         snprintf(path, sizeof path, "/dev/nvidia%u", c.minor);
         if (getenv("SIMULATED_DRIVER") || access(path, F_OK) == 0)

@@ -1,9 +1,12 @@
-/* The simulated libcuda.so.1: kernels and graphs. A kernel takes as many nanoseconds as its first argument says. */
+/* The simulated libcuda.so.1: kernels and graphs. A kernel takes as many nanoseconds as its first argument says.
+ * The one named "meet" takes a job and its number of ranks, and spins until they have all come, as NCCL's do. */
 #include <string.h>
 
 #include "cuda_state.h"
 
 #define LONGEST_QUEUE_NS 200000000ULL /* A launch blocks while the queue is full. */
+#define MEET ((CUfunction)UINTPTR_MAX)
+enum { MEETING_POLL_US = 500 };
 
 /* A module's global array takes device memory through no allocation call, as it does on a real card. */
 CUresult cuModuleLoadData(CUmodule *module, const void *ptx)
@@ -18,14 +21,28 @@ CUresult cuModuleLoadData(CUmodule *module, const void *ptx)
 
 CUresult cuModuleGetFunction(CUfunction *kernel, CUmodule module, const char *name)
 {
-    *kernel = (CUfunction)module;
+    *kernel = name && strcmp(name, "meet") == 0 ? MEET : (CUfunction)module;
     return name ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
 }
 
 static void wait_until_queue_is(CUcontext context, uint64_t longest_ns)
 {
-    for (uint64_t queued; (queued = usage_queue(card_of(context->device), 0)) > longest_ns;)
-        usleep((queued - longest_ns) / 1000);
+    for (;;) {
+        struct backlog left = usage_queue(card_of(context->device), 0);
+        if (left.work_ns <= longest_ns && (longest_ns || !left.meetings))
+            return;
+        usleep(left.work_ns > longest_ns ? (left.work_ns - longest_ns) / 1000 : MEETING_POLL_US);
+    }
+}
+
+static CUresult meet(void **arguments, CUstream handle)
+{
+    CUstream stream = stream_of(handle);
+    if (!stream->context || stream->capture)
+        return stream->context ? CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED : CUDA_ERROR_INVALID_CONTEXT;
+    while (!usage_meet(card_of(stream->context->device), *(uint64_t *)arguments[0], *(uint64_t *)arguments[1]))
+        usleep(MEETING_POLL_US);
+    return CUDA_SUCCESS;
 }
 
 static CUresult run(uint64_t work_ns, CUstream handle)
@@ -35,7 +52,7 @@ static CUresult run(uint64_t work_ns, CUstream handle)
         return CUDA_ERROR_INVALID_CONTEXT;
     if (stream->capture)
         stream->capture->work_ns += work_ns;
-    else if (work_ns && usage_queue(card_of(stream->context->device), work_ns) > LONGEST_QUEUE_NS)
+    else if (work_ns && usage_queue(card_of(stream->context->device), work_ns).work_ns > LONGEST_QUEUE_NS)
         wait_until_queue_is(stream->context, LONGEST_QUEUE_NS);
     return CUDA_SUCCESS;
 }
@@ -49,7 +66,11 @@ static uint64_t work_of(void **arguments) { return arguments ? *(uint64_t *)argu
         unsigned block_z, unsigned shared_bytes, CUstream stream, void **arguments
 #define CONFIGURED const CUlaunchConfig *config, CUfunction kernel, void **arguments, void **extra
 
-CUresult cuLaunchKernel(KERNEL, void **extra) { return run(work_of(arguments), stream); }
+CUresult cuLaunchKernel(KERNEL, void **extra)
+{
+    return kernel == MEET ? meet(arguments, stream) : run(work_of(arguments), stream);
+}
+
 CUresult cuLaunchKernel_ptsz(KERNEL, void **extra) { return run(work_of(arguments), per_thread(stream)); }
 CUresult cuLaunchCooperativeKernel(KERNEL) { return run(work_of(arguments), stream); }
 CUresult cuLaunchCooperativeKernel_ptsz(KERNEL) { return run(work_of(arguments), per_thread(stream)); }

@@ -1,11 +1,9 @@
-/* A simulated libnvidia-ml.so.1: the calls of inventory, health and usage, with NVML's names, layouts and errors. */
+/* A simulated libnvidia-ml.so.1: the calls of inventory, health and memory, with NVML's names, layouts and errors. */
 #include <string.h>
-#include <sys/time.h>
 
-#include "nvml_api.h"
-#include "usage.h"
+#include "nvml_state.h"
 
-enum { POLL_MS = 100, LINKS = 4, SAMPLE_NS = 166000000, LONGEST_SAMPLE_NS = 1000000000 };
+enum { POLL_MS = 100, LINKS = 4 };
 
 struct nvmlEventSet_st {
     struct { int registered; unsigned xids_seen; } cards[MAX_CARDS];
@@ -15,7 +13,7 @@ struct nvmlEventSet_st {
 static nvmlDevice_t handle_of(uintptr_t index) { return (nvmlDevice_t)(index + 1); }
 static uintptr_t index_of(nvmlDevice_t device) { return (uintptr_t)device - 1; }
 
-static nvmlReturn_t look_up(nvmlDevice_t device, struct card *card)
+nvmlReturn_t look_up(nvmlDevice_t device, struct card *card)
 {
     for (;; usleep(POLL_MS * 1000)) {
         struct card cards[MAX_CARDS];
@@ -29,12 +27,6 @@ static nvmlReturn_t look_up(nvmlDevice_t device, struct card *card)
             return card->lost ? NVML_ERROR_GPU_IS_LOST : card->failing ? NVML_ERROR_UNKNOWN : NVML_SUCCESS;
     }
 }
-
-#define LOOK_UP(device)                             \
-    struct card card;                               \
-    nvmlReturn_t status = look_up((device), &card); \
-    if (status != NVML_SUCCESS)                     \
-    return status
 
 static nvmlReturn_t copy_text(char *out, unsigned size, const char *text)
 {
@@ -198,53 +190,6 @@ nvmlReturn_t nvmlDeviceGetGraphicsRunningProcesses_v3(nvmlDevice_t device, unsig
     LOOK_UP(device);
     (void)found;
     *count = 0;
-    return NVML_SUCCESS;
-}
-
-/* A card is sampled six times a second at most, in whole percent, and idle processes are left out. */
-static struct sampler {
-    uint64_t taken_ns, busy_ns[MAX_PROCESSES];
-    unsigned count;
-    nvmlProcessUtilizationSample_t samples[MAX_PROCESSES];
-} samplers[MAX_CARDS];
-
-static void sample(const struct card *card, struct sampler *sampler)
-{
-    uint64_t now = monotonic_ns(), window = now - sampler->taken_ns;
-    if (window < SAMPLE_NS)
-        return;
-    struct use uses[MAX_PROCESSES];
-    struct timeval clock;
-    gettimeofday(&clock, NULL);
-    sampler->count = 0;
-    for (unsigned each = 0, count = usage_list(card, uses); each < count; each++) {
-        uint64_t *before = &sampler->busy_ns[uses[each].slot];
-        unsigned percent = ((uses[each].busy_ns - *before) * 100 + window / 2) / window;
-        *before = uses[each].busy_ns;
-        if (percent && sampler->taken_ns)
-            sampler->samples[sampler->count++] = (nvmlProcessUtilizationSample_t){
-                uses[each].pid, clock.tv_sec * 1000000ULL + clock.tv_usec, percent < 100 ? percent : 100, 0, 0, 0};
-    }
-    if (sampler->count || window > LONGEST_SAMPLE_NS)
-        sampler->taken_ns = now;
-}
-
-nvmlReturn_t nvmlDeviceGetProcessUtilization(nvmlDevice_t device, nvmlProcessUtilizationSample_t *samples,
-                                             unsigned *count, unsigned long long last_seen)
-{
-    LOOK_UP(device);
-    struct sampler *sampler = &samplers[index_of(device)];
-    if (card.mig)
-        return NVML_ERROR_NOT_SUPPORTED;
-    if (!samples) { /* A call for the size is answered with the most that there can be. */
-        *count = MAX_PROCESSES;
-        return NVML_ERROR_INSUFFICIENT_SIZE;
-    }
-    sample(&card, sampler);
-    if (!sampler->count || sampler->samples[0].timeStamp <= last_seen)
-        return NVML_ERROR_NOT_FOUND;
-    *count = sampler->count < *count ? sampler->count : *count;
-    memcpy(samples, sampler->samples, *count * sizeof *samples);
     return NVML_SUCCESS;
 }
 

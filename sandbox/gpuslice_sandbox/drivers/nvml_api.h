@@ -11,6 +11,14 @@
 typedef struct nvmlEventSet_st *nvmlEventSet_t;
 typedef enum { NVML_FEATURE_DISABLED, NVML_FEATURE_ENABLED } nvmlEnableState_t;
 typedef enum { NVML_NVLINK_DEVICE_TYPE_GPU = 0, NVML_NVLINK_DEVICE_TYPE_SWITCH = 2 } nvmlIntNvLinkDeviceType_t;
+typedef enum { NVML_GPU_UTILIZATION_SAMPLES = 1 } nvmlSamplingType_t;
+typedef enum { NVML_VALUE_TYPE_UNSIGNED_INT = 1 } nvmlValueType_t;
+typedef union { unsigned uiVal; unsigned long long ullVal; } nvmlValue_t;
+
+typedef struct {
+    unsigned long long timeStamp;
+    nvmlValue_t sampleValue;
+} nvmlSample_t;
 
 typedef struct {
     char busIdLegacy[16];
@@ -33,9 +41,9 @@ typedef struct {
 typedef struct {
     unsigned fieldId, scopeId;
     long long timestamp, latencyUsec;
-    enum { NVML_VALUE_TYPE_UNSIGNED_INT = 1 } valueType;
+    nvmlValueType_t valueType;
     nvmlReturn_t nvmlReturn;
-    union { unsigned uiVal; unsigned long long ullVal; } value;
+    nvmlValue_t value;
 } nvmlFieldValue_t;
 
 typedef struct {

@@ -7,10 +7,9 @@
 #include <sys/mman.h>
 #include <time.h>
 
-struct tenant { uint64_t bytes, queued_ns, busy_ns; };
 struct node {
-    unsigned slots;
-    struct { uint64_t worked_until; struct tenant tenants[MAX_PROCESSES]; } cards[MAX_CARDS];
+    uint64_t bytes[MAX_CARDS][MAX_PROCESSES];
+    struct engines engines;
 };
 enum { WHOLE_NODE = MAX_PROCESSES }; /* The byte whose lock guards all of it. */
 
@@ -18,10 +17,10 @@ static struct node *node;
 static int slot_file = -1, guard_file = -1, own_slot = -1;
 static pthread_mutex_t threads = PTHREAD_MUTEX_INITIALIZER;
 
-uint64_t monotonic_ns(void)
+static uint64_t clock_ns(clockid_t clock)
 {
     struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
+    clock_gettime(clock, &now);
     return now.tv_sec * 1000000000ULL + now.tv_nsec;
 }
 
@@ -56,7 +55,7 @@ void usage_close(void)
 {
     if (!node)
         return;
-    for (unsigned slot = 0; slot < node->slots; slot++) {
+    for (unsigned slot = 0; slot < node->engines.slots; slot++) {
         int holder;
         lock_byte(guard_file, F_OFD_GETLK, F_WRLCK, slot, &holder);
         if (holder == getpid())
@@ -81,73 +80,73 @@ static void leave(void)
     pthread_mutex_unlock(&threads);
 }
 
-static struct tenant *tenants(const struct card *card) { return node->cards[card->minor % MAX_CARDS].tenants; }
+static uint64_t *bytes_on(const struct card *card) { return node->bytes[card->minor % MAX_CARDS]; }
+static struct engine *engine_of(const struct card *card) { return &node->engines.cards[card->minor % MAX_CARDS]; }
 
-static struct tenant *own(const struct card *card)
+/* It writes only what is not clear already, so that the file stays sparse. */
+static void clear(unsigned card, unsigned slot)
+{
+    struct queue *queue = &node->engines.cards[card].queues[slot];
+    if (node->bytes[card][slot])
+        node->bytes[card][slot] = 0;
+    if (node->engines.cards[card].period_ns && (queue->asked_ns || queue->meetings_asked))
+        *queue = (struct queue){0};
+}
+
+static unsigned own(void)
 {
     for (unsigned slot = 0; own_slot < 0 && slot < MAX_PROCESSES; slot++) {
         if (lock_byte(slot_file, F_SETLK, F_WRLCK, slot, NULL) == 0) {
             own_slot = slot;
-            node->slots = slot < node->slots ? node->slots : slot + 1;
-            for (int each = 0; each < MAX_CARDS; each++)
-                if (node->cards[each].tenants[slot].bytes || node->cards[each].tenants[slot].queued_ns)
-                    node->cards[each].tenants[slot].bytes = node->cards[each].tenants[slot].queued_ns = 0;
+            node->engines.slots = slot < node->engines.slots ? node->engines.slots : slot + 1;
+            for (unsigned card = 0; card < MAX_CARDS; card++)
+                clear(card, slot);
         }
     }
     if (own_slot < 0)
         abort();
-    return &tenants(card)[own_slot];
+    return own_slot;
 }
 
 /* Returns its PID, or -1 after clearing a dead one's slot. */
 static int check_alive(const struct card *card, unsigned slot)
 {
     int holder = -1;
-    if (tenants(card)[slot].bytes)
+    if (bytes_on(card)[slot])
         lock_byte(guard_file, F_OFD_GETLK, F_WRLCK, slot, &holder);
     if (holder < 0)
-        tenants(card)[slot].bytes = tenants(card)[slot].queued_ns = 0;
+        clear(card->minor % MAX_CARDS, slot);
     return holder;
 }
 
 static uint64_t held(const struct card *card, bool of_the_living)
 {
     uint64_t bytes = card->unmanaged_mib * MIB;
-    for (unsigned slot = 0; slot < node->slots; slot++)
+    for (unsigned slot = 0; slot < node->engines.slots; slot++)
         if (!of_the_living || check_alive(card, slot) >= 0)
-            bytes += tenants(card)[slot].bytes;
+            bytes += bytes_on(card)[slot];
     return bytes;
 }
 
+/* A card's clock starts when it is first looked at. */
 static void catch_up(const struct card *card)
 {
-    uint64_t *until = &node->cards[card->minor % MAX_CARDS].worked_until, now = monotonic_ns();
-    struct tenant *all = tenants(card);
-    for (uint64_t left = now - *until;;) {
-        uint64_t busy = 0, shortest = UINT64_MAX;
-        for (unsigned slot = 0; slot < node->slots; slot++) {
-            busy += all[slot].queued_ns > 0;
-            shortest = all[slot].queued_ns && all[slot].queued_ns < shortest ? all[slot].queued_ns : shortest;
-        }
-        if (!busy || left < busy)
-            break;
-        uint64_t each = left / busy < shortest ? left / busy : shortest;
-        for (unsigned slot = 0; slot < node->slots; slot++) {
-            all[slot].busy_ns += all[slot].queued_ns ? each : 0;
-            all[slot].queued_ns -= all[slot].queued_ns ? each : 0;
-        }
-        left -= each * busy;
+    struct engine *engine = engine_of(card);
+    uint64_t now = clock_ns(CLOCK_MONOTONIC), period = card->sample_ms * 1000000ULL;
+    engines_run(&node->engines, now, clock_ns(CLOCK_REALTIME));
+    if (engine->period_ns != period) {
+        engine->period_ns = period;
+        engine->next_tick_ns = now + period - card->minor * 37000000ULL % period; /* Cards do not tick together. */
     }
-    *until = now;
 }
 
 bool usage_take(const struct card *card, uint64_t bytes)
 {
     uint64_t capacity = (card->memory_mib - card->reserved_mib) * MIB;
     enter();
-    struct tenant *tenant = own(card);
+    unsigned slot = own();
     bool fits = bytes <= capacity && (held(card, false) <= capacity - bytes || held(card, true) <= capacity - bytes);
-    tenant->bytes += fits ? bytes : 0;
+    bytes_on(card)[slot] += fits ? bytes : 0;
     leave();
     if (!fits)
         fputs("simulated driver: the card is full\n", stderr);
@@ -157,17 +156,61 @@ bool usage_take(const struct card *card, uint64_t bytes)
 void usage_give_back(const struct card *card, uint64_t bytes)
 {
     enter();
-    own(card)->bytes -= bytes;
+    bytes_on(card)[own()] -= bytes;
     leave();
 }
 
-uint64_t usage_queue(const struct card *card, uint64_t work_ns)
+struct backlog usage_queue(const struct card *card, uint64_t work_ns)
 {
     enter();
     catch_up(card);
-    uint64_t queued = own(card)->queued_ns += work_ns;
+    struct queue *queue = &engine_of(card)->queues[own()];
+    queue->asked_ns += work_ns;
+    struct backlog backlog = {queue->asked_ns - queue->done_ns, queue->meetings_asked - queue->meetings_done};
     leave();
-    return queued;
+    return backlog;
+}
+
+bool usage_meet(const struct card *card, uint64_t job, uint64_t ranks)
+{
+    enter();
+    catch_up(card);
+    struct queue *queue = &engine_of(card)->queues[own()];
+    bool fits = queue->meetings_asked - queue->meetings_done < QUEUED_MEETINGS;
+    if (fits) {
+        queue->job = job;
+        queue->ranks = ranks;
+        queue->meetings_at_ns[queue->meetings_asked++ % QUEUED_MEETINGS] = queue->asked_ns;
+    }
+    leave();
+    return fits;
+}
+
+/* A process that has exited keeps its ticks, under the PID that the caller last knew in its slot. */
+static int last_pids[MAX_PROCESSES];
+
+static int look_for(const struct card *card, unsigned slot)
+{
+    int pid = check_alive(card, slot);
+    return pid < 0 ? pid : (last_pids[slot] = pid);
+}
+
+unsigned usage_ticks(const struct card *card, struct seen seen[KEPT_TICKS])
+{
+    unsigned count = 0;
+    enter();
+    catch_up(card);
+    for (unsigned slot = 0; slot < node->engines.slots; slot++)
+        look_for(card, slot);
+    struct engine *engine = engine_of(card);
+    for (uint64_t each = engine->tick_count - (engine->tick_count < KEPT_TICKS ? engine->tick_count : KEPT_TICKS);
+         each < engine->tick_count; each++) {
+        struct tick *tick = &engine->ticks[each % KEPT_TICKS];
+        int pid = tick->slot == NOBODY ? NOBODY : last_pids[tick->slot];
+        seen[count++] = (struct seen){tick->wall_us, tick->percent, pid};
+    }
+    leave();
+    return count;
 }
 
 unsigned usage_list(const struct card *card, struct use uses[MAX_PROCESSES])
@@ -175,10 +218,10 @@ unsigned usage_list(const struct card *card, struct use uses[MAX_PROCESSES])
     unsigned count = 0;
     enter();
     catch_up(card);
-    for (unsigned slot = 0; slot < node->slots; slot++) {
-        int pid = check_alive(card, slot);
+    for (unsigned slot = 0; slot < node->engines.slots; slot++) {
+        int pid = look_for(card, slot);
         if (pid >= 0)
-            uses[count++] = (struct use){pid, slot, tenants(card)[slot].bytes, tenants(card)[slot].busy_ns};
+            uses[count++] = (struct use){pid, bytes_on(card)[slot]};
     }
     leave();
     return count;

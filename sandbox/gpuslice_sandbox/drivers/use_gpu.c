@@ -1,5 +1,5 @@
-/* A small CUDA program, linked with -lcuda, that does what its arguments say on the first device. It needs nothing of
- * the simulation's, so it also runs on a real card. */
+/* A small CUDA program, linked with -lcuda, that does what its arguments say on the first device. Only the step `rank`
+ * needs anything of the simulation's, so it also runs on a real card. */
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -37,6 +37,9 @@ static const char USAGE[] =
     "  kernels=SECONDS  keep the device busy, and print the kernels done each second\n"
     "  graphs=SECONDS   the same, through a graph\n"
     "  bursts=SECONDS   as kernels, but idle for nine tenths of the time\n"
+    "  rest=PERCENT     make later steps of kernels or graphs idle for that part of the time\n"
+    "  device=INDEX     go on with another device\n"
+    "  rank=JOB/RANKS   make later steps of kernels wait on the device, after each batch, for the job's other ranks\n"
     "  sleep=SECONDS    do nothing for that long\n"
     "  hold             wait to be stopped\n";
 
@@ -52,6 +55,9 @@ static const char COUNT_DOWN[] = PTX_HEAD ".visible .entry count_down(.param .u6
                                           "  ret;\n"
                                           "}\n";
 enum { KERNELS_PER_BATCH = 20, STEPS_PER_KERNEL = 1000000 };
+
+static size_t rest_percent;
+static struct { uint64_t job, ranks; } team;
 
 static void must(CUresult status, const char *what)
 {
@@ -75,15 +81,17 @@ static void launch_batch(CUfunction kernel, CUstream stream)
         must(cuLaunchKernel(kernel, 1, 1, 1, 32, 1, 1, 0, stream, (void *[]){&steps}, NULL), "a launch");
 }
 
-static void keep_busy(double seconds, int through_graph, int rests)
+static void keep_busy(double seconds, int through_graph, size_t resting)
 {
     CUmodule module;
-    CUfunction kernel;
+    CUfunction kernel, meet = NULL;
     CUstream stream;
     CUgraph graph;
     CUgraphExec ready = NULL;
     must(cuModuleLoadData(&module, COUNT_DOWN), "loading the kernel");
     must(cuModuleGetFunction(&kernel, module, "count_down"), "finding the kernel");
+    if (team.ranks)
+        must(cuModuleGetFunction(&meet, module, "meet"), "finding the simulated driver's kernel for ranks");
     must(cuStreamCreate(&stream, 0), "making a stream");
     if (through_graph) {
         must(cuStreamBeginCapture_v2(stream, CU_STREAM_CAPTURE_MODE_GLOBAL), "starting a capture");
@@ -92,16 +100,21 @@ static void keep_busy(double seconds, int through_graph, int rests)
         must(cuGraphInstantiateWithFlags(&ready, graph, 0), "making the graph");
     }
     long done = 0;
-    for (double start = now(), told = start; now() < start + seconds;) {
+    for (double start = now(), told = start, fastest = 1; now() < start + seconds;) {
         double began = now();
         if (ready)
             must(cuGraphLaunch(ready, stream), "a graph launch");
         else
             launch_batch(kernel, stream);
+        if (meet)
+            must(cuLaunchKernel(meet, 1, 1, 1, 32, 1, 1, 0, stream, (void *[]){&team.job, &team.ranks}, NULL),
+                 "a wait for the other ranks");
         must(cuStreamSynchronize(stream), "waiting for the device");
         done += KERNELS_PER_BATCH;
-        if (rests)
-            usleep(9e6 * (now() - began));
+        /* By its fastest batch, so that a neighbour or a pause does not make it want less. */
+        fastest = now() - began < fastest ? now() - began : fastest;
+        if (resting)
+            usleep(1e6 * fastest * resting / (100 - resting));
         if (now() >= told + 1)
             printf("%ld kernels after %.3f s\n", done, (told = now()) - start);
     }
@@ -137,9 +150,16 @@ static void report(const char *step, CUresult status)
                status);
 }
 
+static void use_device(CUdevice device)
+{
+    CUcontext context;
+    must(cuDevicePrimaryCtxRetain(&context, device), "making a context");
+    must(cuCtxSetCurrent(context), "using the context");
+}
+
 static int perform(const char *step)
 {
-    size_t amount, free_bytes, total_bytes;
+    size_t amount, job, free_bytes, total_bytes;
     CUdeviceptr block;
     if (strcmp(step, "info") == 0) {
         must(cuMemGetInfo_v2(&free_bytes, &total_bytes), "reading the memory");
@@ -163,9 +183,16 @@ static int perform(const char *step)
     } else if (sscanf(step, "churn=%zu", &amount) == 1) {
         churn(amount);
     } else if (sscanf(step, "kernels=%zu", &amount) == 1 || sscanf(step, "graphs=%zu", &amount) == 1) {
-        keep_busy(amount, step[0] == 'g', 0);
+        keep_busy(amount, step[0] == 'g', rest_percent);
     } else if (sscanf(step, "bursts=%zu", &amount) == 1) {
-        keep_busy(amount, 0, 1);
+        keep_busy(amount, 0, 90);
+    } else if (sscanf(step, "rest=%zu", &amount) == 1 && amount < 100) {
+        rest_percent = amount;
+    } else if (sscanf(step, "device=%zu", &amount) == 1) {
+        use_device(amount);
+    } else if (sscanf(step, "rank=%zu/%zu", &job, &amount) == 2) {
+        team.job = job;
+        team.ranks = amount;
     } else if (sscanf(step, "sleep=%zu", &amount) == 1) {
         sleep(amount);
     } else if (strcmp(step, "hold") == 0) {
@@ -181,14 +208,13 @@ static void stop(int number) { _exit(number == SIGTERM ? 0 : 1); }
 
 int main(int count, char **steps)
 {
-    CUcontext context;
     if (count < 2)
         return fputs(USAGE, stderr), 2;
     signal(SIGTERM, stop);
     setvbuf(stdout, NULL, _IOLBF, 0);
     must(cuInit(0), "finding a GPU");
-    must(cuDevicePrimaryCtxRetain(&context, 0), "making a context");
-    must(cuCtxSetCurrent(context), "using the context");
+    if (strncmp(steps[1], "device=", strlen("device=")) != 0)
+        use_device(0);
     for (int each = 1; each < count; each++)
         if (!perform(steps[each]))
             return fprintf(stderr, "use-gpu: %s is no step\n%s", steps[each], USAGE), 2;
