@@ -2,6 +2,7 @@
 #include <time.h>
 
 #include "driver.h"
+#include "ledger.h"
 #include "pools.h"
 #include "slice.h"
 
@@ -12,12 +13,15 @@ __attribute__((cold, noinline)) static void sit_out_pause(void)
     int share;
     if (!is_ahead(limits()->any_paused_until) || driver()->cuCtxGetDevice(&device) || share_of(device, &share))
         return;
-    while (is_ahead(limits()->shares[share].paused_until))
+    while (is_ahead(limits()->shares[share].paused_until)) {
         nanosleep(&(struct timespec){.tv_nsec = 2000000}, NULL);
+        ledger_count_launch(); /* One that waits still wants the device. */
+    }
 }
 
 static inline void wait_for_turn(void)
 {
+    ledger_count_launch();
     if (__builtin_expect(atomic_load_explicit(&limits()->any_paused_until, memory_order_relaxed) != 0, 0))
         sit_out_pause();
 }

@@ -16,7 +16,9 @@
 #define F_OFD_SETLK 37
 #endif
 
-enum { SLOTS = 1024, NO_SLOT = -1, CONTESTED_TRIES = 100 };
+/* No process gets the last slot, whose first counter counts launches. That keeps the file as version 1 has it: earlier
+ * limiters and agents pass over a slot that was never claimed. */
+enum { SLOTS = 1024, LAUNCH_SLOT = SLOTS - 1, NO_SLOT = -1, CONTESTED_TRIES = 100 };
 
 struct ledger {
     uint64_t version;
@@ -24,6 +26,7 @@ struct ledger {
     _Atomic uint64_t held[][SLOTS]; /* By share, then slot. */
 };
 
+_Atomic uint64_t *_Atomic launch_count;
 static struct ledger *_Atomic mapped;
 static atomic_int own_slot = NO_SLOT;
 static pthread_mutex_t locking = PTHREAD_MUTEX_INITIALIZER; /* Held while we have the file open with locks. */
@@ -51,6 +54,10 @@ static struct ledger *ledger(void)
         warn("the ledger file is damaged or of another version, so GPU memory is refused; re-create the pod");
     } else if (atomic_compare_exchange_strong(&mapped, &first, fresh)) {
         pthread_atfork(before_fork, in_parent, in_child);
+        if (limits()->share_count) {
+            atomic_store(&launch_count, &fresh->held[0][LAUNCH_SLOT]);
+            ledger_count_launch(); /* Tells the agent that launches are counted, before the first. */
+        }
         return fresh;
     }
     if (fresh != MAP_FAILED)
@@ -58,10 +65,12 @@ static struct ledger *ledger(void)
     return first;
 }
 
+void ledger_open(void) { ledger(); }
+
 static int slot_count(struct ledger *book)
 {
     uint64_t count = atomic_load(&book->slots_ever_used);
-    return count < SLOTS ? count : SLOTS;
+    return count < LAUNCH_SLOT ? count : LAUNCH_SLOT;
 }
 
 static bool lock_slot(int file, int slot, short type)
@@ -81,11 +90,11 @@ static bool keep_open_until_exit(int file)
 static int claim_slot(struct ledger *book, int file)
 {
     int slot = 0;
-    while (slot < SLOTS && !lock_slot(file, slot, F_WRLCK))
+    while (slot < LAUNCH_SLOT && !lock_slot(file, slot, F_WRLCK))
         slot++;
-    if (slot == SLOTS || !keep_open_until_exit(file)) {
+    if (slot == LAUNCH_SLOT || !keep_open_until_exit(file)) {
         warn("no slot in the ledger (error %d), so GPU memory is refused; at most %d processes can share a slice",
-             errno, SLOTS);
+             errno, LAUNCH_SLOT);
         return NO_SLOT;
     }
     for (uint64_t share = 0; share < limits()->share_count; share++)

@@ -41,6 +41,8 @@ def test_every_kind_of_launch_waits_out_a_pause(rig):
     paused.budget.pause(rig.uuid, 25)
     gpu(launch_all_ways, LAUNCHES)
     time.sleep(0.5)
+    waiting = paused.budget.launches()
+    eventually(lambda: paused.budget.launches() != waiting, seconds=15)
     assert gpu(which_returned) == []
 
     paused.budget.pause(rig.uuid, 0)
@@ -81,3 +83,16 @@ def test_the_agent_reads_the_ledger_without_the_dead_and_whatever_it_holds(rig):
     for content in (b"", b"\xff" * 100, b"\xff" * 100_000):
         (shared.budget.folder / "ledger").write_bytes(content)
         assert shared.budget.booked_mib(rig.uuid) == 0
+
+
+@pytest.mark.parametrize("name", LAUNCHES)
+def test_the_agent_sees_every_kind_of_launch_and_none_is_taken_for_memory(rig, name):
+    counted = rig.slice(4000)
+    assert counted.budget.launches() is None
+    gpu = counted.python()
+    before = counted.budget.launches()
+    assert (gpu(fill, "linear"), gpu(free_all), counted.budget.launches()) == (14, None, before)
+
+    gpu(launch_all_ways, [name])
+    eventually(lambda: gpu(which_returned), seconds=15)
+    assert (counted.budget.launches() - before, counted.budget.booked_mib(rig.uuid)) == (1, 256)

@@ -27,6 +27,8 @@ _CONTEXT_BYTES, _ANY_PAUSED_UNTIL, _HEADER_WORDS = 2, 3, 4
 _LIMIT_BYTES, _UNSEEN_BYTES, _UNSEEN_UNTIL, _PAUSED_UNTIL, _ENTRY_WORDS = 2, 3, 4, 5, 6
 _LEDGER_HEADER = struct.Struct("=2Q")
 _LEDGER_ROW = struct.Struct(f"={_SLOTS}Q")
+_LAUNCHES = struct.Struct("=Q")
+_LAUNCHES_AT = _LEDGER_HEADER.size + _LEDGER_ROW.size - _LAUNCHES.size
 _FLOCK = struct.Struct("hhqqi4x")
 
 
@@ -73,6 +75,18 @@ class Budget:
         except (OSError, struct.error):
             return 0
         return -(-held // MIB)
+
+    def launches(self) -> int | None:
+        """A number that changes whenever one of its processes launches work, on any device.
+
+        None if nothing counts: before the first process, and under the limiter of the first release.
+        """
+        try:
+            with (self.folder / LEDGER).open("rb", buffering=0) as file:
+                count: int = _LAUNCHES.unpack(os.pread(file.fileno(), _LAUNCHES.size, _LAUNCHES_AT))[0]
+        except (OSError, struct.error):
+            return None
+        return count or None
 
     def close(self) -> None:
         self._words.release()
