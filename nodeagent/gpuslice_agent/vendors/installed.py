@@ -50,7 +50,7 @@ class Installed:
 
     def activity(self, uuid: str) -> Sample:
         samples = (vendor.activity(uuid) for vendor in self._vendors.values())
-        return next((each for each in samples if each.busy or each.is_blind), Sample())
+        return next((each for each in samples if each.seconds or each.busy or each.is_blind), Sample())
 
     def release(self) -> None:
         for vendor in self._vendors.values():

@@ -9,13 +9,13 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
 import pynvml
 
 from gpuslice_agent.vendors import pci
 from gpuslice_agent.vendors.nvidia_driver import DriverFiles
+from gpuslice_agent.vendors.nvidia_samples import Entry, Sampler, Tick
 from gpuslice_agent.vendors.nvidia_toolkit import Toolkit
 from gpuslice_agent.vendors.patience import Hung, Patience
 from gpuslice_agent.vendors.vendor import DriverUnavailable, Edits, Fault, Reading, Sample, Unreadable
@@ -35,8 +35,6 @@ _UNSUPPORTED = {
     pynvml.NVML_ERROR_ARGUMENT_VERSION_MISMATCH,
 }
 _PATIENCE_SECONDS = 5.0
-_LONGEST_SAMPLE_SECONDS = 1.0
-"""NVML does not say how long a sample covers, only that its period is from a sixth of a second to this."""
 _SWITCH = "switch"
 
 
@@ -49,8 +47,8 @@ class _Card:
     bus_id: str | None
     link_ends: frozenset[str]
     """The bus IDs that its NVLinks lead to, or _SWITCH."""
-    sampled_at: int
-    """In microseconds of the wall clock."""
+    sampler: Sampler
+    has_processes: bool = False
 
 
 class Nvidia:
@@ -93,19 +91,14 @@ class Nvidia:
         card = self._cards.get(uuid)
         if card is None:
             return Sample()
+        since = card.sampler.since(_wall_us())
         try:
-            call = partial(pynvml.nvmlDeviceGetProcessUtilization, card.handle, card.sampled_at)
-            samples = [each for each in self._patience.call(card.index, call) if each.timeStamp > card.sampled_at]
-        except pynvml.NVMLError_NotFound:  # Nothing has run since.
-            samples = []
-        except (pynvml.NVMLError, Hung):  # If it is sick, the next reading shows that.
-            return Sample(is_blind=True)
-        if not samples:
-            return Sample()
-        before, card.sampled_at = card.sampled_at, max(each.timeStamp for each in samples)
-        pids = {each.pid for each in samples}
-        busy = {pid: fmean(min(each.smUtil, 100) for each in samples if each.pid == pid) / 100 for pid in pids}
-        return Sample(min((card.sampled_at - before) / 1e6, _LONGEST_SAMPLE_SECONDS), busy)
+            ticks, entries = self._patience.call(card.index, partial(_samples, card.handle, since))
+        except pynvml.NVMLError as error:  # If it is sick, the next reading shows that.
+            return Sample(is_blind=True, problem=f'NVML answers "{error}"')
+        except Hung:
+            return Sample(is_blind=True, problem="NVML does not answer")
+        return card.sampler.take(ticks, entries, _wall_us(), card.has_processes)
 
     def wait_for_fault(self, seconds: float) -> Fault | None:
         deadline = time.monotonic() + seconds
@@ -153,7 +146,9 @@ class Nvidia:
                 healthy=not in_mig_mode,
                 reason="in MIG mode, which gpuslice leaves alone" if in_mig_mode else None,
             )
-            return Reading(device, _processes(handle), _needs_reset(handle))
+            processes = _processes(handle)
+            card.has_processes = bool(processes)
+            return Reading(device, processes, _needs_reset(handle))
         except pynvml.NVMLError as error:
             return Unreadable(index, str(error), lost=error.value == pynvml.NVML_ERROR_GPU_IS_LOST)
 
@@ -162,8 +157,37 @@ class Nvidia:
         if known is None or (known.index, _address(known.handle)) != (index, _address(handle)):
             if self._events:
                 _optional(pynvml.nvmlDeviceRegisterEvents, handle, pynvml.nvmlEventTypeXidCriticalError, self._events)
-            self._cards[uuid] = _Card(index, handle, _bus_id(handle), _link_ends(handle), time.time_ns() // 1000)
+            self._cards[uuid] = _Card(index, handle, _bus_id(handle), _link_ends(handle), Sampler(_wall_us()))
         return self._cards[uuid]
+
+
+def _wall_us() -> int:
+    return time.time_ns() // 1000
+
+
+def _samples(handle: Any, since: int) -> tuple[list[Tick] | None, list[Entry]]:
+    """Both of the same ticks. If one falls between the calls, they are made again."""
+    ticks = _ticks(handle, since)
+    entries = _entries(handle, since)
+    if ticks is not None and (later := _ticks(handle, since)) != ticks:
+        return later, _entries(handle, since)
+    return ticks, entries
+
+
+def _ticks(handle: Any, since: int) -> list[Tick] | None:
+    try:
+        reply = _optional(pynvml.nvmlDeviceGetSamples, handle, pynvml.NVML_GPU_UTILIZATION_SAMPLES, since)
+    except pynvml.NVMLError_NotFound:  # There has been none since.
+        return []
+    return [Tick(each.timeStamp, each.sampleValue.uiVal) for each in reply[1]] if reply else None
+
+
+def _entries(handle: Any, since: int) -> list[Entry]:
+    try:
+        found = pynvml.nvmlDeviceGetProcessUtilization(handle, since)
+    except pynvml.NVMLError_NotFound:  # No process was seen.
+        return []
+    return [Entry(each.timeStamp, each.smUtil, each.pid) for each in found]
 
 
 def _bus_id(handle: Any) -> str | None:

@@ -28,13 +28,20 @@ class Reading:
 
 @dataclass(frozen=True)
 class Sample:
-    """The part of the last `seconds` for which each process kept a device busy. Empty if there is no news."""
+    """The part of the last `seconds` for which each process kept a device busy. Empty if there is no news.
+
+    It is right on average only: one sample may miss a process, or give it more than all of the time.
+    """
 
     seconds: float = 0
     busy: Mapping[int, float] = field(default_factory=dict)
     """By host PID."""
     is_blind: bool = False
     """Whether the driver could not tell."""
+    problem: str = ""
+    """Why not."""
+    device_busy: float | None = None
+    """The part for which anything did, which is exact. None if the driver does not say."""
 
 
 @dataclass(frozen=True)
