@@ -9,6 +9,7 @@ import typer
 
 from gpuslice_cli.options import ALL_VENDORS, Vendors, Verbose, address, vendors_in
 from gpuslice_cli.output import explaining, start_logging
+from gpuslice_crds.compute_mode import ComputeMode
 from gpuslice_crds.injection import Injection
 
 _KUBELETS_FOLDER = Path("/var/lib/kubelet/device-plugins")
@@ -91,6 +92,10 @@ def agent(
     destroy_stray_vnpus: Annotated[
         bool, typer.Option("--destroy-stray-vnpus", help="Destroy Ascend vNPUs that stay idle and have no container.")
     ] = False,
+    compute_mode: Annotated[
+        ComputeMode,
+        typer.Option(help="Whether booked compute is the least that a slice gets on a busy GPU, or the most."),
+    ] = ComputeMode.GUARANTEE,
 ) -> None:
     """Run the node agent: inventory, health, limits and kubelet's device plugin."""
     import uvloop
@@ -121,6 +126,7 @@ def agent(
         driver_injection=driver_injection,
         pod_ip=pod_ip,
         destroy_stray_vnpus=destroy_stray_vnpus,
+        compute_mode=compute_mode,
     )
     with explaining(AlreadyRunning, CredentialsError, NotBuilt, OSError, cleaning.InUse):
         if clean_up:

@@ -82,6 +82,8 @@ agent:
   mountAscendDriver: false
   # Destroy vNPUs that stay idle and have no container, such as a crash leaves. Those made by hand count too.
   destroyStrayVnpus: false
+  # What booked compute means on a busy GPU. guarantee is the least that a slice gets, and ceiling the most.
+  computeMode: guarantee
   cdiDir: /var/run/cdi
   stateDir: /var/lib/gpuslice
   priorityClassName: system-node-critical

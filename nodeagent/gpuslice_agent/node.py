@@ -61,7 +61,7 @@ class Node:
         self.cluster = cluster
         self.inputs = inputs
         self.store = Store(settings.state_dir, settings.cdi_dir, limiter)
-        self.meter = Meter(self.store.deliveries, limiter.budgets)
+        self.meter = Meter(self.store.deliveries, limiter.budgets, settings.compute_mode)
         self.inspector = Inspector(self.store.deliveries, self.meter, inputs.announce)
         self.idlers = Idlers(cluster, self.meter.quiet, inputs.announce)
         self.monitor = Monitor(vendor, settings.state_dir, cluster, self.meter, inputs.announce, settings.vendors)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from gpuslice_crds.compute_mode import ComputeMode
 from gpuslice_crds.injection import Injection
 from gpuslice_crds.node import AgentEndpoint
 
@@ -26,6 +27,7 @@ class Settings:
     driver_injection: Injection = Injection.AUTO
     pod_ip: str = ""
     destroy_stray_vnpus: bool = False
+    compute_mode: ComputeMode = ComputeMode.GUARANTEE
 
     @property
     def endpoint(self) -> AgentEndpoint | None:

@@ -129,7 +129,10 @@ class Rig(ExitStack):
 
     def slice(self, *mib):
         """With an amount for each of the first cards."""
-        return Slice(self, Path(tempfile.mkdtemp(dir=self._folder)), dict(zip(self.machine.uuids, mib, strict=False)))
+        return self.slice_of(dict(zip(self.machine.uuids, mib, strict=False)))
+
+    def slice_of(self, mib_by_uuid):
+        return Slice(self, Path(tempfile.mkdtemp(dir=self._folder)), mib_by_uuid)
 
     def unlimited(self, *steps):
         return self.keep(Program([self.machine.use_gpu, *steps], self.env))

@@ -57,6 +57,9 @@ spec:
             {{- if .Values.agent.destroyStrayVnpus }}
             - --destroy-stray-vnpus
             {{- end }}
+            {{- with .Values.agent.computeMode }}
+            - --compute-mode={{ . }}
+            {{- end }}
             - --vendors={{ include "gpuslice.vendors" . }}
             - --standby
             - --metrics-port=9400

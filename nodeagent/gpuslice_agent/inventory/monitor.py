@@ -75,6 +75,7 @@ class Monitor:
         self._on_change = on_change
         self._heard_at = time.monotonic()
         self._shown: object = None
+        self._unmeasured: Mapping[str, str] = {}
         self._tickets: dict[int, str | None] = {}
         """The thread's own: by PID, for as long as the process is on a device."""
 
@@ -106,14 +107,19 @@ class Monitor:
                 self._remember(saved := health.inventory)
 
             in_use = [uuid for uuid, found in on_devices.items() if found]
+            # Once for a slice with no process too: one may come and go between two readings.
+            self._sample(loop, (self._meter.delivered_on & on_devices.keys()).difference(in_use))
             next_reading = time.monotonic() + _READ_SECONDS
             while (left := next_reading - time.monotonic()) > 0:
                 if fault := self._vendor.wait_for_fault(min(left, _SAMPLE_SECONDS) if in_use else left):
                     log.warning("%s reported %s", fault.uuid, fault.description)
                     health.note(fault)
                     break
-                for uuid in in_use:
-                    loop.call_soon_threadsafe(self._meter.note_activity, uuid, self._activity(uuid))
+                self._sample(loop, in_use)
+
+    def _sample(self, loop: asyncio.AbstractEventLoop, uuids: Collection[str]) -> None:
+        if uuids:
+            loop.call_soon_threadsafe(self._meter.note_activities, {uuid: self._activity(uuid) for uuid in uuids})
 
     def _read(self, health: Health) -> tuple[Trouble, dict[str, list[Process]]]:
         if gpu_node := self._cluster.gpu_node:
@@ -139,9 +145,10 @@ class Monitor:
     def _activity(self, uuid: str) -> Activity:
         sample = self._vendor.activity(uuid)
         by_ticket: defaultdict[str | None, float] = defaultdict(float)
-        for pid, ticket in self._tickets_of(sample.busy).items():
-            by_ticket[ticket] += sample.busy[pid]
-        return Activity(sample.seconds, by_ticket, sample.is_blind)
+        tickets = self._tickets_of(sample.busy)
+        for pid, part in sample.busy.items():
+            by_ticket[tickets.get(pid)] += part
+        return Activity(sample.seconds, by_ticket, sample.is_blind, sample.problem, sample.device_busy)
 
     def _tickets_of(self, pids: Iterable[int]) -> dict[int, str | None]:
         """Leaves out a process that has just exited: it may well have been ours."""
@@ -161,7 +168,12 @@ class Monitor:
     def _show(self, inventory: Inventory, trouble: Trouble) -> None:
         self.inventory, self.trouble, self.has_read = inventory, trouble, True
         memory = self._meter.memory
-        shown = inventory, trouble, [memory.shown_on(each) for each in inventory.devices], memory.overuse
+        unmeasured = self._meter.unmeasured
+        for uuid, problem in unmeasured.items() - self._unmeasured.items():
+            log.warning("cannot tell who computes on %s, so its compute is not enforced: %s", uuid, problem)
+        self._unmeasured = unmeasured
+        devices = [memory.shown_on(each) for each in inventory.devices]
+        shown = inventory, trouble, devices, memory.overuse, unmeasured
         if shown != self._shown:
             self._shown = shown
             self._on_change()

@@ -35,6 +35,18 @@ class Quiet:
             tickets = [ticket for ticket, delivery in self._deliveries.items() if delivery.slice_on(uuid)]
         self._since |= {ticket: now for ticket in tickets if ticket and ticket in self._since}
 
+    def note_launches(self, uuid: str, launched: Mapping[str, bool], device_worked: bool, now: float) -> None:
+        """`launched` has the tickets whose launches are counted, and whether any are new.
+
+        Samples can miss a light user for hours. So one whose launches are not counted is at work whenever its device
+        is, if it has a process there or the device is all its own.
+        """
+        present = {process.ticket for device, process in self._processes if device == uuid}
+        for ticket in self._since.keys() & self._deliveries.keys():
+            held = self._deliveries[ticket].slice_on(uuid)
+            if held and launched.get(ticket, device_worked and (held.whole or ticket in present)):
+                self._since[ticket] = now
+
     def seconds_by_pod(self, now: float) -> dict[str, float]:
         """By UID. A pod is as quiet as the least quiet of its containers."""
         seconds: dict[str, float] = {}
