@@ -468,8 +468,8 @@ spec:
               conditions:
                 description: 'Ready says whether the slice is reserved and usable. The others appear only while
                   false: UpToDate while an edit has not reached all pods, WithinLimits while more memory is used
-                  than is held, Enforced while a container runs without the limiter, and Active while its pod is
-                  past its idle timeout.'
+                  than is held, Enforced while a container runs without the limiter or booked compute cannot be
+                  measured, and Active while its pod is past its idle timeout.'
                 items:
                   properties:
                     type:

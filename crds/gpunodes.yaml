@@ -233,7 +233,8 @@ spec:
                   type: object
                 type: array
               unenforced:
-                description: Containers with part of a GPU that have not loaded the limiter.
+                description: Containers with part of a GPU that have not loaded the limiter, or whose booked compute
+                  cannot be measured.
                 items:
                   properties:
                     uid:
@@ -246,11 +247,15 @@ spec:
                       description: Its name.
                       type: string
                     pod:
-                      description: The pod that runs without the limiter.
+                      description: The pod whose slice is not enforced.
                       type: string
                     container:
-                      description: The container that does.
+                      description: The container that has the slice.
                       type: string
+                    unmeasured:
+                      type: string
+                      description: Why the compute that it has booked cannot be measured. Absent if it lacks the
+                        limiter instead.
                   required:
                   - uid
                   - namespace

@@ -262,7 +262,8 @@ class AllocationStatus(Model):
         default=(),
         description="Ready says whether the slice is reserved and usable. The others appear only while false: "
         "UpToDate while an edit has not reached all pods, WithinLimits while more memory is used than is held, "
-        "Enforced while a container runs without the limiter, and Active while its pod is past its idle timeout.",
+        "Enforced while a container runs without the limiter or booked compute cannot be measured, "
+        "and Active while its pod is past its idle timeout.",
         json_schema_extra=keyed_by("type"),
     )
     observed_generation: int = Field(default=-1, description="The generation of the spec that this status is for.")

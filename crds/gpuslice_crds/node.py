@@ -150,8 +150,12 @@ class Unenforced(Model):
     uid: str = Field(description="The allocation's UID.")
     namespace: str = Field(description="Its namespace.")
     name: str = Field(description="Its name.")
-    pod: str = Field(description="The pod that runs without the limiter.")
-    container: str = Field(description="The container that does.")
+    pod: str = Field(description="The pod whose slice is not enforced.")
+    container: str = Field(description="The container that has the slice.")
+    unmeasured: str | None = Field(
+        default=None,
+        description="Why the compute that it has booked cannot be measured. Absent if it lacks the limiter instead.",
+    )
 
 
 class Unrecorded(Model):
@@ -204,7 +208,9 @@ class NodeStatus(Model):
         default=(), description="Allocations that stay above their memory limit, as the agent measures it."
     )
     unenforced: tuple[Unenforced, ...] = Field(
-        default=(), description="Containers with part of a GPU that have not loaded the limiter."
+        default=(),
+        description="Containers with part of a GPU that have not loaded the limiter, or whose booked compute cannot "
+        "be measured.",
     )
     unrecorded: tuple[Unrecorded, ...] = Field(
         default=(),

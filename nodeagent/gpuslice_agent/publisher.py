@@ -9,6 +9,7 @@ from gpuslice_agent import news
 from gpuslice_agent.inventory.monitor import Trouble
 from gpuslice_agent.node import Node
 from gpuslice_agent.runtime import Finding
+from gpuslice_agent.usage.enforcement import unenforced
 from gpuslice_crds import names
 from gpuslice_crds.base import Json, Model, next_condition
 from gpuslice_crds.node import (
@@ -20,7 +21,6 @@ from gpuslice_crds.node import (
     AgentEndpoint,
     Device,
     GPUNode,
-    Unenforced,
 )
 from gpuslice_kube import kinds
 from gpuslice_kube.client import ApiError, Client
@@ -63,7 +63,7 @@ class Publisher:
             "devices": devices,
             "refused": tuple(sorted(node.courier.refused, key=lambda refusal: refusal.uid)),
             "overuse": tuple(node.meter.memory.overuse.values()),
-            "unenforced": self._unenforced(),
+            "unenforced": unenforced(node.store.deliveries, node.inspector.unenforced, node.meter.unmeasured),
             "unrecorded": tuple(node.courier.unrecorded),
         }
         if node.idlers.pods or status.idle:  # Left out otherwise, so that older CRDs still do.
@@ -84,20 +84,6 @@ class Publisher:
         if sick := [*sick, *self._node.monitor.inventory.nameless]:
             return Finding(DEVICES_HEALTHY, False, "Unhealthy", "; ".join(sick))
         return Finding(DEVICES_HEALTHY, True, "Healthy", "all devices are healthy")
-
-    def _unenforced(self) -> tuple[Unenforced, ...]:
-        deliveries = self._node.store.deliveries
-        return tuple(
-            Unenforced(
-                uid=each.allocation_uid,
-                namespace=each.namespace,
-                name=each.allocation,
-                pod=each.pod,
-                container=each.container,
-            )
-            for ticket in sorted(self._node.inspector.unenforced)
-            if (each := deliveries.get(ticket))
-        )
 
     async def _create(self, client: Client) -> GPUNode:
         """Unless Git has made one, which has no owner and so outlives its Node."""

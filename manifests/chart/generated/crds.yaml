@@ -468,8 +468,8 @@ spec:
               conditions:
                 description: 'Ready says whether the slice is reserved and usable. The others appear only while
                   false: UpToDate while an edit has not reached all pods, WithinLimits while more memory is used
-                  than is held, Enforced while a container runs without the limiter, and Active while its pod is
-                  past its idle timeout.'
+                  than is held, Enforced while a container runs without the limiter or booked compute cannot be
+                  measured, and Active while its pod is past its idle timeout.'
                 items:
                   properties:
                     type:
@@ -749,7 +749,8 @@ spec:
                   type: object
                 type: array
               unenforced:
-                description: Containers with part of a GPU that have not loaded the limiter.
+                description: Containers with part of a GPU that have not loaded the limiter, or whose booked compute
+                  cannot be measured.
                 items:
                   properties:
                     uid:
@@ -762,11 +763,15 @@ spec:
                       description: Its name.
                       type: string
                     pod:
-                      description: The pod that runs without the limiter.
+                      description: The pod whose slice is not enforced.
                       type: string
                     container:
-                      description: The container that does.
+                      description: The container that has the slice.
                       type: string
+                    unmeasured:
+                      type: string
+                      description: Why the compute that it has booked cannot be measured. Absent if it lacks the
+                        limiter instead.
                   required:
                   - uid
                   - namespace

@@ -68,14 +68,23 @@ def with_complaints(
         for each in node.status.overuse
         if each.uid == uid and each.uuid in indexes
     ]
+    unenforced = [each for each in node.status.unenforced if each.uid == uid]
     unlimited = [
         f"container {each.container} of pod {each.pod} has not loaded the limiter, so nothing holds it to its slice"
-        for each in node.status.unenforced
-        if each.uid == uid
+        for each in unenforced
+        if not each.unmeasured
     ]
+    unmeasured = [
+        f"its compute is not enforced, as the agent cannot measure {why}"
+        for why in sorted({each.unmeasured for each in unenforced if each.unmeasured})
+    ]
+    findings = (
+        (WITHIN_LIMITS, "Overuse", excesses),
+        (ENFORCED, "LimiterNotLoaded" if unlimited else "ComputeUnmeasured", unlimited + unmeasured),
+    )
     complaints = [
         next_condition(allocation.status.conditions, type_, False, reason, "; ".join(messages[:3]), now)
-        for type_, reason, messages in ((WITHIN_LIMITS, "Overuse", excesses), (ENFORCED, "LimiterNotLoaded", unlimited))
+        for type_, reason, messages in findings
         if messages
     ]
     return status.changed(conditions=(*status.conditions, *complaints)) if complaints else status
