@@ -63,6 +63,19 @@ def metric(cluster, name, **labels):
     return commands.metric(cluster.sandbox, "agent/two-12g", f"gpuslice_{name}", **labels)
 
 
+def share_settles(cluster, name, low, high, over=6):
+    """A simulated kernel takes a millisecond, so kernels per second are tenths of a percent."""
+    start = len(log(cluster, name))
+
+    def check():
+        lines = log(cluster, name)[start:][-over:]
+        assert len(lines) == over
+        assert low <= kernels_per_second(lines, skipping=0) / 10 <= high
+        return True
+
+    eventually(check)
+
+
 def test_excess_use_is_refused_whatever_the_pod_sets_or_loses(cluster):
     opt_outs = {"CUDA_DISABLE_CONTROL": "true", "CUDA_DEVICE_MEMORY_LIMIT_0": "0m", "LD_PRELOAD": ""}
     variables = {"env": [{"name": name, "value": value} for name, value in opt_outs.items()]}
@@ -207,32 +220,42 @@ def test_a_crowd_starts_at_once_and_one_killed_meanwhile_holds_nobody_up(cluster
         assert log(cluster, f"p{number}").count("take=512: ok") >= (5 if number else 4)
 
 
-def test_compute_is_held_to_its_share_only_while_others_want_the_device(cluster):
-    """A simulated kernel takes a millisecond, so kernels per second are tenths of a percent."""
-
-    def share_settles(name, low, high, over=6):
-        start = len(log(cluster, name))
-
-        def check():
-            lines = log(cluster, name)[start:][-over:]
-            assert len(lines) == over
-            assert low <= kernels_per_second(lines, skipping=0) / 10 <= high
-            return True
-
-        eventually(check)
-
+def test_booked_compute_is_guaranteed_and_the_rest_is_shared(cluster):
     uuid = cluster.devices("two-12g")[0]["uuid"]
     cluster.create(*(allocation(f"c{share}", memory="1Gi", compute=share, uuids=[uuid]) for share in (30, 0)))
     cluster.create(tenant("booked", "exec use-gpu graphs=600", uses="c30", gpu=1))
     says(cluster, "booked", "kernels after")
-    share_settles("booked", 80, 100, over=3)
+    share_settles(cluster, "booked", 80, 100, over=3)
 
-    cluster.create(tenant("neighbour", "exec use-gpu kernels=600", uses="c0", gpu=1))
-    share_settles("booked", 26, 34)
-    assert metric(cluster, "device_compute_used_ratio", uuid=uuid) > 0
+    # Left to the driver, the slice would get a quarter.
+    three = "use-gpu kernels=600 >/dev/null & use-gpu kernels=600 >/dev/null & exec use-gpu kernels=600"
+    cluster.create(tenant("neighbour", three, uses="c0", gpu=1))
+    says(cluster, "neighbour", "kernels after")
+    share_settles(cluster, "booked", 54, 66)
+    share_settles(cluster, "neighbour", 10, 16)
+    assert metric(cluster, "device_compute_used_ratio", uuid=uuid) > 0.8
 
-    cluster.patch("GPUAllocation", "c30", {"spec": {"compute": 42}})
-    share_settles("booked", 38, 46)
+    cluster.patch("GPUAllocation", "c30", {"spec": {"compute": 80}})
+    share_settles(cluster, "booked", 80, 90)
 
     cluster.delete("Pod", "neighbour")
-    share_settles("booked", 80, 100, over=3)
+    share_settles(cluster, "booked", 91, 100, over=3)
+
+
+def test_an_allocation_says_when_its_compute_cannot_be_measured(cluster, fault):
+    def conditions(pod):
+        return {each["type"]: each for each in cluster.allocations_of(pod)["main"]["status"]["conditions"]}
+
+    cluster.create(tenant("booked", "exec use-gpu kernels=600", mem=1000, cores=30), tenant("unbooked", mem=1000))
+    says(cluster, "booked", "kernels after")
+    cluster.in_phase("Pod", "unbooked", "Running")
+    for index in (0, 1):
+        fault("two-12g", index, "samples=unsupported")
+    enforced = eventually(lambda: conditions("booked")["Enforced"])
+    assert (enforced["status"], enforced["reason"]) == ("False", "ComputeUnmeasured")
+    cluster.event(cluster.allocations_of("booked")["main"]["metadata"]["name"], "Not Supported")
+    assert (conditions("booked")["Ready"]["status"], list(conditions("unbooked"))) == ("True", ["Ready"])
+
+    for index in (0, 1):
+        fault("two-12g", index, "clear")
+    eventually(lambda: list(conditions("booked")) == ["Ready"])
