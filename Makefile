@@ -80,7 +80,7 @@ mkdir -p $(1)/crds $(1)/nodeagent && \
 $(BIN)/python -m gpuslice_crds.definitions $(1)/crds && \
 $(BIN)/python -m gpuslice_cli.generate $(1) && \
 $(BIN)/python -m grpc_tools.protoc -Inodeagent --python_out=$(1)/nodeagent --pyi_out=$(1)/nodeagent \
-	gpuslice_agent/kubelet/deviceplugin.proto
+	gpuslice_agent/kubelet/deviceplugin.proto gpuslice_agent/kubelet/dra.proto
 endef
 
 generate: $(INSTALLED)

@@ -55,8 +55,8 @@ spec:
     schema:
       openAPIV3Schema:
         type: object
-        description: 'A slice of one or more devices: declared by a user, or made by the operator for one container
-          of a pod.'
+        description: 'A slice of one or more devices: declared by a user, or made by the operator for a container
+          or a claim.'
         properties:
           spec:
             properties:

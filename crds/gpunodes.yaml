@@ -480,7 +480,7 @@ spec:
                 description: The operator's default for spec.memoryOvercommit; absent if it is 1.
               conditions:
                 description: 'Ready says whether the node takes new slices. The others are the agent''s: AgentReady,
-                  DevicesHealthy, and the warnings RuntimeHardened, RuntimeHasCDI and DriverInjected.'
+                  DevicesHealthy, and the warnings RuntimeHardened, RuntimeHasCDI, DriverInjected and ClaimsServed.'
                 items:
                   properties:
                     type:

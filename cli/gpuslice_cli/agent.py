@@ -96,6 +96,9 @@ def agent(
         ComputeMode,
         typer.Option(help="Whether booked compute is the least that a slice gets on a busy GPU, or the most."),
     ] = ComputeMode.GUARANTEE,
+    plugin_registry: Annotated[
+        Path | None, typer.Option(help="Kubelet's folder plugins_registry. With it, ResourceClaims are served too.")
+    ] = None,
 ) -> None:
     """Run the node agent: inventory, health, limits and kubelet's device plugin."""
     import uvloop
@@ -127,6 +130,7 @@ def agent(
         pod_ip=pod_ip,
         destroy_stray_vnpus=destroy_stray_vnpus,
         compute_mode=compute_mode,
+        plugin_registry=plugin_registry and plugin_registry.absolute(),
     )
     with explaining(AlreadyRunning, CredentialsError, NotBuilt, OSError, cleaning.InUse):
         if clean_up:

@@ -57,6 +57,7 @@ def operator(
     defragment: Annotated[
         bool, typer.Option(help="Move pods for a request that free room is too scattered for.")
     ] = False,
+    dra: Annotated[bool, typer.Option(help="Serve ResourceClaims too.")] = False,
 ) -> None:
     """Run the operator: the webhooks, the scheduler extender and the controllers."""
     if make_extender_keys:
@@ -98,6 +99,7 @@ def operator(
         rules=rules,
         policy=policy,
         runtime_classes=_runtime_classes(runtime_class or []),
+        dra=dra,
     )
     with explaining(CredentialsError, LeadershipLost, OSError):
         uvloop.run(run(settings))

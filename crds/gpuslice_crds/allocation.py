@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import ConfigDict, Field, WithJsonSchema
 
-from gpuslice_crds import names, quantity
+from gpuslice_crds import claims, names, quantity
 from gpuslice_crds.base import Condition, Json, Metadata, Model, Vendor, between, keyed_by, rules
 from gpuslice_crds.vendors import DEFAULT, TRAITS, Traits, traits_of
 
@@ -270,7 +270,7 @@ class AllocationStatus(Model):
 
 
 class GPUAllocation(Model):
-    """A slice of one or more devices: declared by a user, or made by the operator for one container of a pod."""
+    """A slice of one or more devices: declared by a user, or made by the operator for a container or a claim."""
 
     metadata: Metadata
     spec: AllocationSpec = Field(default=AllocationSpec(), description="What is asked for.")
@@ -283,7 +283,20 @@ class GPUAllocation(Model):
 
     @property
     def container(self) -> str:
-        return self.metadata.labels.get(names.CONTAINER, "")
+        """Or the claim's request that stands in for one."""
+        labels = self.metadata.labels
+        if names.CLAIM_UID in labels and self.pod_uid:
+            return claims.part(self.metadata.annotations.get(names.CLAIM, ""), labels.get(names.REQUEST, ""))
+        return labels.get(names.CONTAINER, "")
+
+    @property
+    def claim_uid(self) -> str | None:
+        """Anyone may label a declared allocation, so only that of a pod's own counts."""
+        return self.metadata.labels.get(names.CLAIM_UID) if self.pod_uid else None
+
+    @property
+    def bound_with(self) -> list[str]:
+        return list(filter(None, self.metadata.annotations.get(names.BOUND_WITH, "").split(",")))
 
     @property
     def bound(self) -> bool:

@@ -59,6 +59,22 @@ POD_NAME = f"{GROUP}/pod"
 ROLE = f"{GROUP}/role"
 ORDER = f"{GROUP}/order"
 
+# Two more labels, then annotations, of the allocation of a claim's request.
+CLAIM_UID = f"{GROUP}/claim-uid"
+REQUEST = f"{GROUP}/request"
+CLAIM = f"{GROUP}/claim"
+TOGETHER = f"{GROUP}/together"
+"""It goes to the same containers as its claim's other requests."""
+BOUND_WITH = f"{GROUP}/bound-with"
+"""Of any of a pod's allocations: the requests of claims that are placed with it, comma-separated."""
+
+DRIVER = GROUP
+"""Our DRA driver, and its DeviceClass."""
+POOL, DEVICE = "gpuslice", "slice"
+"""What a claim's status names in place of real devices."""
+HAD_CAPACITY = f"{GROUP}/had-capacity"
+"""The annotation of a claim or template that was sent with `capacity`, which the API server may have dropped."""
+
 # Handles: the resources that the agent registers. Kubelet calls the agent for any container that has one.
 NVIDIA_GPU = nvidia.GPU
 VOLCANO_NUMBER = nvidia.VOLCANO_NUMBER

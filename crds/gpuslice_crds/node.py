@@ -13,6 +13,7 @@ DEVICES_HEALTHY = "DevicesHealthy"
 RUNTIME_HARDENED = "RuntimeHardened"
 RUNTIME_HAS_CDI = "RuntimeHasCDI"
 DRIVER_INJECTED = "DriverInjected"
+CLAIMS_SERVED = "ClaimsServed"
 
 RIVAL_PLUGIN = "RivalPlugin"
 """The reason of AgentReady while another device plugin has one of our resource names."""
@@ -243,7 +244,7 @@ class NodeStatus(Model):
     conditions: tuple[Condition, ...] = Field(
         default=(),
         description="Ready says whether the node takes new slices. The others are the agent's: AgentReady, "
-        "DevicesHealthy, and the warnings RuntimeHardened, RuntimeHasCDI and DriverInjected.",
+        "DevicesHealthy, and the warnings RuntimeHardened, RuntimeHasCDI, DriverInjected and ClaimsServed.",
         json_schema_extra=keyed_by("type"),
     )
     observed_generation: int = Field(default=-1, description="The generation of the spec that this status is for.")

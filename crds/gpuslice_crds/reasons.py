@@ -34,6 +34,12 @@ class Reason(StrEnum):
     ALLOCATION_IN_USE = "AllocationInUse"
     ALLOCATION_ELSEWHERE = "AllocationElsewhere"
 
+    # A pod that has a ResourceClaim.
+    CLAIM_MISSING = "ClaimMissing"
+    CLAIM_PENDING = "ClaimPending"
+    CLAIM_NOT_READY = "ClaimNotReady"
+    CLAIM_ELSEWHERE = "ClaimElsewhere"
+
     # An allocation, or the pods on it.
     RESERVED = "Reserved"
     TEMPLATE = "Template"

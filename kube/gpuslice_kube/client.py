@@ -85,6 +85,10 @@ class Client:
         pages = self.pages(kind.path(namespace), fields=fields, labels=labels)
         return [item async for page in pages for item in page["items"]]
 
+    async def try_listing(self, kind: Kind, namespace: str = "") -> None:
+        """Raises what a listing would, and costs the server next to nothing. A selector would make it read all."""
+        await self._call("GET", kind.path(namespace), None, {"limit": "1"}, {"Accept": _METADATA_ONLY})
+
     async def create(self, path: str, body: Json) -> Json:
         return await self._call("POST", path, body)
 

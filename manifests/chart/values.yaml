@@ -23,6 +23,10 @@ scope:
   # labelled takes those with the label gpuslice.dev/host-pods=true, or in a namespace with it; true takes all but =false.
   hostPods: false
 
+dra:
+  # Serve ResourceClaims of the DeviceClass gpuslice.dev. auto is true where resource.k8s.io/v1 is served.
+  enabled: auto
+
 vendors:
   nvidia:
     enabled: true
@@ -76,6 +80,7 @@ agent:
   kubelet:
     distribution: kubeadm # Or k3s, k0s or microk8s.
     devicePluginDir: "" # Overrides the distribution's.
+    pluginRegistryDir: "" # Likewise. It is plugins_registry in kubelet's --root-dir, and only claims need it.
   # The host's folder under which NVIDIA's driver is. Empty finds the GPU Operator's /run/nvidia/driver, or else /.
   driverRoot: ""
   # Set it if any node has Ascend NPUs. It mounts /usr/local/dcmi and /usr/local/Ascend/driver, and makes them if missing.

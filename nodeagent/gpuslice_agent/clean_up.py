@@ -8,7 +8,7 @@ from contextlib import closing
 from gpuslice_agent import lock, processes
 from gpuslice_agent.delivery import store
 from gpuslice_agent.delivery.specs import Specs
-from gpuslice_agent.kubelet import sockets
+from gpuslice_agent.kubelet import claims, sockets
 from gpuslice_agent.kubelet.sockets import Owner
 from gpuslice_agent.settings import Settings
 
@@ -34,6 +34,8 @@ def clean_up(settings: Settings) -> None:
         node_lock.take()
         for folder, owner in itertools.product(settings.device_plugin_dirs, (Owner.UNDERSTUDY, Owner.AGENT)):
             sockets.remove(folder, owner)
+        if settings.plugin_registry:
+            claims.remove_sockets(settings.plugin_registry)
         Specs(settings.cdi_dir).remove_all()
         for path in (state_dir / name for name in _OURS):
             if path.is_dir():

@@ -32,7 +32,7 @@ from gpuslice_agent.vendors.nvidia_toolkit import Toolkit
 from gpuslice_agent.vendors.vendor import Vendor
 from gpuslice_agent.vendors.vnpu_sweeper import Sweeper
 from gpuslice_crds.allocation import DeviceSlice
-from gpuslice_crds.node import DRIVER_INJECTED, TOOLKIT_NOT_READY, Device, NodeSpec
+from gpuslice_crds.node import CLAIMS_SERVED, DRIVER_INJECTED, TOOLKIT_NOT_READY, Device, NodeSpec
 from gpuslice_crds.vendors import ASCEND, NVIDIA
 
 _HEAD_START_SECONDS = 1.0
@@ -71,6 +71,8 @@ class Node:
         expected = stored.devices
         self._thread = HandlesThread(self._folder, self.gate, lambda: expected + self.monitor.inventory.devices, inputs)
         self._handles = self._thread.handles
+        if settings.plugin_registry:
+            self._thread.serve_claims(settings.plugin_registry, self.gate)
 
     def loops(self) -> list[Coroutine[Any, Any, None]]:
         # The plugins wait for neither driver nor API server: kubelet fails the pods that it finds no plugin for.
@@ -113,6 +115,11 @@ class Node:
             holds = supply.source != Source.NONE
             remarks = filter(None, (supply.describe(self._gpus()), self._limiter.user_namespace_obstacle()))
             findings.append(Finding(DRIVER_INJECTED, holds, supply.source.value, "; ".join(remarks)))
+        if (plugin := self._thread.claims) and self.cluster.runtime:
+            reason = "NotRegistered" if plugin.problem else "Registered"
+            findings.append(
+                Finding(CLAIMS_SERVED, not plugin.problem, reason, plugin.problem or "kubelet has the plugin")
+            )
         return list(filter(None, findings))
 
     def _occupied_slices(self) -> list[DeviceSlice]:

@@ -14,6 +14,7 @@ from gpuslice_crds import names
 from gpuslice_crds.base import Json, Model, next_condition
 from gpuslice_crds.node import (
     AGENT_READY,
+    CLAIMS_SERVED,
     DEVICES_HEALTHY,
     DRIVER_INJECTED,
     RUNTIME_HARDENED,
@@ -31,7 +32,7 @@ FIELD_MANAGER = "gpuslice-agent"
 
 _PAUSE_SECONDS = 0.25
 """Between two looks. A burst of pods makes many rounds, which seldom change anything here."""
-_OUR_CONDITIONS = (AGENT_READY, DEVICES_HEALTHY, RUNTIME_HARDENED, RUNTIME_HAS_CDI, DRIVER_INJECTED)
+_OUR_CONDITIONS = (AGENT_READY, DEVICES_HEALTHY, RUNTIME_HARDENED, RUNTIME_HAS_CDI, DRIVER_INJECTED, CLAIMS_SERVED)
 
 
 class Publisher:

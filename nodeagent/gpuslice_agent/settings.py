@@ -28,6 +28,8 @@ class Settings:
     pod_ip: str = ""
     destroy_stray_vnpus: bool = False
     compute_mode: ComputeMode = ComputeMode.GUARANTEE
+    plugin_registry: Path | None = None
+    """Kubelet's. With none, no ResourceClaims are served."""
 
     @property
     def endpoint(self) -> AgentEndpoint | None:

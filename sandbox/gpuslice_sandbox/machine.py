@@ -44,6 +44,10 @@ def check_host() -> None:
         raise SandboxError("containers need cgroups, and they are read-only here")
 
 
+def kubelet_root(node: FleetNode) -> str | None:
+    return _KUBELET_ROOTS.get(node.labels.get(DISTRIBUTION, "kubeadm"))
+
+
 class Machine:
     def __init__(self, layout: Layout, name: str) -> None:
         self._layout = layout
@@ -67,7 +71,7 @@ class Machine:
         if node.has_gpu_operator:
             (self._folder / "nvidia").mkdir()
             self.toolkit.define([sys.executable, "-m", toolkit.__name__, self._layout.root, self._name])
-        root = _KUBELET_ROOTS.get(node.labels.get(DISTRIBUTION, "kubeadm"))
+        root = kubelet_root(node)
         if root is None:
             raise SandboxError(
                 f"node {self._name}: the label {DISTRIBUTION} must be one of {', '.join(_KUBELET_ROOTS)}"

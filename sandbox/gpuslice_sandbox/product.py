@@ -23,6 +23,7 @@ _ONLY_IN_A_POD = (
     "--standby",
     "--host-root",
     "--device-plugin-dir",
+    "--plugin-registry",
     "--state-dir",
     "--cdi-dir",
 )
@@ -57,6 +58,10 @@ class Product:
 
     def agent_flags(self) -> list[str]:
         return _flags(self._agents)
+
+    @property
+    def serves_claims(self) -> bool:
+        return any(each["kind"] == "DeviceClass" for each in self._objects)
 
     @property
     def has_understudy(self) -> bool:

@@ -148,6 +148,7 @@ def _define_agent(layout: Layout, node: FleetNode, ours: Product, box: Machine |
     argv += [f"--ascend-root={cards.ascend_root}", f"--metrics-address={LOOPBACK}", f"--metrics-port={free_port()}"]
     if box:
         argv.insert(0, str(box.enter))
+        argv += [f"--plugin-registry={machine.kubelet_root(node)}/plugins_registry"] * ours.serves_claims
     else:  # With no mounts of its own, the agent must keep out of the host's folders.
         for option in ("device-plugin-dir", "state-dir", "cdi-dir"):
             (folder / option).mkdir()

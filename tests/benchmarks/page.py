@@ -11,7 +11,7 @@ from tests.benchmarks.scheduling.load import BOUND, Load, pods
 from tests.support.browser import WALL, firefox, serving
 
 NAMESPACES, WAITING = 20, 100
-_VIEWS = {"": ".card", "view=queue": ".queue li", "view=namespaces": ".quota", "view=usage": "tbody tr"}
+_VIEWS = {"": ".card .slice > span", "view=queue": ".queue li", "view=namespaces": ".quota", "view=usage": "tbody tr"}
 _DRAWN = """
 const [selector, done] = arguments;
 const look = () => (document.querySelector(selector) ? requestAnimationFrame(() => done()) : setTimeout(look, 10));
@@ -49,17 +49,18 @@ def measure(sandbox, options, waiter):
             browser.open(address, WALL)
             browser.driver.execute_async_script(_DRAWN, selector)
 
-        def from_the_command():
+        def from_the_command(selector):
             started = time.monotonic()
             with serving(kubeconfig) as address:
-                show(address, ".card")
+                show(address, selector)
                 return time.monotonic() - started
 
         alternate(
             "Seconds from the command to the first view",
             options.runs,
             kubectl=lambda: timed(lambda: shell.run(*sandbox.layout.kubectl, "get", "gpunodes,gpuallocations", "-A")),
-            ui=from_the_command,
+            cards=lambda: from_the_command(".card"),
+            slices=lambda: from_the_command(".card .slice > span"),
         )
         with serving(kubeconfig) as address:
             show(f"{address}?view=queue", ".queue li")

@@ -17,13 +17,13 @@ from gpuslice_cli.admin.node_checks import version_of
 from gpuslice_crds import names
 from gpuslice_sandbox import binaries, chart
 from gpuslice_sandbox.errors import SandboxError
-from gpuslice_sandbox.parts import Part
 from gpuslice_sandbox.product import GPUSLICE
 from gpuslice_sandbox.shell import run
 from tests.support import sandboxes
 from tests.support.cluster import Cluster, condition, eventually
 from tests.support.commands import fetch, findings, flag, kubectl, render, user_with
 from tests.support.manifests import pod
+from tests.support.parts import restarted
 
 HOME = f"--namespace={names.NAMESPACE}"
 FLEET = {"nodes": [{"name": "t4", "devices": [{"model": "Tesla T4", "memoryMiB": 15360}]}]}
@@ -49,23 +49,6 @@ def cluster(sandbox):
     cluster = Cluster(sandbox, has_kubelets=False)
     yield cluster
     cluster.close()
-
-
-@contextmanager
-def restarted(sandbox, name, change):
-    """Runs a part with a changed command line."""
-    argv, env = sandbox.part(name).command()
-
-    def restart(words):
-        sandbox.kill(name)
-        Part(sandbox.layout, name).define(words, env)
-        sandbox.start(name)
-
-    try:
-        restart(change(argv))
-        yield
-    finally:
-        restart(argv)
 
 
 def remove(cluster, kinds):

@@ -27,6 +27,9 @@ PATHS = {
     "GPUNode": "/apis/gpuslice.dev/v1alpha1/gpunodes",
     "ResourceQuota": "/api/v1/namespaces/{}/resourcequotas",
     "PodDisruptionBudget": "/apis/policy/v1/namespaces/{}/poddisruptionbudgets",
+    "ResourceClaim": "/apis/resource.k8s.io/v1/namespaces/{}/resourceclaims",
+    "ResourceClaimTemplate": "/apis/resource.k8s.io/v1/namespaces/{}/resourceclaimtemplates",
+    "DeviceClass": "/apis/resource.k8s.io/v1/deviceclasses",
     "Node": "/api/v1/nodes",
     "Namespace": "/api/v1/namespaces",
     "ClusterRole": "/apis/rbac.authorization.k8s.io/v1/clusterroles",
@@ -219,10 +222,10 @@ class Cluster:
         variables = dict(line.split("=", 1) for line in lines if "=" in line)
         return variables, {line for line in lines if re.fullmatch(r"/dev/(nvidia|davinci)\d+", line)}
 
-    def received(self, pod_name, container="main"):
+    def received(self, pod_name, container="main", allocation=None):
         """Waits for the container to start, checks that it has exactly its allocation, and returns its variables."""
         variables, nodes = self.report(pod_name, container)
-        allocation = self.allocations_of(pod_name)[container]
+        allocation = allocation() if allocation else self.allocations_of(pod_name)[container]
         devices = allocation["status"]["devices"]
         assert allocation["status"]["nodeName"] == self.get("Pod", pod_name)["spec"]["nodeName"]
         assert variables["GPUSLICE_ALLOCATION"] == allocation["metadata"]["name"]

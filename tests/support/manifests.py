@@ -111,3 +111,41 @@ def in_gang(name, size):
 def gang(name, size, count=None, **options):
     annotations = in_gang(name, size) | options.pop("annotations", {})
     return [pod(f"{name}-{at}", annotations=annotations, **options) for at in range(size if count is None else count)]
+
+
+def claim(name, template=False, of="gpuslice.dev", count=1, requests=None, **parameters):
+    """`requests` are parameters by request; without them it has the one request `gpu`."""
+    requests = requests or {"gpu": parameters}
+    devices = {
+        "requests": [{"name": each, "exactly": {"deviceClassName": of, "count": count}} for each in requests],
+        "config": [
+            {"requests": [each], "opaque": {"driver": "gpuslice.dev", "parameters": given}}
+            for each, given in requests.items()
+            if given
+        ],
+    }
+    kind, spec = (
+        ("ResourceClaimTemplate", {"spec": {"devices": devices}})
+        if template
+        else ("ResourceClaim", {"devices": devices})
+    )
+    return {"apiVersion": "resource.k8s.io/v1", "kind": kind, "metadata": {"name": name}, "spec": spec}
+
+
+def device_class(name, driver="gpuslice.dev", **parameters):
+    config = [{"opaque": {"driver": driver, "parameters": parameters}}] if parameters else []
+    spec = {"selectors": [{"cel": {"expression": f'device.driver == "{driver}"'}}], "config": config}
+    return {"apiVersion": "resource.k8s.io/v1", "kind": "DeviceClass", "metadata": {"name": name}, "spec": spec}
+
+
+def with_claim(of, local_name="gpu", request=None):
+    """The container, with a claim."""
+    entry = {"name": local_name} | ({"request": request} if request else {})
+    return of | {"resources": of["resources"] | {"claims": [*of["resources"].get("claims", ()), entry]}}
+
+
+def claiming(name, *containers, named=None, template=None, then=STAY, spec=None, **options):
+    """A pod with the one claim `gpu`. With no containers it has one, which gets that."""
+    source = {"resourceClaimName": named} if named else {"resourceClaimTemplateName": template}
+    spec = {"resourceClaims": [{"name": "gpu"} | source]} | (spec or {})
+    return pod(name, *containers or [with_claim(container(then=then))], spec=spec, **options)

@@ -4,6 +4,8 @@ import os
 import signal
 from contextlib import contextmanager, suppress
 
+from gpuslice_sandbox.parts import Part
+
 
 @contextmanager
 def paused(cluster, part):
@@ -25,3 +27,20 @@ def killed(cluster, *parts):
     finally:
         for part in parts:
             cluster.sandbox.start(part)
+
+
+@contextmanager
+def restarted(sandbox, name, change):
+    """Runs a part with a changed command line."""
+    argv, env = sandbox.part(name).command()
+
+    def restart(words):
+        sandbox.kill(name)
+        Part(sandbox.layout, name).define(words, env)
+        sandbox.start(name)
+
+    try:
+        restart(change(argv))
+        yield
+    finally:
+        restart(argv)

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 import pytest
 
+from gpuslice_sandbox import binaries
 from gpuslice_sandbox.fleet import Fleet
 from gpuslice_sandbox.sandbox import Sandbox
 
@@ -34,3 +35,9 @@ def assert_no_traceback(sandbox):
     for log in (logs / "operator.log", *logs.glob("agent.*"), *logs.glob("understudy.*")):
         text = log.read_text()
         assert "Traceback" not in text, f"{log}:\n{text[text.index('Traceback') :][:3000]}"
+
+
+needs_claims = pytest.mark.skipif(
+    tuple(map(int, binaries.kubernetes_version().split("."))) < (1, 34),
+    reason="resource.k8s.io/v1 takes Kubernetes 1.34",
+)

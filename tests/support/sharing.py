@@ -9,6 +9,7 @@ from tests.support import sandboxes
 
 GROUPS = [
     ["e2e/test_full_fleet"],
+    ["e2e/test_usage", "e2e/test_resource_claims"],
     ["e2e/test_inventory", "e2e/test_reservations", "e2e/test_restarts"],
     ["e2e/test_waiting", "e2e/test_delivery", "e2e/test_sharing"],
     ["e2e/test_recovery", "e2e/test_gpu_operator"],
@@ -18,7 +19,7 @@ GROUPS = [
         f"cluster/test_{each}"
         for each in ("commands", "admission", "wishes", "quota", "review_fuzz", "refused_writes", "node_pools")
     ],
-    [f"cluster/test_{each}" for each in ("tenants", "billing", "page")],
+    [f"cluster/test_{each}" for each in ("tenants", "claim_admission", "billing", "page")],
     [
         f"cluster/test_{each}"
         for each in ("privileges", "priority", "volumes", "scheduling", "kubectl", "gitops", "uninstall")

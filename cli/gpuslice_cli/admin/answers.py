@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 
 from gpuslice_cli.admin import rehearsal, shortfall
-from gpuslice_crds import charging, names, pods
+from gpuslice_crds import charging, claims, names, pods
 from gpuslice_crds.allocation import GPUAllocation
 from gpuslice_crds.base import READY, Json, Model, find_condition
 from gpuslice_crds.charging import Loads
@@ -18,6 +18,7 @@ from gpuslice_operator.placement import ground_wording, node_rules, wording
 from gpuslice_operator.placement.demand import Ask
 from gpuslice_operator.placement.fleet import NodeView, Why
 from gpuslice_operator.placement.room import plural
+from gpuslice_operator.scheduling import claims as claim_rules
 from gpuslice_operator.scheduling import lending, precedence, reservations
 from gpuslice_operator.scheduling import pods as pod_rules
 from gpuslice_operator.scheduling.ranks import rank_of
@@ -68,16 +69,25 @@ def before_placing(ledger: Ledger, body: Json) -> tuple[Answer, PodRecord | None
     pod = ledger.pods.get(PodKey(answer.namespace, body["metadata"]["uid"]))
     if pod is None or pod.ended or pod.deleting:
         return answer.changed(waiting=False, summary="has ended, or is being deleted"), None
+    if pod.claim_problem and not pod.wants_devices:
+        return answer.changed(waiting=True, summary=f"waits: {pod.claim_problem.message}"), None
     if not pod.wants_devices and not ledger.short_gang_of(pod.key):
         return answer.changed(summary="asks gpuslice for no device"), None
 
-    asks, named = pod_rules.own_asks(ledger, pod), pod_rules.declared(ledger, pod)
+    claimed = (ask for claim in pod.claims for ask in claim.asks)
+    asks = {ask.container: ask for ask in (*claimed, *pod_rules.own_asks(ledger, pod))}.values()
+    named = pod_rules.declared(ledger, pod)
     by_name = (
         [f"GPUAllocation {pod.names.name}" + (f": {describe(Ask(named.spec))}" if named else "")] if pod.names else []
     )
-    answer = answer.changed(asked=tuple(by_name or (f"container {ask.container}: {describe(ask)}" for ask in asks)))
+    answer = answer.changed(
+        asked=tuple(by_name or (f"{claims.subject(ask.container)}: {describe(ask)}" for ask in asks))
+    )
     if pod_rules.is_served(ledger, pod):
-        held = "; ".join(ready_message(each) for each in (*ledger.held_by[pod.key], *ledger.used_by[pod.key]))
+        joined = (
+            each for claim in claim_rules.as_guest(ledger, pod) for each in claim_rules.allocations(ledger, claim)
+        )
+        held = "; ".join(map(ready_message, (*ledger.held_by[pod.key], *ledger.used_by[pod.key], *joined)))
         rest = f", but has not started: {_container_waits(body)}" if body["status"]["phase"] == "Pending" else ""
         summary = f"has its slice ({held}){rest}{_remarks(ledger, pod, named)}"
         return answer.changed(waiting=False, summary=summary), None

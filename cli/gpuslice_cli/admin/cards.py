@@ -1,5 +1,6 @@
 """What `top` shows, from the two custom resources and the quotas. No I/O."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Container, Iterator
 
@@ -121,9 +122,16 @@ def overview(picture: Picture, only_node: str | None) -> Overview:
         cards = tuple(_card(gpu_node, each, tenants[name, each.uuid], listed) for each in gpu_node.status.devices)
         return Node(name=name, trouble=trouble, cards=cards)
 
-    nodes = (node(ledger.gpu_nodes[name]) for name in sorted(ledger.gpu_nodes) if only_node in (None, name))
+    nodes = (
+        node(ledger.gpu_nodes[name]) for name in sorted(ledger.gpu_nodes, key=_by_number) if only_node in (None, name)
+    )
     slices = None if picture.has_cards else tuple(placed)
     return Overview(nodes=tuple(nodes), namespaces=tuple(_usage(picture)), pending=tuple(pending), slices=slices)
+
+
+def _by_number(name: str) -> list[str]:
+    """So that gpu-9 comes before gpu-10."""
+    return [part.zfill(20) if part.isdecimal() else part for part in re.split(r"(\d+)", name)]
 
 
 def _usage(picture: Picture) -> Iterator[Usage]:

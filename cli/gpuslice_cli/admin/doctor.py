@@ -50,6 +50,7 @@ async def examine(client: Client, namespace: str) -> list[Finding]:
     return [
         *found,
         *or_ok("agents", agents, f"{plural(len(ours), 'node')} ready"),
+        *node_checks.claims(gpu_nodes.values()),
         *or_ok("cdi", node_checks.cdi(nodes, gpu_nodes), "no runtime is known to lack it"),
         *or_ok("rivals", node_checks.rivals(ours, gpu_nodes, all_pods), "no other GPU device plugin is on our nodes"),
         *or_ok(

@@ -33,6 +33,13 @@ _WAITS: dict[str, tuple[str, str | None]] = {
     Reason.GANG_INCOMPLETE: ("waits for the rest of its gang", "create the rest of the gang, or lower its size"),
     Reason.GANG_DOES_NOT_FIT: ("waits with its gang", "ask for less in each member, or lower the gang's size"),
     Reason.ALLOCATION_MISSING: ("waits for its GPUAllocation", "create that GPUAllocation, or correct its name"),
+    Reason.BAD_REQUEST: ("asks for what gpuslice cannot give", "correct that, and create it anew"),
+    Reason.CLAIM_PENDING: ("waits for its ResourceClaim", None),
+    Reason.CLAIM_NOT_READY: ("waits for its ResourceClaim", "end the claim's other pods, so that it is placed anew"),
+    Reason.CLAIM_ELSEWHERE: (
+        "cannot reach its ResourceClaim",
+        "let it run on that node, or give it a claim of its own",
+    ),
     Reason.ALLOCATION_PENDING: ("waits for its GPUAllocation", None),
     Reason.ALLOCATION_IN_USE: ("waits for its turn", "end that pod, or give the GPUAllocation sharing: Shared"),
 }
@@ -80,14 +87,17 @@ def _unready(allocation: GPUAllocation) -> Why | None:
 def _as_told(answer: Answer, picture: Picture, why: Why, asks: Sequence[Ask], where: str = "") -> Answer:
     message, offer = counteroffer.split(why.message)
     summary, remedy = _WAITS.get(why.reason, ("waits", None))
-    changes = [where + _ask_for(offer, asks[0])] if offer and asks and why.reason != Reason.PREEMPTING else []
+    changes = [where + _ask_for(offer, asks)] if offer and why.reason != Reason.PREEMPTING else []
     if why.reason == Reason.QUOTA_EXCEEDED:
         changes += _within_quota(picture, answer.namespace, asks)
     changes += [remedy] if remedy else []
     return answer.changed(waiting=True, summary=summary, recorded=message, changes=tuple(changes))
 
 
-def _ask_for(offer: Counteroffer, ask: Ask) -> str:
+def _ask_for(offer: Counteroffer, asks: Sequence[Ask]) -> str:
+    if not asks:  # Its amounts are in a DeviceClass, which a tenant may not read.
+        return f"ask for {offer.amount} {offer.value}: that fitted at the last try"
+    ask = asks[0]
     spec, device = ask.spec, noun(ask.spec.vendor)
     was = f"{ask.fixed_mib} MiB" if ask.fixed_mib else f"a whole {device}" if spec.whole else f"{spec.memory_percent}%"
     less = {

@@ -82,6 +82,9 @@ async def rules(client: Client) -> Rules:
 async def read_ledger(client: Client) -> Ledger:
     """It lacks only what the operator has promised and not yet recorded."""
     ledger = Ledger(await rules(client))
+    ledger.follows_claims = await client.get(f"/apis/{kinds.CLAIMS.group}/{kinds.CLAIMS.version}") is not None
+    for kind, versions in ledger.claim_versions.items() if ledger.follows_claims else ():
+        await _read(client, kind, versions, is_needed=False)
     for kind, versions in ledger.versions.items():
         await _read(client, kind, versions, is_needed=kind != kinds.NAMESPACES)
     for source in gang_sources.named_in(ledger):

@@ -12,6 +12,7 @@ from gpuslice_crds.definitions import definitions
 from gpuslice_kube import kinds
 from gpuslice_kube.client import ApiError, Client
 from gpuslice_kube.kinds import Kind
+from gpuslice_operator.ledger import claims
 
 _RBAC, _ADMISSION = "rbac.authorization.k8s.io", "admissionregistration.k8s.io"
 # In this order, the operator has lost its rights before its Secret goes, and so cannot make that anew.
@@ -28,6 +29,7 @@ _LABELLED = (
     Kind("policy", "v1", "poddisruptionbudgets"),
     *(Kind("monitoring.coreos.com", "v1", plural) for plural in ("podmonitors", "prometheusrules")),
     *(Kind("", "v1", plural) for plural in ("services", "configmaps")),
+    kinds.DEVICE_CLASSES,
     kinds.QUOTAS,
     kinds.SERVICE_ACCOUNTS,
     kinds.SECRETS,
@@ -49,6 +51,24 @@ async def find(client: Client, install: Install) -> Found:
     return found + [(kind, body) for kind, home, name in named if (body := await client.get(kind.path(home, name)))]
 
 
+async def our_claims(client: Client) -> list[Json]:
+    """Those that have our placeholder."""
+    found = await items_if_served(client, kinds.CLAIMS)
+    return [each for each in found if claims.placeholder_in(each.get("status", {}).get("allocation") or {})]
+
+
+async def _release(client: Client, claim: Json) -> None:
+    """The claim is its owner's, and stays. With our placeholder, a scheduler would bind its pods to no device."""
+    metadata = claim["metadata"]
+    place = metadata["namespace"], metadata["name"]
+    others = [each for each in metadata.get("finalizers", ()) if each != claims.FINALIZER]
+    with suppress(ApiError):
+        version = {"resourceVersion": metadata["resourceVersion"]}
+        patched = await client.patch(kinds.CLAIMS.path(*place), {"metadata": version | {"finalizers": others}})
+        cleared = {"metadata": {"uid": patched["metadata"]["uid"]}, "status": {"allocation": None, "reservedFor": None}}
+        await client.patch(kinds.CLAIMS.path(*place, "status"), cleared)
+
+
 async def remove(client: Client, install: Install, found: Found) -> list[str]:
     """Returns what is left."""
     for kind, body in found:
@@ -63,11 +83,14 @@ async def remove(client: Client, install: Install, found: Found) -> list[str]:
                 patch = {"metadata": {"resourceVersion": metadata["resourceVersion"], "finalizers": others}}
                 with suppress(ApiError):
                     await client.patch(kinds.ALLOCATIONS.path(metadata["namespace"], metadata["name"]), patch)
+        held = await our_claims(client)
+        for claim in held:
+            await _release(client, claim)
         found[:] = await find(client, install)
         for kind, body in found:  # Such as the Lease, which a scheduler's last breath may have made anew.
             if "deletionTimestamp" not in body["metadata"]:
                 await delete(client, kind, body)
-        return not found and not await client.items(kinds.PODS, install.namespace, labels=LABEL)
+        return not found and not held and not await client.items(kinds.PODS, install.namespace, labels=LABEL)
 
     if not await until(all_are_gone, 90):
         stuck = [describe(*each) for each in found] or [f"pods in {install.namespace}"]

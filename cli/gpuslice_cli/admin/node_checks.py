@@ -8,6 +8,7 @@ from gpuslice_crds import names, pods
 from gpuslice_crds.base import READY, Json, find_condition
 from gpuslice_crds.node import (
     AGENT_READY,
+    CLAIMS_SERVED,
     DRIVER_INJECTED,
     RIVAL_PLUGIN,
     RUNTIME_HARDENED,
@@ -91,6 +92,13 @@ def cdi(nodes: Iterable[Json], gpu_nodes: Mapping[str, GPUNode]) -> Iterator[Fin
         agent = find_condition(conditions, AGENT_READY)
         if injected and not injected.holds and not (agent and agent.reason == TOOLKIT_NOT_READY):
             yield warning("cdi", f"{name}: {injected.message}", _GET_SPEC)
+
+
+def claims(gpu_nodes: Iterable[GPUNode]) -> Iterator[Finding]:
+    for gpu_node in gpu_nodes:
+        if (served := find_condition(gpu_node.status.conditions, CLAIMS_SERVED)) and not served.holds:
+            remedy = "set the chart's agent.kubelet.pluginRegistryDir; until then no pod with a claim starts there"
+            yield warning("dra", f"{gpu_node.metadata.name}: {served.message}", remedy)
 
 
 def rival_pods(all_pods: Iterable[Json], nodes: Collection[str]) -> Iterator[tuple[str, str]]:

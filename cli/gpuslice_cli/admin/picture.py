@@ -19,13 +19,16 @@ Scope = Mapping[Kind, str]
 """The kinds that are read, each in one namespace or, if that is empty, in all."""
 
 FOR_PLACING = (kinds.ALLOCATIONS, kinds.GPU_NODES, kinds.NODES, kinds.PODS, kinds.QUOTAS, kinds.PRIORITY_CLASSES)
-EVERYTHING = (*FOR_PLACING, kinds.NAMESPACES)
+FOR_CLAIMS = (kinds.DEVICE_CLASSES, kinds.CLAIMS)
+EVERYTHING = (*FOR_PLACING, *FOR_CLAIMS, kinds.NAMESPACES)
 
 
 class Picture:
     def __init__(self, scope: Scope, rules: Rules) -> None:
         self.scope = scope
         self.ledger = Ledger(rules)
+        self.ledger.follows_claims = kinds.CLAIMS in scope
+        self.versions = self.ledger.versions | self.ledger.claim_versions
         self.is_whole = False
         """Whether all of the scope has been read."""
         self.pod_bodies: dict[PodKey, Json] = {}
@@ -48,7 +51,7 @@ class Picture:
     def observe(self, kind: Kind, body: Json) -> None:
         metadata = body["metadata"]
         metadata.pop("managedFields", None)
-        self.ledger.versions[kind].observe(body)
+        self.versions[kind].observe(body)
         if kind == kinds.NAMESPACES:
             self.namespace_labels[metadata["name"]] = metadata.get("labels") or {}
         elif kind == kinds.PODS and is_ours(body):
@@ -94,6 +97,8 @@ def covers_fleet(scope: Scope) -> bool:
 
 
 def is_ours(pod: Json) -> bool:
-    """A gang's member may ask for no device."""
+    """A gang's member may ask for no device, and a claim may be another driver's."""
     is_member = pod["spec"].get("schedulerName") == names.SCHEDULER and not pod["spec"].get("nodeName")
-    return is_member or any(container.has_handle for container in pods.containers(pod))
+    return (
+        is_member or "resourceClaims" in pod["spec"] or any(container.has_handle for container in pods.containers(pod))
+    )

@@ -7,7 +7,7 @@ from functools import partial
 from http import HTTPStatus
 
 from gpuslice_cli.admin import installed
-from gpuslice_cli.admin.picture import Picture, Scope
+from gpuslice_cli.admin.picture import FOR_CLAIMS, Picture, Scope
 from gpuslice_crds.base import Json
 from gpuslice_kube import kinds
 from gpuslice_kube.client import ApiError, Client
@@ -16,8 +16,9 @@ from gpuslice_kube.kinds import Kind
 from gpuslice_operator.ledger.versions import Versions, ref_of
 from gpuslice_operator.service import gang_sources
 
-_NAMESPACED = (kinds.ALLOCATIONS, kinds.PODS, kinds.QUOTAS)
+_NAMESPACED = (kinds.ALLOCATIONS, kinds.PODS, kinds.QUOTAS, kinds.CLAIMS)
 _AGE_SECONDS = 60
+_ITEMS_A_TURN = 50
 
 
 async def scope_of(client: Client, namespace: str | None, wanted: Collection[Kind], home: str = "") -> Scope:
@@ -36,35 +37,37 @@ async def scope_of(client: Client, namespace: str | None, wanted: Collection[Kin
 
 async def refusal(client: Client, kind: Kind, namespace: str) -> ApiError | None:
     try:
-        await client.items(kind, namespace, fields="metadata.name=-")
+        await client.try_listing(kind, namespace)
     except ApiError as error:
-        if error.status != HTTPStatus.FORBIDDEN:
+        is_unserved = error.status == HTTPStatus.NOT_FOUND and kind in FOR_CLAIMS
+        if error.status != HTTPStatus.FORBIDDEN and not is_unserved:
             raise
         return error
     return None
 
 
 async def read(client: Client, scope: Scope) -> Picture:
-    picture = Picture(scope, await installed.rules(client))
-    await _list_the_rest(client, picture, scope)
-    return picture
+    reader = _Reader(client, Picture(scope, await installed.rules(client)), is_followed=False)
+    await reader.list_the_rest()
+    return reader.picture
 
 
 async def watch(client: Client, scope: Scope, on_change: Callable[[Picture], None], cards_first: bool = False) -> None:
     """Calls back once the picture is whole, and after each change. It is for the caller to settle it.
 
-    With `cards_first` it also does once there is enough to draw the cards, since the pods take longer.
+    With `cards_first` it also does once it has the cards, and once it has their slices: a large fleet takes a while.
     """
-    picture, versions = Picture(scope, await installed.rules(client)), {}
-    if cards_first:
-        versions = await _list_kinds(client, picture, scope.keys() & {kinds.ALLOCATIONS, kinds.GPU_NODES})
+    picture = Picture(scope, await installed.rules(client))
+    reader = _Reader(client, picture, is_followed=True)
+    for kind in (each for each in (kinds.GPU_NODES, kinds.ALLOCATIONS) if cards_first and each in scope):
+        await reader.list(kind)
         on_change(picture)
-    versions |= await _list_the_rest(client, picture, scope.keys() - versions.keys())
+    await reader.list_the_rest()
     on_change(picture)
 
     def apply(kind: Kind, event: Json) -> None:
         if event["type"] == "DELETED":
-            picture.ledger.versions[kind].forget(ref_of(event["object"]))
+            picture.versions[kind].forget(ref_of(event["object"]))
         elif event["type"] != "BOOKMARK":
             picture.observe(kind, event["object"])
         else:
@@ -72,73 +75,75 @@ async def watch(client: Client, scope: Scope, on_change: Callable[[Picture], Non
         on_change(picture)
 
     async def relist(kind: Kind) -> str:
-        version = await _list_kind(client, picture, kind)
+        await reader.list(kind)
         on_change(picture)
-        return version
+        return reader.listed_at[kind]
 
     async def tend() -> None:
         """Gangs' sizes seldom change, and a cluster need not serve their kinds, so they are not watched."""
         while True:
             await asyncio.sleep(_AGE_SECONDS)
-            for each in picture.ledger.versions.values():
+            for each in picture.versions.values():
                 each.age()
             with suppress(ApiError):
-                await _list_gang_sizes(client, picture)
+                await reader.list_gang_sizes()
 
     await _together(
         tend(),
         *(
             follow(client, kind.path(scope[kind]), partial(relist, kind), partial(apply, kind), since=version)
-            for kind, version in versions.items()
+            for kind, version in reader.listed_at.items()
         ),
     )
 
 
-async def _list_the_rest(client: Client, picture: Picture, rest: Collection[Kind]) -> dict[Kind, str]:
-    versions = await _list_kinds(client, picture, rest)
-    await _list_gang_sizes(client, picture)
-    if picture.namespace and kinds.NAMESPACES not in picture.scope:
-        with suppress(ApiError):  # A tenant may get its own, and list none.
-            if own := await client.get(kinds.NAMESPACES.path(name=picture.namespace)):
-                picture.observe(kinds.NAMESPACES, own)
-    picture.is_whole = True
-    picture.settle()
-    return versions
+class _Reader:
+    def __init__(self, client: Client, picture: Picture, is_followed: bool) -> None:
+        """What is followed may come from the API server's cache, which is far quicker, since its watch catches up."""
+        self.picture = picture
+        self.listed_at: dict[Kind, str] = {}
+        self._client = client
+        self._is_followed = is_followed
+
+    async def list(self, kind: Kind) -> None:
+        path, observe = kind.path(self.picture.scope[kind]), partial(self.picture.observe, kind)
+        self.listed_at[kind] = await self._list(path, self.picture.versions[kind], observe)
+
+    async def list_the_rest(self) -> None:
+        picture = self.picture
+        await _together(*map(self.list, picture.scope.keys() - self.listed_at.keys()))
+        await self.list_gang_sizes()
+        if picture.namespace and kinds.NAMESPACES not in picture.scope:
+            with suppress(ApiError):  # A tenant may get its own, and list none.
+                if own := await self._client.get(kinds.NAMESPACES.path(name=picture.namespace)):
+                    picture.observe(kinds.NAMESPACES, own)
+        picture.is_whole = True
+        picture.settle()
+
+    async def list_gang_sizes(self) -> None:
+        client, ledger = self._client, self.picture.ledger
+        for source in gang_sources.named_in(ledger) if self.picture.has_fleet else ():
+            if (kind := await gang_sources.served_kind(client, source)) and not await refusal(client, kind, ""):
+                await self._list(kind.path(), ledger.gang_versions[source], ledger.gang_versions[source].observe)
+
+    async def _list(self, path: str, versions: Versions, observe: Callable[[Json], None]) -> str:
+        uids, version = set(), "0"
+        async for page in self._client.pages(path, cached=self._is_followed):
+            version = page["metadata"]["resourceVersion"]
+            for at, item in enumerate(page["items"], 1):
+                uids.add(item["metadata"]["uid"])
+                observe(item)
+                if not at % _ITEMS_A_TURN:  # The page is served meanwhile.
+                    await asyncio.sleep(0)
+        versions.sweep(uids, int(version))
+        return version
 
 
-async def _list_kinds(client: Client, picture: Picture, wanted: Collection[Kind]) -> dict[Kind, str]:
-    """Returns the version of each listing."""
-    return dict(zip(wanted, await _together(*(_list_kind(client, picture, kind) for kind in wanted)), strict=True))
-
-
-async def _list_gang_sizes(client: Client, picture: Picture) -> None:
-    for source in gang_sources.named_in(picture.ledger) if picture.has_fleet else ():
-        if (kind := await gang_sources.served_kind(client, source)) and not await refusal(client, kind, ""):
-            versions = picture.ledger.gang_versions[source]
-            await _list(client, kind.path(), versions, versions.observe)
-
-
-async def _list_kind(client: Client, picture: Picture, kind: Kind) -> str:
-    path = kind.path(picture.scope[kind])
-    return await _list(client, path, picture.ledger.versions[kind], partial(picture.observe, kind))
-
-
-async def _list(client: Client, path: str, versions: Versions, observe: Callable[[Json], None]) -> str:
-    uids, version = set(), "0"
-    async for page in client.pages(path):
-        version = page["metadata"]["resourceVersion"]
-        for item in page["items"]:
-            uids.add(item["metadata"]["uid"])
-            observe(item)
-    versions.sweep(uids, int(version))
-    return version
-
-
-async def _together(*work: Awaitable[str | None]) -> list[str]:
+async def _together(*work: Awaitable[None]) -> None:
     """As a task group, but the first failure is raised as it is."""
     tasks = [asyncio.ensure_future(each) for each in work]
     try:
-        return [each or "" for each in await asyncio.gather(*tasks)]
+        await asyncio.gather(*tasks)
     finally:
         for task in tasks:
             task.cancel()

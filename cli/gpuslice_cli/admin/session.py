@@ -1,6 +1,7 @@
 """What the commands share: logging in, errors without tracebacks, and the three output formats."""
 
 import asyncio
+import gc
 import json
 import logging
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
@@ -37,6 +38,7 @@ def run(kubeconfig: Path | None, context: str | None, work: Callable[[Client], A
             except ApiError as error:
                 raise CommandError(printable(f"{error}{remedy(error)}")) from error
 
+    gc.set_threshold(20_000, 20, 50)  # A large cluster is many objects and no cycles.
     logging.basicConfig(level=logging.WARNING, format="warning: %(message)s")  # Such as a watch that is cut off.
     try:
         with explaining(CommandError, CredentialsError):

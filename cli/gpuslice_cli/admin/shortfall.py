@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from gpuslice_crds import charging, names
+from gpuslice_crds import charging, claims, names
 from gpuslice_crds.charging import IDLE, Loads
 from gpuslice_crds.node import noun
 from gpuslice_crds.quantity import MIN_MEMORY_MIB
@@ -46,7 +46,7 @@ def lacks(demand: Demand, node: NodeView) -> list[str]:
         copies = {each.uuid: search.copies_that_fit(ask, each, demand.colocate) for each in node.devices}
         if sum(copies.values()) >= ask.spec.count:
             continue
-        who = f"for container {ask.container}, " if len(demand.asks) > 1 else ""
+        who = f"for {claims.subject(ask.container)}, " if len(demand.asks) > 1 else ""
         if node.devices and not any(matching.device_matches(ask.spec, each) for each in node.devices):
             found.append(f"{who}has no device of the kind asked for")
             continue
@@ -111,7 +111,7 @@ def smallest_changes(demand: Demand, nodes: Sequence[NodeView], tenants: Callabl
 
 def _to_request(demand: Demand, at: int, nodes: Sequence[NodeView]) -> Iterator[Change]:
     ask, spec = demand.asks[at], demand.asks[at].spec
-    who = f"in container {ask.container}, " if len(demand.asks) > 1 else ""
+    who = f"in {claims.subject(ask.container)}, " if len(demand.asks) > 1 else ""
     device = noun(spec.vendor)
 
     def where(**fields: object) -> str | None:

@@ -14,7 +14,7 @@ from gpuslice_cli.admin.cards import Card, Overview, Placed, Tenant, Usage
 from gpuslice_cli.admin.commands import Format
 from gpuslice_cli.admin.picture import Picture
 from gpuslice_cli.admin.session import CommandError
-from gpuslice_crds import names
+from gpuslice_crds import claims, names
 from gpuslice_kube import kinds
 from gpuslice_kube.client import Client
 
@@ -163,7 +163,7 @@ def _title(card: Card) -> str:
 
 def _who(tenant: Tenant) -> str:
     if tenant.container is not None:
-        return f"{tenant.namespace}/{tenant.pods[0]} ({tenant.container})"
+        return f"{tenant.namespace}/{tenant.pods[0]} ({'claim ' * claims.is_part(tenant.container)}{tenant.container})"
     users = f"used by {', '.join(tenant.pods)}" if tenant.pods else "unused"
     return f"{tenant.namespace}/{tenant.allocation} (reserved, {users})"
 

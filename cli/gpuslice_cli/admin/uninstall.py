@@ -71,9 +71,17 @@ async def run(client: Client, request: Request, output: Format) -> None:
     session.emit(outcome, output, lambda: _render(outcome))
 
 
-def users(allocations: Iterable[GPUAllocation], live_pods: Iterable[Json], nodes: Collection[str]) -> list[str]:
-    """The pods on these nodes that hold a slice, or have been sent there for one."""
-    holders = set()
+def users(
+    allocations: Iterable[GPUAllocation],
+    live_pods: Iterable[Json],
+    nodes: Collection[str],
+    our_claims: Iterable[Json] = (),
+) -> list[str]:
+    """The pods on these nodes that hold a slice, or have been sent there for one.
+
+    Kubelet lets no pod with a claim of ours end without the agent, so those count even if they hold nothing.
+    """
+    holders = {each["uid"] for claim in our_claims for each in claim["status"].get("reservedFor") or ()}
     for each in allocations:
         on_old_slices = (user for old in each.status.vacating or () for user in old.pods)
         holders |= {each.pod_uid, *(user.uid for user in (*each.status.pods, *on_old_slices))}
@@ -96,7 +104,7 @@ def _is_marked(node: Json) -> bool:
 
 async def _refuse_while_in_use(client: Client, nodes: Collection[str]) -> None:
     allocations = map(GPUAllocation.model_validate, await items_if_served(client, kinds.ALLOCATIONS))
-    if found := users(allocations, await client.items(kinds.PODS), nodes):
+    if found := users(allocations, await client.items(kinds.PODS), nodes, await leftovers.our_claims(client)):
         shown = [*found[:_PODS_SHOWN], *([f"and {len(found) - _PODS_SHOWN} more"] if found[_PODS_SHOWN:] else [])]
         listing = "".join(f"\n  {printable(each)}" for each in shown)
         raise CommandError(f"slices are in use by {plural(len(found), 'pod')}; end or move them first:{listing}")

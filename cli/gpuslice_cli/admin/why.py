@@ -9,7 +9,7 @@ from rich.text import Text
 from gpuslice_cli.admin import answers, hearsay, reading, session, workloads
 from gpuslice_cli.admin.answers import Answer
 from gpuslice_cli.admin.commands import Format
-from gpuslice_cli.admin.picture import EVERYTHING, Picture, covers_fleet, is_ours
+from gpuslice_cli.admin.picture import EVERYTHING, FOR_CLAIMS, Picture, covers_fleet, is_ours
 from gpuslice_cli.admin.refused_pods import FAILED_CREATE
 from gpuslice_cli.admin.session import CommandError
 from gpuslice_crds import names
@@ -58,7 +58,7 @@ async def _about(client: Client, namespace: str, subjects: list[Subject]) -> lis
         return [answers.as_recorded(*each) for each in subjects]
     scope = await reading.scope_of(client, None, EVERYTHING, home=namespace)
     if not covers_fleet(scope):
-        scope = await reading.scope_of(client, namespace, (kinds.PODS, kinds.QUOTAS))
+        scope = await reading.scope_of(client, namespace, (kinds.PODS, kinds.QUOTAS, *FOR_CLAIMS))
     picture = await reading.read(client, scope)
     return await _with_refused_writes(client, namespace, subjects, [answer(picture, *each) for each in subjects])
 

@@ -32,7 +32,7 @@ def files() -> dict[str, str]:
         copy = Path(shutil.copytree(chart.CHART, f"{temporary}/chart"))
         for name, text in inputs.items():
             (copy / name).write_text(text)
-        objects = chart.objects(chart.render(helm, chart=copy))
+        objects = chart.objects(chart.render(helm, settings=["dra.enabled=false"], chart=copy))  # It is for 1.31 too.
     return {f"manifests/chart/{name}": text for name, text in inputs.items()} | {
         "manifests/plain/install.yaml": dump([_NAMESPACE, *objects]),
         "manifests/plain/kustomization.yaml": dump([_kustomization(objects)]),

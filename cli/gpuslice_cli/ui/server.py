@@ -15,8 +15,8 @@ from yarl import URL
 
 from gpuslice_cli.admin.session import CommandError
 from gpuslice_cli.ui import views
-from gpuslice_cli.ui.feed import Feed
 from gpuslice_cli.ui.figures import Figures
+from gpuslice_cli.ui.follower import Follower
 from gpuslice_cli.ui.views import Address
 from gpuslice_cli.usage import groups, history, options, prometheus, remarks, tables, work
 from gpuslice_cli.usage.bill import Bill, Prices
@@ -47,12 +47,12 @@ class Settings(NamedTuple):
 
 
 async def run(client: Client, settings: Settings) -> None:
-    feed = Feed(client, settings.namespace)
+    follower = Follower(client, settings.namespace)
     async with AsyncExitStack() as stack:
         source = (
             await stack.enter_async_context(prometheus.connect(settings.prometheus)) if settings.prometheus else None
         )
-        application = _Page(feed, source, settings.prices, client.server).application()
+        application = _Page(follower, source, settings.prices, client.server).application()
         runner = web.AppRunner(application, access_log=None, handler_cancellation=True, shutdown_timeout=0.1)
         await runner.setup()
         stack.push_async_callback(runner.cleanup)
@@ -66,7 +66,7 @@ async def run(client: Client, settings: Settings) -> None:
         print(address, "That page is read-only, and shows what you may see. Ctrl-C stops it.", sep="\n", flush=True)
         if settings.opens_browser:
             asyncio.get_running_loop().run_in_executor(None, webbrowser.open, address)
-        await feed.run()
+        await follower.run()
 
 
 @web.middleware
@@ -89,8 +89,8 @@ async def _guard(request: web.Request, handler: Handler) -> web.StreamResponse:
 
 
 class _Page:
-    def __init__(self, feed: Feed, source: Prometheus | None, prices: Prices, cluster: str) -> None:
-        self._feed = feed
+    def __init__(self, follower: Follower, source: Prometheus | None, prices: Prices, cluster: str) -> None:
+        self._follower = follower
         self._source = source
         self._prices = prices
         self._cluster = cluster
@@ -118,14 +118,14 @@ class _Page:
 
     async def _view(self, request: web.Request) -> web.Response:
         """With `after`, it answers once there is something newer than that version."""
-        address, feed = Address.model_validate(dict(request.query)), self._feed
-        await feed.after(int(request.query.get("after", 0)))
-        figures, began = feed.figures(), time.process_time()
+        address, follower = Address.model_validate(dict(request.query)), self._follower
+        await follower.after(int(request.query.get("after", 0)))
+        figures, began = follower.figures(), time.process_time()
         reply: Json = {
-            "version": feed.version,
+            "version": follower.version,
             "cluster": self._cluster,
             "hasHistory": bool(self._source),
-            "trouble": feed.trouble and views.as_text(feed.trouble),
+            "trouble": follower.trouble and views.as_text(follower.trouble),
         }
         if figures:
             reply |= views.shown(figures, address)
@@ -165,7 +165,7 @@ class _Page:
         return self._last_bill[2]
 
     def _figures(self) -> Figures:
-        if (figures := self._feed.figures()) is None:
+        if (figures := self._follower.figures()) is None:
             raise CommandError("the cluster has not been read yet")
         return figures
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from gpuslice_cli.admin.picture import Picture
 from gpuslice_cli.usage.groups import Reported
-from gpuslice_crds import ascend, names, pods, quantity
+from gpuslice_crds import ascend, claims, names, pods, quantity
 from gpuslice_crds.allocation import GPUAllocation
 from gpuslice_crds.ascend import Chip
 from gpuslice_operator.dialects import ascend as ascend_dialect
@@ -69,7 +69,7 @@ def size(picture: Picture, workload: str, alike: Sequence[GPUAllocation]) -> Req
     request = Request(
         namespace=first.metadata.namespace,
         workload=workload,
-        container=first.container or None,
+        container=asker(picture, first) or None,
         slices=len(alike),
         devices=len(first.status.devices),
         allocated_mib=asked,
@@ -94,6 +94,23 @@ def size(picture: Picture, workload: str, alike: Sequence[GPUAllocation]) -> Req
     return request.changed(state=State.OVERSIZED, suggested_mib=units * form.unit_mib, line=line, where=form.where)
 
 
+def asker(picture: Picture, allocation: GPUAllocation) -> str:
+    """What its request is written in, which is the same for all replicas."""
+    if not allocation.claim_uid:
+        return allocation.container
+    return claims.part(claim_source(picture, allocation).split()[1], allocation.metadata.labels.get(names.REQUEST, ""))
+
+
+def claim_source(picture: Picture, allocation: GPUAllocation) -> str:
+    """The kind and name of its claim's template, or else of the claim."""
+    pod, claim = picture.pod_of(allocation), allocation.metadata.annotations.get(names.CLAIM, "?")
+    made = claims.names_in(pod) if pod else {}
+    for entry in pod["spec"].get("resourceClaims") or () if pod else ():
+        if made.get(entry["name"]) == claim and (template := entry.get("resourceClaimTemplateName")):
+            return f"ResourceClaimTemplate {template}"
+    return f"ResourceClaim {claim}"
+
+
 def peak_of(allocation: GPUAllocation) -> int | None:
     """A peak of 0 says that nothing was used only while the driver would tell."""
     status = allocation.status
@@ -102,6 +119,9 @@ def peak_of(allocation: GPUAllocation) -> int | None:
 
 def _form(picture: Picture, allocation: GPUAllocation) -> _Form:
     pod, spec = picture.pod_of(allocation), allocation.spec
+    if allocation.claim_uid:
+        source, request = claim_source(picture, allocation), allocation.metadata.labels.get(names.REQUEST)
+        return _Form("memory", 1, f"in the parameters for request {request} of {source}, made anew", "Mi")
     declared = (
         pods.annotations(pod).get(names.ALLOCATION) if pod else None if allocation.pod_uid else allocation.metadata.name
     )

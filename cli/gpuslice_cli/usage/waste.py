@@ -59,7 +59,8 @@ def report(picture: Picture, by: By, now: float, only_namespace: str = "") -> Re
         namespace, workload = own[0].metadata.namespace, workload_of(picture, own[0])
         grouped[by.group(namespace, workload, labels_of(picture, own[0]))].append(own)
         for each in own:
-            alike[workload, namespace, each.container, sizing.asked_mib(each), len(each.status.devices)].append(each)
+            shape = sizing.asker(picture, each), sizing.asked_mib(each), len(each.status.devices)
+            alike[workload, namespace, *shape].append(each)
     requests: dict[str, Request] = {}
     for (workload_name, *_), found in alike.items():
         requests |= dict.fromkeys((e.metadata.uid for e in found), sizing.size(picture, str(workload_name), found))

@@ -55,8 +55,8 @@ spec:
     schema:
       openAPIV3Schema:
         type: object
-        description: 'A slice of one or more devices: declared by a user, or made by the operator for one container
-          of a pod.'
+        description: 'A slice of one or more devices: declared by a user, or made by the operator for a container
+          or a claim.'
         properties:
           spec:
             properties:
@@ -996,7 +996,7 @@ spec:
                 description: The operator's default for spec.memoryOvercommit; absent if it is 1.
               conditions:
                 description: 'Ready says whether the node takes new slices. The others are the agent''s: AgentReady,
-                  DevicesHealthy, and the warnings RuntimeHardened, RuntimeHasCDI and DriverInjected.'
+                  DevicesHealthy, and the warnings RuntimeHardened, RuntimeHasCDI, DriverInjected and ClaimsServed.'
                 items:
                   properties:
                     type:

@@ -67,3 +67,17 @@ app.kubernetes.io/name: gpuslice
 {{- $said := dig "openshift" "auto" (.Values.platform | default dict) | toString -}}
 {{- if or (eq $said "true") (and (eq $said "auto") (.Capabilities.APIVersions.Has "security.openshift.io/v1")) }}true{{ end -}}
 {{- end }}
+
+{{/* Not empty if claims are served. With no cluster to ask, Helm claims every API that it knows, whatever the version. */}}
+{{- define "gpuslice.servesClaims" -}}
+{{- $said := dig "enabled" "auto" (.Values.dra | default dict) | toString -}}
+{{- $has := and (.Capabilities.APIVersions.Has "resource.k8s.io/v1") (semverCompare ">=1.34.0-0" .Capabilities.KubeVersion.Version) -}}
+{{- if or (eq $said "true") (and (eq $said "auto") $has) }}true{{ end -}}
+{{- end }}
+
+{{/* Unlike the device plugins' folder, this one moves with kubelet's --root-dir. */}}
+{{- define "gpuslice.pluginRegistryDir" -}}
+{{- $roots := dict "k0s" "/var/lib/k0s/kubelet" "microk8s" "/var/snap/microk8s/common/var/lib/kubelet" -}}
+{{- $root := get $roots .Values.agent.kubelet.distribution | default "/var/lib/kubelet" -}}
+{{ .Values.agent.kubelet.pluginRegistryDir | default (print $root "/plugins_registry") }}
+{{- end }}

@@ -5,6 +5,7 @@
 {{- if .Values.agent.mountAscendDriver }}
 {{- $ascend = dict "dcmi" "/usr/local/dcmi" "ascend-driver" "/usr/local/Ascend/driver" }}
 {{- end }}
+{{- $registry := and (include "gpuslice.servesClaims" .) (include "gpuslice.pluginRegistryDir" .) }}
 {{- $plugins := include "gpuslice.devicePluginDir" . -}}
 apiVersion: apps/v1
 kind: DaemonSet
@@ -45,6 +46,9 @@ spec:
           args:
             - agent
             - --device-plugin-dir={{ $plugins }}
+            {{- with $registry }}
+            - --plugin-registry={{ . }}
+            {{- end }}
             - --state-dir={{ .Values.agent.stateDir }}
             - --cdi-dir={{ .Values.agent.cdiDir }}
             - --host-root=/host
@@ -101,6 +105,9 @@ spec:
           # These have the host's own paths, so that the agent's messages and CDI specs are true on the host.
           volumeMounts:
             - {name: device-plugins, mountPath: {{ quote $plugins }}}
+            {{- with $registry }}
+            - {name: plugin-registry, mountPath: {{ quote . }}}
+            {{- end }}
             - {name: state, mountPath: {{ quote .Values.agent.stateDir }}}
             - {name: cdi, mountPath: {{ quote .Values.agent.cdiDir }}}
             - {name: host, mountPath: /host, readOnly: true, mountPropagation: HostToContainer}
@@ -136,6 +143,10 @@ spec:
         # Made if missing, so that the agent starts and can say that it finds no kubelet there.
         - name: device-plugins
           hostPath: {path: {{ quote $plugins }}, type: DirectoryOrCreate}
+        {{- with $registry }}
+        - name: plugin-registry
+          hostPath: {path: {{ quote . }}, type: DirectoryOrCreate}
+        {{- end }}
         - name: state
           hostPath: {path: {{ quote .Values.agent.stateDir }}, type: DirectoryOrCreate}
         - name: cdi

@@ -109,6 +109,9 @@ spec:
             {{- if .Values.placement.defragment }}
             - --defragment
             {{- end }}
+            {{- if include "gpuslice.servesClaims" . }}
+            - --dra
+            {{- end }}
             - --max-slices-per-device={{ .Values.placement.maxSlicesPerDevice }}
             - --memory-overcommit={{ .Values.placement.memoryOvercommit | default 1 }}
             - --gpushare-unit={{ .Values.formats.gpushareUnit }}

@@ -20,7 +20,7 @@ render; and some platforms add to the selector, which server-side apply would ta
       apiVersions: [{{ .version }}]
       resources: [{{ .plural }}]
       operations: {{ toJson $.operations }}
-      scope: Namespaced
+      scope: {{ .scope | default "Namespaced" | quote }}
     {{- end }}
 {{- end }}
 
@@ -98,6 +98,7 @@ key in {{ toJson (.root.Files.Get "generated/vocabulary.yaml" | fromYaml).gangLa
 {{- define "gpuslice.may-need-a-change-or-warning" -}}
 {{- $hami := (.root.Files.Get "generated/vocabulary.yaml" | fromYaml).hamiScheduler }}
 {{- $named := printf "object.spec.?schedulerName.orValue('') == '%s' || %s" $hami (include "gpuslice.in-a-gang" .) }}
+{{- if include "gpuslice.servesClaims" .root }}{{ $named = print $named " || has(object.spec.resourceClaims)" }}{{ end }}
 {{- $asks := include "gpuslice.asks-for-a-device" . }}
 request.operation == 'UPDATE'
 ? object.spec != oldObject.spec && ({{ $named }} || {{ $asks }})
@@ -109,8 +110,17 @@ object.?spec.?limits.orValue([]).exists(limit, [limit.?max.orValue({}), limit.?m
 bounds.exists(name, name in {{ toJson (include "gpuslice.resources" .root | fromYaml).amounts }})))
 {{- end }}
 
+{{- /* The requests of a claim or a template that have a capacity. */}}
+{{- define "gpuslice.withCapacity" -}}
+(has(object.spec.spec) ? object.spec.spec : object.spec).?devices.?requests.orValue([]).filter(r, r.?exactly.?capacity.hasValue())
+{{- end }}
+
 {{- if .Values.webhook.enabled }}
 {{- $writes := list "CREATE" "UPDATE" }}
+{{- $claims := dict "root" . "operations" (list "CREATE") "failurePolicy" "Ignore" "kinds" list }}
+{{- range list "resourceclaims" "resourceclaimtemplates" }}
+{{- $_ := set $claims "kinds" (append $claims.kinds (dict "group" "resource.k8s.io" "version" "v1" "plural" .)) }}
+{{- end }}
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
@@ -139,6 +149,19 @@ webhooks:
   {{- $workloads := dict "path" "workloads" "condition" "mentions-a-device" }}
   {{- include "gpuslice.scopedWebhooks" (merge $workloads $open .) | trim | nindent 2 }}
   {{- end }}
+  {{- if include "gpuslice.servesClaims" . }}
+  {{- /* Missing a capacity that is then dropped would give a whole device, so for our own class this fails closed. */}}
+  {{- $named := printf "%s.exists(r, r.exactly.?deviceClassName.orValue('') == 'gpuslice.dev')" (include "gpuslice.withCapacity" .) }}
+  {{- $ours := dict "name" "our-capacities" "path" "claim-capacities" "failurePolicy" .Values.webhook.failurePolicy }}
+  {{- include "gpuslice.webhook" (merge $ours $claims) | nindent 2 }}
+    reinvocationPolicy: Never
+    matchConditions:
+      - {name: of-our-class, expression: {{ quote $named }}}
+  {{- include "gpuslice.webhook" (merge (dict "name" "other-capacities" "path" "claim-capacities") $claims) | nindent 2 }}
+    reinvocationPolicy: Never
+    matchConditions:
+      - {name: of-another-class, expression: {{ printf "size(%s) > 0 && !%s" (include "gpuslice.withCapacity" .) $named | quote }}}
+  {{- end }}
   {{- if .Values.scope.hostPods }}
   {{- include "gpuslice.hostPodWebhooks" . | trim | nindent 2 }}
   {{- end }}
@@ -156,4 +179,15 @@ webhooks:
       matchExpressions: [{key: gpuslice.dev/pod-uid, operator: DoesNotExist}]
     matchConditions:
       - {name: spec-changed, expression: oldObject == null || oldObject.spec != object.spec}
+  {{- if include "gpuslice.servesClaims" . }}
+  {{- include "gpuslice.webhook" (merge (dict "name" "claims" "path" "claims") $claims) | nindent 2 }}
+    matchConditions:
+      # Its template has been checked.
+      - {name: not-generated, expression: "!object.metadata.?annotations[?'resource.kubernetes.io/pod-claim-name'].hasValue()"}
+  {{- $classes := dict "name" "deviceclasses" "path" "claims" "operations" $writes }}
+  {{- $_ := set $classes "kinds" (list (dict "group" "resource.k8s.io" "version" "v1" "plural" "deviceclasses" "scope" "Cluster")) }}
+  {{- include "gpuslice.webhook" (merge $classes $claims) | nindent 2 }}
+    objectSelector: # The chart's own comes before the operator is up.
+      matchExpressions: [{key: app.kubernetes.io/name, operator: NotIn, values: [gpuslice]}]
+  {{- end }}
 {{- end }}

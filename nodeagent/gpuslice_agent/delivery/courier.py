@@ -8,8 +8,8 @@ from dataclasses import replace
 
 from gpuslice_agent import news, processes
 from gpuslice_agent.cluster import Cluster
-from gpuslice_agent.delivery import decision, matching
-from gpuslice_agent.delivery.decision import Deliver, NodeState, Refuse, Wait
+from gpuslice_agent.delivery import claims, decision, matching
+from gpuslice_agent.delivery.decision import Deliver, LocalPod, NodeState, Refuse, Wait
 from gpuslice_agent.delivery.records import Delivery
 from gpuslice_agent.delivery.store import Store
 from gpuslice_agent.inventory.health import configured
@@ -19,6 +19,8 @@ from gpuslice_agent.kubelet.folder import PluginFolder
 from gpuslice_agent.kubelet.tickets import Ticket
 from gpuslice_agent.news import News
 from gpuslice_agent.vendors.vendor import Edits, Vendor
+from gpuslice_crds import names
+from gpuslice_crds.claims import subject
 from gpuslice_crds.node import GPUNode, Refusal, Unrecorded
 
 log = logging.getLogger(__name__)
@@ -119,9 +121,25 @@ class Courier:
         pod = self._cluster.pods.by_uid.get(pod_uid)
         return pod.ended if pod else self._cluster.pods.listed
 
+    def _has_ended(self, delivery: Delivery) -> bool:
+        """A claim's outlives its payer while a guest is there for the operator to hand it on to."""
+        if not self._is_over(delivery.pod_uid):
+            return False
+        allocation = self._cluster.allocations.by_uid.get(delivery.allocation_uid)
+        if delivery.claim_uid and allocation and not allocation.deleting:
+            return not self.users_of(delivery.namespace, allocation.metadata.annotations.get(names.CLAIM, ""))
+        return not delivery.claim_uid or self._cluster.allocations.listed
+
+    def users_of(self, namespace: str, claim: str) -> list[LocalPod]:
+        pods = self._cluster.pods.by_uid.values()
+        return [pod for pod in pods if claim in pod.claims and pod.namespace == namespace and not pod.ended]
+
+    def prepared(self, namespace: str, claim_uid: str) -> dict[str, str] | None:
+        return claims.prepared(namespace, claim_uid, self.store.deliveries, self._bound())
+
     async def _retire(self) -> bool:
         """Returns whether containers of ended pods are still running, as after a forced deletion."""
-        over = {ticket for ticket, delivery in self.store.deliveries.items() if self._is_over(delivery.pod_uid)}
+        over = {ticket for ticket, delivery in self.store.deliveries.items() if self._has_ended(delivery)}
         for ticket in over:
             self.store.close(ticket)
         running = set(await asyncio.to_thread(processes.holders)) if over else set()
@@ -170,7 +188,7 @@ class Courier:
         opened = set() if rewriting else self.store.specs.tickets()
         self._held = {}
         for delivery in (each for each in self.store.deliveries.values() if each.ticket not in opened):
-            if not self._is_over(delivery.pod_uid) and (edits := self._edits(delivery)):
+            if not self._has_ended(delivery) and (edits := self._edits(delivery)):
                 if edits.obstacle:
                     self.store.specs.remove(delivery.ticket)
                     self._held[delivery.ticket] = edits.obstacle
@@ -186,17 +204,19 @@ class Courier:
 
     def _for_its_pod(self, delivery: Delivery, edits: Edits) -> Edits:
         pod = self._cluster.pods.by_uid.get(delivery.pod_uid)
-        if pod and not pod.has_runtime_class:
+        guests = self.users_of(delivery.namespace, delivery.container.partition("/")[0]) if delivery.claim_uid else ()
+        if pod and not any(each.has_runtime_class for each in (pod, *guests)):
             return edits
         return replace(edits, variables={**edits.variables, **edits.with_runtime_class})
 
     def _deliver(self) -> None:
         self.tickets = []
         self.store.record(matching.relinked(self.store.deliveries.values(), self._bound()))
+        self.store.record(claims.handed_on(self.store.deliveries.values(), self._bound()))
         self._grow()
         self._reopen()
         state = checkpoint.load(self._folder.checkpoint)
-        self.tickets, self.other_plugins_pods = state.tickets, state.other_plugins_pods
+        self.tickets, self.other_plugins_pods = state.tickets + claims.tickets(self._bound()), state.other_plugins_pods
         by_pod: dict[str, list[Ticket]] = {}
         for ticket in self.tickets:
             by_pod.setdefault(ticket.pod_uid, []).append(ticket)
@@ -219,6 +239,8 @@ class Courier:
             return Wait(self._monitor.trouble[1] if self._monitor.trouble else "the agent is waiting for the driver")
         if obstacles := [self._held[ticket.id] for ticket in tickets if ticket.id in self._held]:
             return Wait(obstacles[0], lasting=True)
+        if any(self._has_ended(each) for ticket in tickets if (each := self.store.deliveries.get(ticket.id))):
+            return Wait("waiting for the claim's earlier containers to exit")
         if all(ticket.id in self.store.deliveries for ticket in tickets):
             return Wait(
                 "a device that it was given is no longer in the node; delete the pod to have it placed anew",
@@ -231,7 +253,7 @@ class Courier:
                 return Wait(obstacle, lasting=True)
             self.store.record(outcome.deliveries)
             for delivery in outcome.deliveries:
-                log.info("delivering %s/%s to container %s", pod.namespace, delivery.allocation, delivery.container)
+                log.info("delivering %s/%s to %s", pod.namespace, delivery.allocation, subject(delivery.container))
             return None
         if isinstance(outcome, Refuse):
             self.refused.update(outcome.refusals)

@@ -3,13 +3,14 @@
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from gpuslice_agent.delivery import matching, peer_variables
-from gpuslice_agent.delivery.records import Delivery
+from gpuslice_agent.delivery import claims, matching, peer_variables
+from gpuslice_agent.delivery.records import Delivery, joined
 from gpuslice_agent.kubelet.tickets import Ticket
 from gpuslice_crds import charging, names, pods
 from gpuslice_crds.allocation import GPUAllocation, Sharing
 from gpuslice_crds.base import Json
 from gpuslice_crds.charging import IDLE, Loads
+from gpuslice_crds.claims import STAGE, is_part, names_in
 from gpuslice_crds.node import Device, NodeSpec, Refusal
 from gpuslice_crds.pods import Stage
 
@@ -27,6 +28,8 @@ class LocalPod:
     has_runtime_class: bool = False
     has_user_namespace: bool = False
     workload: str = ""
+    claims: frozenset[str] = frozenset()
+    """The names of its ResourceClaims."""
 
 
 def local_pod(pod: Json) -> LocalPod:
@@ -41,6 +44,7 @@ def local_pod(pod: Json) -> LocalPod:
         has_runtime_class=bool(pod["spec"].get("runtimeClassName")),
         has_user_namespace=pod["spec"].get("hostUsers") is False,
         workload=pods.workload_of(pod),
+        claims=frozenset(names_in(pod).values()),
     )
 
 
@@ -73,7 +77,7 @@ class Refuse:
 
 def decide(pod: LocalPod, tickets: Sequence[Ticket], state: NodeState) -> Deliver | Wait | Refuse:
     """All of the pod's containers get their slices together, or none does."""
-    if {ticket.container for ticket in tickets} != pod.device_containers.keys():
+    if {ticket.container for ticket in tickets if not is_part(ticket.container)} != pod.device_containers.keys():
         return Wait("waiting for kubelet to admit all the pod's containers")
     allocations, deliveries = {}, []
     for ticket in tickets:
@@ -85,6 +89,8 @@ def decide(pod: LocalPod, tickets: Sequence[Ticket], state: NodeState) -> Delive
         allocations[allocation.metadata.uid] = allocation
         deliveries.append(_delivery(pod, ticket, allocation, state))
 
+    if not claims.are_complete(allocations.values(), state.allocations):
+        return Wait(pod.waiting, lasting=True) if pod.waiting else Wait("waiting for the pod's other slices")
     versions = {(uid, each.metadata.resource_version) for uid, each in allocations.items()}
     for refusal in state.refused:
         if (refusal.uid, refusal.resource_version) in versions:
@@ -96,10 +102,16 @@ def decide(pod: LocalPod, tickets: Sequence[Ticket], state: NodeState) -> Delive
         )
     if problem:
         return problem
-    asked = {
-        uid: peer_variables.asked_for(each, allocations.values(), state.devices) for uid, each in allocations.items()
-    }
-    return Deliver([each.changed(variables=asked[each.allocation_uid]) for each in deliveries])
+    by_ticket: dict[str, list[Delivery]] = {}
+    for each in deliveries:
+        by_ticket.setdefault(each.ticket, []).append(each)
+
+    def with_variables(delivery: Delivery) -> Delivery:
+        first = allocations[delivery.allocation_uid]
+        as_delivered = first.changed(status=first.status.changed(devices=delivery.devices))
+        return delivery.changed(variables=peer_variables.asked_for(as_delivered, allocations.values(), state.devices))
+
+    return Deliver([with_variables(joined(each)) for each in by_ticket.values()])
 
 
 def growth(state: NodeState) -> list[Delivery]:
@@ -139,7 +151,7 @@ def held_by(deliveries: Iterable[Delivery]) -> Loads:
 
 
 def _delivery(pod: LocalPod, ticket: Ticket, allocation: GPUAllocation, state: NodeState) -> Delivery:
-    stage = pod.device_containers[ticket.container]
+    stage = pod.device_containers.get(ticket.container, STAGE)
     first_uids = (each.first_uid for each in state.deliveries if each.allocation_uid == allocation.metadata.uid)
     return Delivery(
         ticket=ticket.id,
@@ -153,6 +165,7 @@ def _delivery(pod: LocalPod, ticket: Ticket, allocation: GPUAllocation, state: N
         allocation_uid=allocation.metadata.uid,
         first_uid=next(filter(None, first_uids), None),
         reserved=allocation.pod_uid is None,
+        claim_uid=allocation.claim_uid,
         devices=allocation.status.devices,
     )
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping
 
-from gpuslice_agent.delivery.records import Delivery
+from gpuslice_agent.delivery.records import Delivery, joined
 from gpuslice_crds.allocation import GPUAllocation
 from gpuslice_crds.node import Unrecorded
 
@@ -20,19 +20,21 @@ def allocation_of(namespace: str, pod_uid: str, container: str, allocations: All
 
 def is_recorded(delivery: Delivery, allocations: Allocations) -> bool:
     """Whether the operator still counts it."""
-    allocation = allocations.get(delivery.allocation_uid)
-    return allocation is not None and _shows(allocation, delivery)
+    return all((found := allocations.get(e.allocation_uid)) and _shows(found, e) for e in delivery.split())
 
 
 def relinked(deliveries: Iterable[Delivery], allocations: Allocations) -> list[Delivery]:
     """Those whose allocation is back under a new UID, with that UID."""
-    return [
-        each.changed(allocation_uid=found.metadata.uid, first_uid=each.first_uid or each.allocation_uid)
-        for each in deliveries
-        if each.allocation_uid not in allocations
-        and (found := allocation_of(each.namespace, each.pod_uid, each.container, allocations))
-        and _shows(found, each)
-    ]
+
+    def relink(each: Delivery) -> Delivery:
+        if each.allocation_uid in allocations:
+            return each
+        found = allocation_of(each.namespace, each.pod_uid, each.container, allocations)
+        if not (found and _shows(found, each)):
+            return each
+        return each.changed(allocation_uid=found.metadata.uid, first_uid=each.first_uid or each.allocation_uid)
+
+    return [new for old in deliveries if (new := joined([relink(each) for each in old.split()])) != old]
 
 
 def unrecorded(deliveries: Iterable[Delivery], allocations: Allocations, live: Collection[str]) -> list[Unrecorded]:
@@ -45,7 +47,8 @@ def unrecorded(deliveries: Iterable[Delivery], allocations: Allocations, live: C
             reservation=each.allocation if each.reserved else None,
             devices=each.devices,
         )
-        for each in deliveries
+        for delivery in deliveries
+        for each in delivery.split()
         if each.pod_uid in live and not is_recorded(each, allocations)
     }
     return [found[key] for key in sorted(found)]

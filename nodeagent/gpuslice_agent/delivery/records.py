@@ -1,16 +1,27 @@
 """What the agent has delivered. It stays charged until its container has really exited."""
 
 import hashlib
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Literal
 
 from pydantic import Field
 
+from gpuslice_crds import claims
 from gpuslice_crds.allocation import DeviceSlice
 from gpuslice_crds.base import Model
 from gpuslice_crds.charging import Grant
 from gpuslice_crds.pods import Role, Stage
 from gpuslice_crds.vendors import needs_limiter
+
+
+class Part(Model):
+    """One request of a claim whose containers get all its requests together."""
+
+    container: str
+    allocation: str
+    allocation_uid: str
+    devices: tuple[DeviceSlice, ...]
 
 
 class Delivery(Model):
@@ -33,11 +44,19 @@ class Delivery(Model):
     """Those that its allocation asks for, beside our own and the vendor's."""
     first_uid: str | None = None
     """The UID that its allocation had before it was restored. The budget keeps that name: processes have it open."""
+    claim_uid: str | None = None
+    """If it is a claim's, the pod is the claim's payer, and the container is its request."""
+    parts: tuple[Part, ...] | None = None
+    """If it joins several requests. The fields above are then the first one's, and the devices those of all."""
+
+    def split(self) -> list["Delivery"]:
+        """One for each allocation."""
+        return [self.changed(**dict(each), parts=None) for each in self.parts] if self.parts else [self]
 
     @property
     def label(self) -> str:
         pod = f"{self.namespace}/{self.pod}" if self.pod else self.pod_uid
-        return f"pod {pod} (container {self.container})"
+        return f"pod {pod} ({claims.subject(self.container)})"
 
     @property
     def limited(self) -> bool:
@@ -59,6 +78,19 @@ class Delivery(Model):
     @property
     def grant(self) -> Grant:
         return Grant(self.container, Stage(self.role, self.order), self.devices)
+
+
+def joined(deliveries: Sequence[Delivery]) -> Delivery:
+    """Those of one ticket, as one. Slices of the same device add up."""
+    if len(deliveries) == 1:
+        return deliveries[0]
+    devices: dict[str, DeviceSlice] = {}
+    for held in (held for each in deliveries for held in each.devices):
+        if before := devices.get(held.uuid):
+            held = held.changed(memory_mib=before.memory_mib + held.memory_mib, compute=before.compute + held.compute)
+        devices[held.uuid] = held
+    parts = tuple(Part(**{field: getattr(each, field) for field in Part.model_fields}) for each in deliveries)
+    return deliveries[0].changed(devices=tuple(devices.values()), parts=parts)
 
 
 @lru_cache(maxsize=1024)

@@ -5,9 +5,11 @@ no pod during an `Allocate`, and after its restart fails those whose plugin has 
 """
 
 import asyncio
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
+from pathlib import Path
 
+from gpuslice_agent.kubelet.claims import ClaimsPlugin, Preparer
 from gpuslice_agent.kubelet.folder import PluginFolder
 from gpuslice_agent.kubelet.handles import Handles
 from gpuslice_agent.kubelet.plugin import Gatekeeper
@@ -21,6 +23,7 @@ class _Relay(News):
     def __init__(self, gatekeeper: Gatekeeper, inputs: News) -> None:
         super().__init__()
         self._main = asyncio.get_running_loop()
+        self.preparer: Preparer | None = None
         self._gatekeeper = gatekeeper
         self._inputs = inputs
 
@@ -38,6 +41,11 @@ class _Relay(News):
         answer = asyncio.run_coroutine_threadsafe(self._gatekeeper.obstacle(handle, slots), self._main)
         return await asyncio.wrap_future(answer)
 
+    async def prepare(self, namespace: str, uid: str, name: str) -> Mapping[str, str] | str:
+        assert self.preparer
+        answer = asyncio.run_coroutine_threadsafe(self.preparer.prepare(namespace, uid, name), self._main)
+        return await asyncio.wrap_future(answer)
+
 
 class HandlesThread:
     def __init__(
@@ -46,11 +54,22 @@ class HandlesThread:
         self._inputs = inputs
         self._relay = _Relay(gatekeeper, inputs)
         self.handles = Handles(folder, self._relay, devices, self._relay)
+        self.claims: ClaimsPlugin | None = None
+
+    def serve_claims(self, registry: Path, preparer: Preparer) -> None:
+        """Call it before `run`. It is on this thread too, as grpc keeps to one event loop."""
+        self._relay.preparer = preparer
+        self.claims = ClaimsPlugin(registry, self._relay, self._relay.announce)
+
+    async def _serve(self) -> None:
+        async with asyncio.TaskGroup() as group:
+            for plugin in filter(None, (self.handles, self.claims)):
+                group.create_task(plugin.run())
 
     async def run(self) -> None:
         """When it is cancelled, it returns once the sockets are closed."""
         loop = type(asyncio.get_running_loop())()
-        serving = loop.create_task(self.handles.run())
+        serving = loop.create_task(self._serve())
 
         def serve() -> None:
             with suppress(asyncio.CancelledError):

@@ -29,6 +29,12 @@ def steadied(shown: int, measured: int, step: int) -> int:
     return shown if shown and measured and abs(measured - shown) < step else measured
 
 
+def _portions(delivery: Delivery, uuid: str) -> list[tuple[str, float]]:
+    """By allocation. Joined requests have one budget, so what is used of a device is put down to each by its size."""
+    sizes = {each.allocation_uid: held.memory_mib for each in delivery.split() if (held := each.slice_on(uuid))}
+    return [(uid, mib / sum(sizes.values())) for uid, mib in sizes.items()]
+
+
 class Memory:
     def __init__(self) -> None:
         self.by_ticket: Counter[tuple[str, str]] = Counter()
@@ -53,12 +59,16 @@ class Memory:
             if delivery and delivery.slice_on(uuid):
                 self.by_ticket[delivery.ticket, uuid] += process.mib
                 self.by_share[delivery.budget, uuid] += process.mib
-                self.by_slice[delivery.allocation_uid, uuid] += process.mib
+                for uid, portion in _portions(delivery, uuid):
+                    self.by_slice[uid, uuid] += round(process.mib * portion)
             else:  # Also a privileged container on a device that is not its own.
                 unmanaged[uuid] += process.mib
 
         limits = {
-            (each.allocation_uid, held.uuid): held.memory_mib for each in deliveries.values() for held in each.devices
+            (each.allocation_uid, held.uuid): held.memory_mib
+            for delivery in deliveries.values()
+            for each in delivery.split()
+            for held in each.devices
         }
         self._peaks.update(devices, self.by_slice, limits, now)
 

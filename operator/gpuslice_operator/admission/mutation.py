@@ -58,16 +58,33 @@ def mutate(
     vendors = {ask.spec.vendor for ask in asks} or ({named.spec.vendor} if named else _vendors_of_handles(pod))
     for container in pods.containers(pod):
         set_resources(container.body, _totals(counted.get(container.name), fleet))
-        for vendor in sorted(vendors):
-            hide_devices(container.body, VISIBLE_DEVICES[vendor])
-    for vendor in sorted(vendors):
-        _mark_for_eviction(pod, TRAITS[vendor])
-    if len(vendors) == 1 and (runtime_class := (runtime_classes or {}).get(min(vendors))):
-        spec["runtimeClassName"] = spec.get("runtimeClassName") or runtime_class
+    _prepare_for(pod, vendors, runtime_classes)
     if foreign and request.allocation:
         _guide(spec, template)
     tolerate(spec)
     _record_receivers(pod, request)
+
+
+def mutate_for_claims(
+    pod: Json, vendors: Collection[str], taken_over: Collection[str], runtime_classes: Mapping[str, str] | None = None
+) -> None:
+    """It gets no handle and no totals: kubelet prepares its claims, and one that pods share must count only once."""
+    spec = pod["spec"]
+    if not (spec.get("nodeName") or stays_with_its_gang(pod)):
+        spec["schedulerName"] = scheduler_for(spec, taken_over, True) or spec["schedulerName"]
+    if spec.get("schedulerName") == names.SCHEDULER and not any(each.has_handle for each in pods.containers(pod)):
+        show_to_extender(spec)
+    _prepare_for(pod, vendors, runtime_classes)
+    tolerate(spec)
+
+
+def _prepare_for(pod: Json, vendors: Collection[str], runtime_classes: Mapping[str, str] | None) -> None:
+    for vendor in sorted(vendors):
+        for container in pods.containers(pod):
+            hide_devices(container.body, VISIBLE_DEVICES[vendor])
+        _mark_for_eviction(pod, TRAITS[vendor])
+    if len(vendors) == 1 and (runtime_class := (runtime_classes or {}).get(min(vendors))):
+        pod["spec"]["runtimeClassName"] = pod["spec"].get("runtimeClassName") or runtime_class
 
 
 def scheduler_for(spec: Json, taken_over: Collection[str], asks_for_devices: bool) -> str:

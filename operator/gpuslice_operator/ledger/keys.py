@@ -20,6 +20,12 @@ class AllocationKey:
 
 
 @dataclass(frozen=True, slots=True)
+class ClaimKey:
+    namespace: str
+    name: str
+
+
+@dataclass(frozen=True, slots=True)
 class NodeKey:
     name: str
 
@@ -51,7 +57,7 @@ class VacancyKey:
 
 Holder = PodKey | AllocationKey | VacancyKey
 """Who is charged for room: a pod for its own allocations, a reservation for itself, a vacancy for its earmark."""
-Key = Holder | NodeKey | QuotaKey | NamespaceKey
+Key = Holder | ClaimKey | NodeKey | QuotaKey | NamespaceKey
 
 
 def key_of(allocation: GPUAllocation) -> AllocationKey:

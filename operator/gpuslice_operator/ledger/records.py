@@ -10,15 +10,17 @@ from pydantic_core import from_json, to_json
 
 from gpuslice_crds import names, pods, quantity
 from gpuslice_crds.base import READY, Json
-from gpuslice_operator.dialects import consent, gangs
+from gpuslice_operator.dialects import claim_uses, consent, gangs
 from gpuslice_operator.dialects import pod as dialects
 from gpuslice_operator.dialects.annotations import Annotations
+from gpuslice_operator.dialects.claim_uses import Use
 from gpuslice_operator.dialects.gangs import Membership
 from gpuslice_operator.dialects.request import DEFAULT_OPTIONS, BadRequest, Options, PodRequest
 from gpuslice_operator.ledger import ties
+from gpuslice_operator.ledger.claims import PodClaim
 from gpuslice_operator.ledger.keys import AllocationKey, GangKey, PodKey
 from gpuslice_operator.ledger.ties import Distance, Lineage, NodeRules
-from gpuslice_operator.placement.fleet import NO_HOST, Host, Taint
+from gpuslice_operator.placement.fleet import NO_HOST, Host, Taint, Why
 
 _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 _KUEUE = "kueue.x-k8s.io/"
@@ -92,6 +94,25 @@ class PodRecord:
     idle_timeout: int | None = None
     unschedulable: bool = False
     evicted: bool = False
+    claim_uses: tuple[Use, ...] = ()
+    """Its ResourceClaims, of any driver. The store works out the next two from them."""
+    claims: tuple[PodClaim, ...] = ()
+    claim_problem: Why | None = None
+    may_colocate: bool = False
+
+    @property
+    def colocates(self) -> bool:
+        return self.request.colocate if self.request else self.may_colocate
+
+    @property
+    def asks_for_devices(self) -> bool:
+        return bool(self.request or self.problem or self.claims)
+
+    @property
+    def is_steered(self) -> bool:
+        """Whether it waits for a foreign scheduler, which learns from its claims where we have room for it."""
+        is_waiting = self.node is None and not self.gates and self.is_live
+        return bool(self.claims) and is_waiting and self.scheduler != names.SCHEDULER
 
     @property
     def is_live(self) -> bool:
@@ -100,11 +121,11 @@ class PodRecord:
     @property
     def wants_room(self) -> bool:
         """A gang's member does even if it asks for no device."""
-        return bool(self.request or self.problem or self.member) and self.is_live
+        return (self.asks_for_devices or bool(self.member)) and self.is_live
 
     @property
     def wants_devices(self) -> bool:
-        return bool(self.request or self.problem) and not self.ended and not self.deleting
+        return self.asks_for_devices and not self.ended and not self.deleting
 
     @property
     def guided(self) -> bool:
@@ -129,7 +150,8 @@ def pod_record(pod: Json, options: Options = DEFAULT_OPTIONS) -> PodRecord:
     spreads = {each.get("whenUnsatisfiable") for each in spec.get("topologySpreadConstraints") or ()}
     marks = (*(metadata.get("labels") or ()), *annotations)
     controller: Json = next((each for each in metadata.get("ownerReferences") or () if each.get("controller")), {})
-    member = _member(pod, controller)
+    member, uses = _member(pod, controller), claim_uses.of_pod(pod) if "resourceClaims" in spec else ()
+    is_known = bool(request or member or uses)
     return PodRecord(
         key=PodKey(metadata["namespace"], metadata["uid"]),
         name=metadata["name"],
@@ -156,12 +178,14 @@ def pod_record(pod: Json, options: Options = DEFAULT_OPTIONS) -> PodRecord:
         preempting_on=annotations.get(names.PREEMPTING_ON),
         controlled=bool(controller),
         started=names.ALLOCATION in annotations and (pod.get("status") or {}).get("phase") == "Running",
-        delivered=request is not None and _has_a_device_container(pod, request),
-        has_claims=bool(request or member) and _has_claims(spec),
-        scheduler_error=_scheduler_error(pod) if request or member else None,
-        taken_up=request is not None and "startTime" in (pod.get("status") or {}),
+        delivered=bool(request or uses) and _has_a_device_container(pod, request),
+        has_claims=is_known and _has_claims(spec),
+        scheduler_error=_scheduler_error(pod) if is_known else None,
+        taken_up=bool(request or uses) and "startTime" in (pod.get("status") or {}),
         member=member,
-        **(_among_others(pod, asked, controller, member) if request or member else {}),
+        claim_uses=uses,
+        may_colocate=asked.colocates,
+        **(_among_others(pod, asked, controller, member) if is_known else {}),
     )
 
 
@@ -216,6 +240,7 @@ class _Asked(NamedTuple):
     has_other_resources: bool = False
     movable: bool = False
     idle_timeout: int | None = None
+    colocates: bool = False
 
 
 def _shape(pod: Json) -> bytes:
@@ -225,7 +250,8 @@ def _shape(pod: Json) -> bytes:
         for field in ("initContainers", "containers")
         if field in pod["spec"]
     }
-    return to_json({"metadata": {"annotations": pods.annotations(pod)}, "spec": spec})
+    has_claims = "resourceClaims" in pod["spec"]
+    return to_json({"metadata": {"annotations": pods.annotations(pod)}, "spec": spec, "hasClaims": has_claims})
 
 
 @lru_cache(maxsize=64)
@@ -234,27 +260,32 @@ def _asked(shape: bytes, options: Options) -> _Asked:
     host = Host(pods.peak_amount(pod, "cpu", 1000), pods.peak_amount(pod, "memory") // quantity.MIB)
     # Kubelet asks the agent only about containers that have a handle, so only they can be given anything.
     handled = {container.name for container in pods.containers(pod) if container.has_handle}
-    if not handled:
+    if not handled and not pod["hasClaims"]:
         return _Asked(host, {})
     totals = {total: amount for total in names.TOTALS if (amount := pods.peak_amount(pod, total))}
     try:
-        request = _only(dialects.read_devices(pod, "", options).request, handled)
+        request = _only(dialects.read_devices(pod, "", options).request, handled) if handled else None
     except BadRequest as error:
         return _Asked(host, totals, True, problem=str(error))
     named = {name for each in pods.containers(pod) for name, text in each.resources.items() if str(text) != "0"}
-    asked = _Asked(host, totals, True, request, None, not named <= _KNOWN_RESOURCES)
+    asked = _Asked(host, totals, bool(handled), request, None, not named <= _KNOWN_RESOURCES)
     # An edit that cannot be read consents to nothing.
     with suppress(BadRequest):
         asked = asked._replace(movable=consent.is_movable(Annotations(pod, "")))
     with suppress(BadRequest):
         asked = asked._replace(idle_timeout=consent.idle_timeout(Annotations(pod, "")))
+    with suppress(BadRequest):
+        asked = asked._replace(colocates=Annotations(pod, "").flag(names.COLOCATE))
     return asked
 
 
-def _has_a_device_container(pod: Json, request: PodRequest) -> bool:
+def _has_a_device_container(pod: Json, request: PodRequest | None) -> bool:
+    """With no request it has claims, which kubelet prepares before it makes any container."""
     status = pod.get("status") or {}
     statuses = (*(status.get("initContainerStatuses") or ()), *(status.get("containerStatuses") or ()))
     made = {each["name"] for each in statuses if each.get("containerID")}
+    if request is None:
+        return bool(made)
     return not made.isdisjoint((*request.receivers, *(ask.container for ask in request.asks)))
 
 

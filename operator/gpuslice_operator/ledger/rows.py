@@ -1,10 +1,13 @@
 """The ledger's rows: the objects that the operator has seen and the room that it has promised, with their indexes."""
 
 from gpuslice_crds.allocation import GPUAllocation, Reclaim
+from gpuslice_crds.base import READY, find_condition
 from gpuslice_crds.node import AgentEndpoint, GPUNode
 from gpuslice_kube.kinds import Kind
+from gpuslice_operator.dialects.dra import DeviceClass
 from gpuslice_operator.dialects.gangs import Source
-from gpuslice_operator.ledger.keys import AllocationKey, GangKey, Holder, PodKey, QuotaKey, holder_of, key_of
+from gpuslice_operator.ledger.claims import ClaimRecord
+from gpuslice_operator.ledger.keys import AllocationKey, ClaimKey, GangKey, Holder, PodKey, QuotaKey, holder_of, key_of
 from gpuslice_operator.ledger.promises import Earmark, Hold
 from gpuslice_operator.ledger.quota_status import QuotaStatus
 from gpuslice_operator.ledger.quotas import QuotaRecord
@@ -25,6 +28,12 @@ class Rows:
         self.quotas: Table[QuotaKey, QuotaRecord] = Table()
         self.quota_statuses: dict[QuotaKey, QuotaStatus] = {}
         """Apart from the quotas, because no decision depends on them."""
+        self.follows_claims = False
+        """Whether the cluster's ResourceClaims are read at all."""
+        self.claims: dict[ClaimKey, ClaimRecord] = {}
+        self.device_classes: dict[str, DeviceClass] = {}
+        self.turned_down: set[PodKey] = set()
+        """Steered pods whose scheduler has just cleared a claim that named their node."""
         self.nodes: dict[str, NodeRecord] = {}
         self.gpu_nodes: dict[str, GPUNode] = {}
         self.agent_endpoints: dict[str, AgentEndpoint] = {}
@@ -57,6 +66,15 @@ class Rows:
         self.versions: dict[Kind, Versions] = {}
 
         self.pods_naming: Index[AllocationKey, PodRecord] = self.pods.index(lambda pod: [pod.names])
+        self.pods_claiming: Index[ClaimKey, PodRecord] = self.pods.index(_claims_named)
+        self.steered: Index[bool, PodRecord] = self.pods.index(
+            lambda pod: [True] if pod.claims and pod.is_steered else ()
+        )
+        self.of_claim: Index[tuple[str, str], GPUAllocation] = self.allocations.index(
+            lambda each: [(each.metadata.namespace, uid)] if (uid := each.claim_uid) else ()
+        )
+        """By the claim's namespace and UID."""
+        self.failing_claims: Index[bool, GPUAllocation] = self.allocations.index(_true_if_failing_claim)
         self.held_by: Index[Holder, GPUAllocation] = self.allocations.index(lambda each: [holder_of(each)])
         self.used_by: Index[PodKey, GPUAllocation] = self.allocations.index(users_of)
         self.quotas_in: Index[str, QuotaRecord] = self.quotas.index(lambda quota: [quota.key.namespace])
@@ -86,12 +104,32 @@ class Rows:
         pods = (holder for pod in self.device_pods_on[node] for holder in (pod.key, pod.names) if holder)
         return self._holders_on(node).union(pods, map(key_of, self.vacating_on[node]))
 
+    def co_claimants(self, pod: PodRecord) -> list[PodKey]:
+        """The other pods that name one of its claims, and whoever pays for one."""
+        named = [each for each in pod.claims if not each.is_generated]
+        keys = [other.key for each in named for other in self.pods_claiming[each.key]]
+        keys += [
+            PodKey(pod.key.namespace, e.pod_uid or "")
+            for each in named
+            for e in self.of_claim[pod.key.namespace, each.uid]
+        ]
+        return [key for key in keys if key != pod.key]
+
     def _holders_on(self, node: str) -> set[Holder]:
         allocations = (*self._allocations_on[node], *self._unconfirmed_on[node])
         return {*map(holder_of, allocations), *(each.holder for each in self._promises_on(node))}
 
     def _promises_on(self, node: str) -> list[Hold | Earmark]:
         return [*self._holds_on[node], *self.earmarks_on[node]]
+
+
+def _claims_named(pod: PodRecord) -> list[ClaimKey]:
+    return [ClaimKey(pod.key.namespace, use.claim) for use in pod.claim_uses if use.claim]
+
+
+def _true_if_failing_claim(allocation: GPUAllocation) -> list[bool]:
+    ready = find_condition(allocation.status.conditions, READY) if allocation.claim_uid else None
+    return [True] if ready and allocation.bound and not ready.holds else []
 
 
 def users_of(reservation: GPUAllocation) -> list[PodKey]:
@@ -105,7 +143,7 @@ def vacated_nodes(reservation: GPUAllocation) -> list[str]:
 
 
 def _device_node(pod: PodRecord) -> str | None:
-    return pod.node if (pod.request or pod.problem) and not pod.ended else None
+    return pod.node if pod.asks_for_devices and not pod.ended else None
 
 
 def _node_if_reclaimable(each: GPUAllocation) -> list[str | None]:

@@ -9,9 +9,14 @@ from gpuslice_crds.allocation import GPUAllocation
 from gpuslice_crds.base import Json
 from gpuslice_crds.node import GPUNode
 from gpuslice_kube import kinds
+from gpuslice_operator.dialects import dra
+from gpuslice_operator.dialects.dra import DeviceClass
 from gpuslice_operator.dialects.gangs import Source, sizes_in
+from gpuslice_operator.ledger import claims
+from gpuslice_operator.ledger.claims import ClaimRecord
 from gpuslice_operator.ledger.keys import (
     AllocationKey,
+    ClaimKey,
     GangKey,
     Holder,
     NamespaceKey,
@@ -46,6 +51,7 @@ class Changes:
     quota_statuses: set[QuotaKey] = field(default_factory=set)
     machines: set[str] = field(default_factory=set)
     """Those of the nodes that have changed themselves, and not only in what is held on them."""
+    claims: set[ClaimKey] = field(default_factory=set)
     namespaces: set[NamespaceKey] = field(default_factory=set)
     gangs: set[GangKey] = field(default_factory=set)
     lineages: set[Lineage] = field(default_factory=set)
@@ -73,6 +79,11 @@ class Store(Rows):
             each: Versions(partial(self._sizes_changed, each), partial(self._sizes_removed, each)) for each in Source
         }
         """Apart from the others, because a cluster need not serve these kinds."""
+        self.claim_versions = {
+            kinds.DEVICE_CLASSES: Versions(self._class_changed, self._class_removed),
+            kinds.CLAIMS: Versions(self._claim_changed, self._claim_removed),
+        }
+        """Likewise."""
         self.cpus_were_freed = False
         self._changes = Changes()
 
@@ -96,6 +107,10 @@ class Store(Rows):
         pod = self.pods.get(holder) if isinstance(holder, PodKey) else None
         if pod and pod.lineage and pod.lineage in self.vacancies_of:
             self._changes.lineages.add(pod.lineage)
+        if pod:
+            self._changes.claims.update(each.key for each in pod.claims)
+        if pod and old and not hold:
+            self._changes.holders.update(self.co_claimants(pod))
         if old and not hold:
             self._changes.holders.update([holder, pod.names] if pod and pod.names else [holder])
 
@@ -103,6 +118,8 @@ class Store(Rows):
         if (old := self.earmarks.put(holder, earmark)) != earmark:
             self._touch_nodes((each.node for each in (old, earmark) if each), holder)
             self._changes.lineages.update(each.vacancy.lineage for each in (old, earmark) if each and each.vacancy)
+            if isinstance(holder, PodKey) and not earmark and (pod := self.pods.get(holder)):
+                self._changes.holders.update(self.co_claimants(pod))
 
     def note_replicas(self, lineage: Lineage, replicas: int) -> None:
         self.unread.discard(lineage)
@@ -140,7 +157,8 @@ class Store(Rows):
         self._changes.namespaces.update(map(NamespaceKey, self.namespaces))
         self._changes.gangs.update(self.members_of.groups())
         self._changes.holders.update(map(holder_of, self.allocations.values()))
-        self._changes.holders.update(pod.key for pod in self.pods.values() if pod.request or pod.problem or pod.member)
+        self._changes.holders.update(pod.key for pod in self.pods.values() if pod.asks_for_devices or pod.member)
+        self._changes.claims.update(self.claims)
 
     def take_changes(self) -> Changes:
         changes, self._changes = self._changes, Changes()
@@ -158,11 +176,16 @@ class Store(Rows):
         self._put_pod(PodKey(ref.namespace, ref.uid), None)
 
     def _put_pod(self, key: PodKey, pod: PodRecord | None) -> None:
+        if pod and pod.claim_uses and self.follows_claims:
+            pod = self._with_claims(pod)
         old = self.pods.put(key, pod)
         versions = [each for each in (old, pod) if each]
         if old == pod:
             return
         for each in versions:
+            if each.claims:
+                self._changes.claims.update(claim.key for claim in each.claims)
+                self._changes.holders.update(self.co_claimants(each))
             if each.node and any(each.host):
                 self._host_use_changed(each.node)
             if each.member:
@@ -172,11 +195,52 @@ class Store(Rows):
         if old and old.node and not old.ended and (pod is None or pod.ended):
             self.cpus_were_freed = True
             self._changes.departed += [pod or old] if old.lineage else []
-        is_ours = any(each.request or each.problem or each.member for each in versions)
+        is_ours = any(each.asks_for_devices or each.member for each in versions)
         if is_ours or self.held_by[key] or self.used_by[key] or key in self.holds:
             self._touch_pod(key)
             self._changes.holders.update(each.names for each in versions if each.names)
             self._touch_nodes(each.node for each in versions)
+
+    def _with_claims(self, pod: PodRecord) -> PodRecord:
+        uses = {use: self.claims.get(ClaimKey(pod.key.namespace, use.claim)) for use in pod.claim_uses}
+        found, problem = claims.of_pod(uses, bool(pod.names))
+        # Its replacement would have the same claims only if they are named, or another driver's.
+        is_tied = len(found) < len(uses) or not all(each.is_generated for each in found)
+        rules = pod.node_rules._replace(has_fixed_claims=is_tied)
+        return replace(pod, claims=found, claim_problem=problem, node_rules=rules)
+
+    def _claim_changed(self, body: Json) -> None:
+        claim = claims.claim_record(body)
+        self._put_claim(claim.key, claim)
+
+    def _claim_removed(self, ref: Ref) -> None:
+        self._put_claim(ClaimKey(ref.namespace, ref.name), None)
+
+    def _put_claim(self, key: ClaimKey, claim: ClaimRecord | None) -> None:
+        old = self.claims.pop(key, None)
+        if claim:
+            claim = self.claims[key] = claims.with_classes(claim, self.device_classes, self.rules.dialects)
+            self._changes.claims.update([key] * claim.is_ours)
+        dropped = old.placeholder.node if old and old.placeholder and claim and not claim.is_allocated else None
+        for pod in self.pods_claiming[key]:
+            self._put_pod(pod.key, pod)
+            if claim and claim.is_ours and pod.node:
+                self._changes.holders.add(pod.key)
+            if dropped and pod.is_steered and (hold := self.holds.get(pod.key)) and hold.node == dropped:
+                self.turned_down.add(pod.key)
+
+    def _class_changed(self, body: Json) -> None:
+        self._put_class(body["metadata"]["name"], dra.device_class(body))
+
+    def _class_removed(self, ref: Ref) -> None:
+        self._put_class(ref.name, None)
+
+    def _put_class(self, name: str, found: DeviceClass | None) -> None:
+        self.device_classes.pop(name, None)
+        if found:
+            self.device_classes[name] = found
+        for claim in [each for each in self.claims.values() if name in dra.classes_named(each.spec)]:
+            self._put_claim(claim.key, claim)
 
     def _touch_pod(self, key: PodKey) -> None:
         self._changes.holders.update([key, *map(key_of, self.used_by[key])])
@@ -206,6 +270,9 @@ class Store(Rows):
             self._touch_nodes([each.status.node_name, *vacated_nodes(each)], holder := holder_of(each))
             if isinstance(holder, PodKey):
                 self._note_if_leaving(holder)
+            if each.claim_uid:
+                claim = ClaimKey(key.namespace, each.metadata.annotations.get(names.CLAIM, ""))
+                self._changes.holders.update(pod.key for pod in self.pods_claiming[claim])
             for pod in map(self.pods.get, [holder] if isinstance(holder, PodKey) else users_of(each)):
                 if pod and pod.member and pod.scheduler != names.SCHEDULER:
                     self._touch_gang(pod.member.gang)

@@ -37,8 +37,13 @@ def lineage_of(metadata: Json, controller: Json, gang: str | None) -> Lineage:
 class NodeRules(NamedTuple):
     spec: bytes = b"{}"
     """What `node_rules` reads, as JSON."""
-    are_complete: bool = True
+    are_plain: bool = True
     """False if the scheduler also minds what we do not: volumes, ports, other pods or other resources."""
+    has_fixed_claims: bool = False
+
+    @property
+    def are_complete(self) -> bool:
+        return self.are_plain and not self.has_fixed_claims
 
     def admit(self, node: NodeView) -> bool:
         return node_rules.exclusion(_parsed(self.spec), node) is None
@@ -51,13 +56,14 @@ def node_rules_of(spec: Json, has_other_resources: bool) -> NodeRules:
     affinity = spec.get("affinity") or {}
     is_tied = (
         has_other_resources
-        or spec.get("resourceClaims")
         or any(kind in volume for volume in spec.get("volumes") or () for kind in _LOCAL_VOLUMES)
         or any((affinity.get(kind) or {}).get(node_rules.REQUIRED) for kind in ("podAffinity", "podAntiAffinity"))
         or any(e.get("whenUnsatisfiable") == "DoNotSchedule" for e in spec.get("topologySpreadConstraints") or ())
         or _host_ports(spec)
     )
-    return _shared(to_json({field: spec.get(field) for field in node_rules.FIELDS}), not is_tied)
+    return _shared(
+        to_json({field: spec.get(field) for field in node_rules.FIELDS}), not is_tied, bool(spec.get("resourceClaims"))
+    )
 
 
 _shared = lru_cache(maxsize=256)(NodeRules)

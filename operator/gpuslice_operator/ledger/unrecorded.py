@@ -47,4 +47,5 @@ def unknown_on(store: Rows, node: str) -> Why | None:
 
 
 def _is_on_record(store: Rows, pod: PodRecord) -> bool:
-    return bool(store.used_by[pod.key]) or any(each.bound for each in store.held_by[pod.key])
+    of_claims = (each for claim in pod.claims for each in store.of_claim[pod.key.namespace, claim.uid])
+    return bool(store.used_by[pod.key]) or any(each.bound for each in (*store.held_by[pod.key], *of_claims))

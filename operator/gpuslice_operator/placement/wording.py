@@ -6,7 +6,7 @@
 from collections import Counter
 from collections.abc import Collection, Sequence
 
-from gpuslice_crds import dimensions, names
+from gpuslice_crds import claims, dimensions, names
 from gpuslice_crds.allocation import AllocationSpec
 from gpuslice_crds.node import noun
 from gpuslice_crds.reasons import Reason
@@ -271,7 +271,7 @@ def _needs(demand: Demand) -> str:
 
 def _ask_needs(ask: Ask, demand: Demand) -> str:
     spec = ask.spec
-    who = f"container {ask.container} needs" if len(demand.asks) > 1 else "needs"
+    who = f"{claims.subject(ask.container)} needs" if len(demand.asks) > 1 else "needs"
     device = noun(spec.vendor)
     where = " of one NUMA node" if spec.same_numa and spec.count > 1 else ""
     if spec.whole:

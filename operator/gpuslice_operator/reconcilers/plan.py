@@ -1,9 +1,9 @@
 """Routes a key to its reconciler."""
 
 from gpuslice_operator.ledger import ties
-from gpuslice_operator.ledger.keys import AllocationKey, Key, NamespaceKey, PodKey, QuotaKey, VacancyKey
+from gpuslice_operator.ledger.keys import AllocationKey, ClaimKey, Key, NamespaceKey, PodKey, QuotaKey, VacancyKey
 from gpuslice_operator.ledger.versions import Ref
-from gpuslice_operator.reconcilers import nodes, pods, quotas, reservations
+from gpuslice_operator.reconcilers import claims, nodes, pods, quotas, reservations
 from gpuslice_operator.reconcilers.steps import ReadReplicas, Step, WarnAboutNamespace
 from gpuslice_operator.scheduling.broker import Broker
 
@@ -16,6 +16,8 @@ def next_step(broker: Broker, key: Key, now: float) -> Step | None:
         return pods.next_step(broker, key, now)
     if isinstance(key, AllocationKey):
         return reservations.next_step(broker, key, now)
+    if isinstance(key, ClaimKey):
+        return claims.next_step(broker.ledger, key)
     if isinstance(key, QuotaKey):
         return quotas.next_step(broker.ledger, key)
     if isinstance(key, NamespaceKey):

@@ -1,17 +1,18 @@
 """A pod's own allocations, from its arrival on a node to their release. Every scheduler's pods come this way."""
 
+from collections.abc import Mapping
+
 from gpuslice_crds import names
 from gpuslice_crds.allocation import GPUAllocation
-from gpuslice_crds.base import Json
+from gpuslice_crds.claims import is_part
 from gpuslice_operator.ledger import unrecorded
 from gpuslice_operator.ledger.keys import PodKey
 from gpuslice_operator.ledger.ledger import Ledger
 from gpuslice_operator.ledger.records import PodRecord
 from gpuslice_operator.ledger.versions import Ref
 from gpuslice_operator.placement import wording
-from gpuslice_operator.placement.demand import Ask
 from gpuslice_operator.placement.fleet import Why
-from gpuslice_operator.reconcilers import adoption, evictions, statuses, use
+from gpuslice_operator.reconcilers import adoption, claims, evictions, own_allocations, statuses, use
 from gpuslice_operator.reconcilers.steps import (
     AnnotatePod,
     CreateAllocation,
@@ -22,6 +23,7 @@ from gpuslice_operator.reconcilers.steps import (
     set_finalizer,
     set_status,
 )
+from gpuslice_operator.scheduling import claims as claim_rules
 from gpuslice_operator.scheduling import pods
 from gpuslice_operator.scheduling.broker import Broker
 from gpuslice_operator.scheduling.requests import Request
@@ -30,8 +32,10 @@ from gpuslice_operator.scheduling.requests import Request
 def next_step(broker: Broker, key: PodKey, now: float) -> Step | None:
     ledger = broker.ledger
     pod, own = ledger.pods.get(key), ledger.held_by[key]
+    if to_an_heir := claims.handing_on(ledger, key):
+        return to_an_heir
     if ledger.is_over(key):
-        return _first(*map(_release, own))
+        return _first(*(_release(each) for each in own if not claim_rules.is_awaited(ledger, each)))
     if pod and pod.runs_without_us and (unused := [each for each in own if not each.bound]):
         return _first(*map(_release, unused))  # Made before it was clear who serves the pod.
     if pod is None:
@@ -41,6 +45,10 @@ def next_step(broker: Broker, key: PodKey, now: float) -> Step | None:
         return _guide(broker, pod, ref)
     if step := evictions.for_pod(ledger, pod):
         return step
+    if pod.is_steered:
+        wanted = None if key in ledger.holds else broker.want_of(key)
+        waiting = broker.why_not(wanted).message if isinstance(wanted, Why | Request) else None
+        return AnnotatePod(ref, names.WAITING, waiting) if waiting != pod.waiting else None
     if pod.node is None:
         wake_up = broker.wake_ups.get(key, pod.woken)
         return AnnotatePod(ref, names.WOKEN, wake_up) if wake_up != pod.woken else None
@@ -51,6 +59,8 @@ def next_step(broker: Broker, key: PodKey, now: float) -> Step | None:
     want = pods.want(ledger, pod)
     why = broker.why_not(want) if isinstance(want, Why | Request) and key not in ledger.holds else None
     step = (_create_missing(ledger, pod) or _record(ledger, pod, why, now)) if want else _refresh(ledger, pod, now)
+    if pod.claims and not (want or step or pod.waiting):
+        step = claims.for_served_pod(ledger, pod, now)
     # The agent shows this in the pod's events, and its removal makes kubelet try the container again at once.
     waiting = why.message if why else None
     return step or (AnnotatePod(ref, names.WAITING, waiting) if waiting != pod.waiting else None)
@@ -73,8 +83,10 @@ def _release(allocation: GPUAllocation) -> Step | None:
 
 def _create_missing(ledger: Ledger, pod: PodRecord) -> Step | None:
     own = pods.own_allocations(ledger, pod)
-    missing = [ask for ask in pods.own_asks(ledger, pod) if ask.container not in own]
-    return CreateAllocation(_allocation(pod, missing[0])) if missing else None
+    asks = () if pod.claim_problem else pods.own_asks(ledger, pod)
+    # Those of claims first, since they settle that it is the payer.
+    missing = sorted((ask for ask in asks if ask.container not in own), key=lambda ask: not is_part(ask.container))
+    return CreateAllocation(own_allocations.body_of(pod, missing[0], asks)) if missing else None
 
 
 def _record(ledger: Ledger, pod: PodRecord, why: Why | None, now: float) -> Step | None:
@@ -82,7 +94,7 @@ def _record(ledger: Ledger, pod: PodRecord, why: Why | None, now: float) -> Step
     own, hold = pods.own_allocations(ledger, pod), ledger.holds.get(pod.key)
     if hold is None:
         in_use = unrecorded.has_slices(ledger, pod)
-        waiting = [each for each in own.values() if not (in_use and each.bound)]
+        waiting = [each for each in own.values() if not (each.bound and (in_use or _is_settled(each, own)))]
         return _first(*(set_status(each, statuses.pending(each, why or wording.INCOMPLETE, now)) for each in waiting))
     granted = {grant.container: grant.devices for grant in hold.grants}
     timeout, gpu_node = {"idle_timeout_seconds": ledger.idle_timeout_of(pod)}, ledger.gpu_nodes.get(hold.node)
@@ -93,6 +105,11 @@ def _record(ledger: Ledger, pod: PodRecord, why: Why | None, now: float) -> Step
         *(set_status(each, statuses.pending(each, wording.INCOMPLETE, now)) for each in outdated),
         *(set_status(each, use.with_use(bound[name], each, gpu_node, now)) for name, each in own.items()),
     )
+
+
+def _is_settled(allocation: GPUAllocation, own: Mapping[str, GPUAllocation]) -> bool:
+    """Whether the agent may have delivered it without waiting for the rest, as it was inherited or came earlier."""
+    return not set(allocation.bound_with).issuperset(each for each in own if is_part(each))
 
 
 def _refresh(ledger: Ledger, pod: PodRecord, now: float) -> Step | None:
@@ -114,33 +131,6 @@ def _refresh(ledger: Ledger, pod: PodRecord, now: float) -> Step | None:
         ):
             return step
     return None
-
-
-def _allocation(pod: PodRecord, ask: Ask) -> Json:
-    owner = {
-        "apiVersion": "v1",
-        "kind": "Pod",
-        "name": pod.name,
-        "uid": pod.key.uid,
-        "blockOwnerDeletion": False,
-    }
-    return {
-        "apiVersion": names.API_VERSION,
-        "kind": "GPUAllocation",
-        "metadata": {
-            "name": f"{pod.name[:170].rstrip('.-')}-{ask.container}-{pod.key.uid[:8]}",
-            "namespace": pod.key.namespace,
-            "labels": {names.POD_UID: pod.key.uid, names.CONTAINER: ask.container},
-            "annotations": {
-                names.POD_NAME: pod.name,
-                names.ROLE: ask.stage.role,
-                names.ORDER: str(ask.stage.order),
-            },
-            "ownerReferences": [owner],
-            "finalizers": [names.FINALIZER],
-        },
-        "spec": {field: value for field, value in ask.spec.to_json().items() if value not in ([], {})},
-    }
 
 
 def _owner_name(allocation: GPUAllocation) -> str:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+from gpuslice_crds import claims
 from gpuslice_crds.allocation import (
     ACTIVE,
     ENFORCED,
@@ -70,7 +71,8 @@ def with_complaints(
     ]
     unenforced = [each for each in node.status.unenforced if each.uid == uid]
     unlimited = [
-        f"container {each.container} of pod {each.pod} has not loaded the limiter, so nothing holds it to its slice"
+        f"{claims.subject(each.container)} of pod {each.pod} has not loaded the limiter, "
+        "so nothing holds it to its slice"
         for each in unenforced
         if not each.unmeasured
     ]

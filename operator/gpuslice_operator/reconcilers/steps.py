@@ -7,6 +7,7 @@ from typing import NamedTuple
 from gpuslice_crds import names
 from gpuslice_crds.allocation import AllocationStatus, GPUAllocation
 from gpuslice_crds.base import Json
+from gpuslice_operator.ledger.claims import ClaimRecord, Placeholder
 from gpuslice_operator.ledger.keys import Holder
 from gpuslice_operator.ledger.ties import Lineage
 from gpuslice_operator.ledger.versions import Ref
@@ -35,6 +36,26 @@ class SetFinalizer:
 @dataclass(frozen=True)
 class DeleteAllocation:
     allocation: GPUAllocation
+
+
+@dataclass(frozen=True)
+class HandOn:
+    """Makes another of a claim's pods the payer of its allocation."""
+
+    allocation: GPUAllocation
+    heir: Ref
+
+
+@dataclass(frozen=True)
+class ProtectClaim:
+    claim: ClaimRecord
+    is_protected: bool
+
+
+@dataclass(frozen=True)
+class SetPlaceholder:
+    claim: ClaimRecord
+    placeholder: Placeholder | None
 
 
 @dataclass(frozen=True)
@@ -127,6 +148,9 @@ Step = (
     | SetStatus
     | SetFinalizer
     | DeleteAllocation
+    | HandOn
+    | ProtectClaim
+    | SetPlaceholder
     | ReadPod
     | AnnotatePod
     | LiftGate

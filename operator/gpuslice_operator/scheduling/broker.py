@@ -18,6 +18,7 @@ from gpuslice_operator.placement import gang_wording, wording
 from gpuslice_operator.placement.fleet import Why
 from gpuslice_operator.placement.place import Placer
 from gpuslice_operator.scheduling import (
+    claims,
     effort,
     holds,
     host_pods,
@@ -37,7 +38,7 @@ from gpuslice_operator.scheduling.settler import HOLD_SECONDS as HOLD_SECONDS
 from gpuslice_operator.scheduling.settler import Settler
 from gpuslice_operator.scheduling.timers import PROTECTED_SECONDS as PROTECTED_SECONDS
 from gpuslice_operator.scheduling.timers import Timers
-from gpuslice_operator.scheduling.verdicts import Place, Wait
+from gpuslice_operator.scheduling.verdicts import Place, SendBack, Wait
 
 
 class Broker(Settler):
@@ -110,7 +111,7 @@ class Broker(Settler):
         pod, trial, plans = self.ledger.pods.get(key), Trial(self.ledger), list[Earmark]()
         deadline = Deadline(self._clock, 0).for_a_step()
         for node, evicted in victims.items() if pod else ():
-            if self._would_break_a_gang(evicted):
+            if self._would_break_a_gang(evicted) or claims.would_stay_in_use(self.ledger, evicted):
                 continue
             trial.roll_back()
             for victim in evicted:
@@ -127,6 +128,9 @@ class Broker(Settler):
 
     # The operator's
 
+    def want_of(self, holder: Holder) -> Want:
+        return self._want(holder)
+
     def why_not(self, claim: Want) -> Why:
         gang = self.ledger.short_gang_of(claim.holder) if isinstance(claim, Request) else None
         return self._why_of(gang) if gang else wants.why_not(self.ledger, claim)
@@ -135,9 +139,14 @@ class Broker(Settler):
         """Call it every second or so."""
         ledger, queue = self.ledger, self._queue
         lapsed = self._timers.lapsed_holds(queue.calls, now)
+        lapsed += map(SendBack, self._steering.take_turned_down([each.holder for each in lapsed], now))
         for key in {gang.key for each in lapsed if (gang := ledger.short_gang_of(each.holder)) and not gang.has_begun}:
             self._musters[key].rest(now)
         self._apply(Plan([*lapsed, *self._timers.lapsed_vacancies(now)]), now)
+        for steered in self._steering.outdated(queue.calls, now):
+            queue.calls.pop(steered, None)
+            self._review(steered, now)
+            self._to_reconcile.add(steered)
         self.settle(now)
         has_changed, self._fleet_has_changed = self._timers.lift_restraints(now) or self._fleet_has_changed, False
         if has_changed:
@@ -158,6 +167,7 @@ class Broker(Settler):
         # A workload may be scaled down at any time.
         ledger.unread = {each for each in ledger.vacancies_of.groups() if each.kind in ties.WORKLOADS}
         self._to_reconcile.update(ledger.vacancies_of[each][0].holder for each in ledger.unread)
+        self._to_reconcile.update(claims.on_failed_devices(ledger))
         self._to_reconcile.update(self._messages.take_outdated(ledger, queue))
         self._to_reconcile.update(key_of(e) for node in ledger.vacating_on.groups() for e in ledger.vacating_on[node])
 

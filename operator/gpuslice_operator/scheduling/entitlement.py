@@ -16,7 +16,7 @@ from gpuslice_operator.placement import allowance
 from gpuslice_operator.placement.demand import Demand
 from gpuslice_operator.placement.grounds import Borrowed, Ground, Idle, Outranked, Stranded, Unused, WithItsGang
 from gpuslice_operator.placement.victims import Tenant
-from gpuslice_operator.scheduling import lending, reservations
+from gpuslice_operator.scheduling import claims, lending, reservations
 from gpuslice_operator.scheduling.parties import is_untouchable, may_evict, party_of, preemptor
 from gpuslice_operator.scheduling.ranks import rank_of, rank_of_gang
 from gpuslice_operator.scheduling.requests import Request
@@ -82,7 +82,17 @@ class Entitlement:
         return self._grounds[key]
 
     def with_their_gangs(self, keys: frozenset[Holder]) -> frozenset[Holder]:
-        """A gang gives up members down to its size, and beyond that goes whole."""
+        """A gang gives up members down to its size, and beyond that goes whole. A claim's pods go with its payer."""
+        everyone = self._with_gangs(keys)
+        while (
+            sharers := {pod.key for key in everyone for pod in claims.sharers(self._ledger, key)}
+            - everyone
+            - self.spoken_for
+        ):
+            everyone = self._with_gangs(everyone | sharers)
+        return everyone
+
+    def _with_gangs(self, keys: frozenset[Holder]) -> frozenset[Holder]:
         everyone = set(keys)
         for gang in {each.key: each for key in keys if (each := self._ledger.gang_of(key))}.values():
             if gang.is_too_small_without(going := keys | self._others_victims):
@@ -169,10 +179,12 @@ class Entitlement:
     def _against_pod(self, pod: PodRecord) -> Ground | None:
         """A pod on a reservation has none: what it uses is not its own, and would stay reserved."""
         ledger, party = self._ledger, party_of(self._ledger, pod.key)
-        if pod.node is None or pod.key not in ledger.holdings_on(pod.node) or is_untouchable(ledger, pod):
+        if pod.node is None or is_untouchable(ledger, pod):
             return None
         if not self._may_evict or party == party_of(ledger, self._holder):
             return None
+        if pod.key not in ledger.holdings_on(pod.node):
+            return self._against_guest(pod)
         lineage = self._pod.lineage if self._pod else None
         if (idle := ledger.idleness_of(pod)) and not (lineage and lineage == pod.lineage):
             return Idle(idle.seconds, idle.since)
@@ -181,6 +193,16 @@ class Entitlement:
         if self._outranks(pod.key):
             return Outranked(pod.priority)
         return self._stranded(ledger.gang_of(pod.key))
+
+    def _against_guest(self, pod: PodRecord) -> Ground | None:
+        """It has no slice of its own, and goes only so that its claim's can be released."""
+        payers = (claims.payer(self._ledger, each) for each in claims.as_guest(self._ledger, pod))
+        holding = (key for key in payers if key and self._ledger.nodes_of(key))
+        ground = next(filter(None, map(self.ground, holding)), None)
+        timeout = self._ledger.idle_timeout_of(pod)
+        if isinstance(ground, Borrowed) or (isinstance(ground, Idle) and timeout and timeout <= ground.seconds):
+            return ground
+        return Outranked(pod.priority) if ground and self._outranks(pod.key) else None
 
     def _outranks(self, key: Holder) -> bool:
         """A borrower has only idle room, so its priority counts only in its own namespace."""
@@ -209,7 +231,13 @@ class Entitlement:
     def _goes_along(self, key: Holder) -> bool:
         """A gang's member that has no slice of its own."""
         pod = self._ledger.pod_of(key)
-        return bool(pod and pod.member and not self._ledger.nodes_of(key) and not is_untouchable(self._ledger, pod))
+        return bool(
+            pod
+            and pod.member
+            and not pod.claims
+            and not self._ledger.nodes_of(key)
+            and not is_untouchable(self._ledger, pod)
+        )
 
     # Guarantees
 

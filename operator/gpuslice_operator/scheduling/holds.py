@@ -18,6 +18,8 @@ def still_held(ledger: Snapshot, hold: Hold) -> Hold | None:
     pod = ledger.pod_of(hold.holder)
     if pod is None or not pod.wants_room:
         return None
+    if pod.node is None and pod.claims:  # Another pod may have come to pay for one of them, or ceased to.
+        return hold if hold.asked.keys() == {ask.container for ask in pods.own_asks(ledger, pod)} else None
     if pod.node is None:
         return hold if not pod.guided or pods.has_its_turn(ledger, pod, hold) else None
     return replace(hold, expires=None) if pods.awaits(ledger, pod, hold) else None

@@ -36,7 +36,14 @@ def likeness(ledger: Snapshot, key: PodKey, heard: Heard) -> object:
     """One member's failure speaks for those with the same."""
     pod, call = ledger.pods[key], heard.calls.get(key)
     distance = pod.member and (pod.member.distance.shuns, pod.member.distance.ports)
-    return repr(pod.request), pod.host, repr(distance), pod.node, call and (call.candidates, call.after_evictions)
+    claimed = [[ask.spec for ask in each.asks] if each.is_generated else key for each in pod.claims]
+    return (
+        repr((pod.request, claimed)),
+        pod.host,
+        repr(distance),
+        pod.node,
+        call and (call.candidates, call.after_evictions),
+    )
 
 
 def room_for(

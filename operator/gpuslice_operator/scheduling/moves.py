@@ -213,7 +213,7 @@ class _Mover:
         return bool(is_replaced) and not (is_busy or is_shielded)
 
     def _demand_of(self, pod: PodRecord) -> Demand:
-        colocate = bool(pod.request and pod.request.colocate)
+        colocate = pod.colocates
         return Demand(pods.own_asks(self._ledger, pod), colocate, pod.totals, host=pod.host, minds_host=True)
 
     def _shape_of(self, pod: PodRecord) -> object:

@@ -11,10 +11,10 @@ from gpuslice_operator.ledger import unrecorded
 from gpuslice_operator.ledger.promises import Hold
 from gpuslice_operator.ledger.records import PodRecord
 from gpuslice_operator.ledger.snapshot import Snapshot
-from gpuslice_operator.placement import wording
+from gpuslice_operator.placement import claim_wording, wording
 from gpuslice_operator.placement.demand import Ask, Demand
 from gpuslice_operator.placement.fleet import Why
-from gpuslice_operator.scheduling import reservations
+from gpuslice_operator.scheduling import claims, reservations
 from gpuslice_operator.scheduling.requests import Offer, Request, Want
 
 
@@ -39,6 +39,8 @@ def own_asks(ledger: Snapshot, pod: PodRecord) -> tuple[Ask, ...]:
         # Should the template go while they are being made, the first of its allocations stands in for it.
         template = named if named and reservations.is_template(named) else next(iter(ledger.held_by[pod.key]), None)
         asked = template_asks(pod.request, template) if template else ()
+    if pod.claims:
+        asked = (*asked, *claims.own_asks(ledger, pod))
     return tuple({ask.container: ask for ask in (*asked, *frozen)}.values())
 
 
@@ -52,7 +54,10 @@ def is_served(ledger: Snapshot, pod: PodRecord) -> bool:
     if ledger.used_by[pod.key]:
         return True
     standing = {each.container for each in ledger.held_by[pod.key] if each.bound and not ledger.is_refused(each)}
-    return bool(standing) and all(ask.container in standing for ask in own_asks(ledger, pod))
+    visited = claims.as_guest(ledger, pod) if pod.claims else ()
+    if not (standing or visited) or not all(claims.has_joined(ledger, pod, each) for each in visited):
+        return False
+    return all(ask.container in standing for ask in own_asks(ledger, pod))
 
 
 def want(ledger: Snapshot, pod: PodRecord, candidates: Collection[str] = ()) -> Want:
@@ -60,8 +65,17 @@ def want(ledger: Snapshot, pod: PodRecord, candidates: Collection[str] = ()) -> 
     if not pod.wants_devices or is_served(ledger, pod) or (pod.node and not ledger.is_ours(pod.node)):
         return None
     nodes = [pod.node] if pod.node else candidates
-    if pod.request is None:
+    if pod.problem or not (pod.request or pod.claims):
         return Why(Reason.BAD_REQUEST, pod.problem or "")
+    if pod.claim_problem:
+        return pod.claim_problem
+    if pod.is_steered and not nodes:
+        return claim_wording.NO_NODE
+    for claim in claims.as_guest(ledger, pod):
+        node = claims.node_to_join(ledger, pod, claim)
+        if isinstance(node, Why) or node not in nodes:
+            return node if isinstance(node, Why) else claim_wording.elsewhere(claim.key.name, node)
+        nodes = [node]
     if asks := own_asks(ledger, pod):
         own = own_allocations(ledger, pod)
         if unrecorded.has_slices(ledger, pod):
@@ -70,8 +84,16 @@ def want(ledger: Snapshot, pod: PodRecord, candidates: Collection[str] = ()) -> 
             return wording.REFUSED
         pinned = tuple(_pinned(ask, own.get(ask.container)) for ask in asks)
         # Once the pod is on its node, kubelet has already counted it against the totals.
-        demand = Demand(pinned, pod.request.colocate, {} if pod.node else pod.totals, host=pod.host)
+        demand = Demand(
+            pinned,
+            pod.colocates,
+            {} if pod.node else pod.totals,
+            host=pod.host,
+        )
         return Request(pod.key, demand, {ask.container: ask.spec for ask in asks}, nodes)
+    if pod.request is None:
+        (node,) = nodes
+        return Offer((Hold(pod.key, node, ()),), (node,))
     named = declared(ledger, pod)
     if named is None:
         return wording.allocation_missing(pod.request.allocation, pod.key.namespace)

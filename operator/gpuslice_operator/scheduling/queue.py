@@ -3,7 +3,7 @@
 import sys
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from operator import attrgetter
 from typing import NamedTuple
 
@@ -214,7 +214,12 @@ def entry_of(ledger: Snapshot, holder: Holder, want: Want) -> Entry:
     sizes = (ask.fixed_mib or 1 for ask in want.demand.asks if not traits_of(ask.spec.vendor).by_template)
     nodes = want.nodes if want.nodes is None else frozenset(want.nodes)
     pod = ledger.pod_of(holder)
-    likeness = sys.intern(repr(want.demand)), nodes, holder.namespace, rank.urgency, pod and pod.node_rules
+    demand = want.demand
+    if pod and pod.claims:
+        if not all(each.is_generated for each in pod.claims):  # Another pod may be given that room first.
+            return Entry(rank, holder, 0, holder)
+        demand = replace(demand, asks=tuple(replace(ask, container=str(at)) for at, ask in enumerate(demand.asks)))
+    likeness = sys.intern(repr(demand)), nodes, holder.namespace, rank.urgency, pod and pod.node_rules
     return Entry(rank, holder, max(sizes, default=1), likeness, want)
 
 

@@ -15,13 +15,14 @@ from gpuslice_operator.ledger.store import Changes
 from gpuslice_operator.placement.demand import Ask, Demand
 from gpuslice_operator.placement.fleet import Why
 from gpuslice_operator.placement.place import Placer
-from gpuslice_operator.scheduling import effort, holds, moves, parties, pods, reservations, vacancies, wants
+from gpuslice_operator.scheduling import effort, holds, moves, parties, pods, reservations, steering, vacancies, wants
 from gpuslice_operator.scheduling.cycle import Plan, cycle
 from gpuslice_operator.scheduling.effort import Clock, Deadline
 from gpuslice_operator.scheduling.messages import Messages
 from gpuslice_operator.scheduling.musters import Musters, standing_of
 from gpuslice_operator.scheduling.queue import Call, Due, Entry, Heard, Queue, entry_of
 from gpuslice_operator.scheduling.requests import Want
+from gpuslice_operator.scheduling.steering import Steering
 from gpuslice_operator.scheduling.verdicts import Displace, Place, SendBack, Verdict, Wait, enact
 
 HOLD_SECONDS = 15.0
@@ -44,6 +45,7 @@ class Settler:
         self._queue = Queue()
         self._messages = Messages()
         self._musters = Musters()
+        self._steering = Steering(ledger)
         self._learned: set[Holder] = set()
         self._long_searches: set[Holder] = set()
         self._fleet_has_changed = False
@@ -70,7 +72,9 @@ class Settler:
             self._run(queue.take_due(now), now)
             self._messages.note(changes)
             self._fleet_has_changed |= bool(changes.nodes or changes.quotas or changes.gangs)
-            self._to_reconcile.update(concerned, changes.quotas, changes.namespaces, map(NodeKey, changes.nodes))
+            self._to_reconcile.update(
+                concerned, changes.claims, changes.quotas, changes.namespaces, map(NodeKey, changes.nodes)
+            )
             self._to_reconcile.update(self._quota_statuses_concerned_by(changes))
 
     def catch_up(self, now: float) -> bool:
@@ -126,13 +130,15 @@ class Settler:
         self._queue.put(holder, None)
         self._long_searches.discard(holder)
         self._to_reconcile.add(holder)
-        if call and (pod := ledger.pod_of(holder)):
+        pod = ledger.pod_of(holder)
+        if call and pod:
             call.is_patient = bool(pod.preempting_on) or (pod.has_claims and holder == asked)
             call.earlier_error = pod.scheduler_error
         places = (ledger.earmarks[key].vacancy for key in vacancies.open_to(ledger, holder))
         if any(each and each.moved_for for each in places):
             ledger.cooling[holder] = now + moves.COOLING_SECONDS
         seconds = GANG_HOLD_SECONDS if ledger.short_gang_of(holder) else HOLD_SECONDS
+        seconds = steering.HOLD_SECONDS if pod and pod.is_steered else seconds
         return replace(hold, expires=now + seconds if call else None)
 
     def _note_earmarks(self, holders: set[Holder]) -> None:
@@ -218,6 +224,8 @@ class Settler:
             self.wake_ups.pop(key, None)
         elif key in calls and pod.scheduler_error != calls[key].earlier_error:
             calls[key].is_patient = False
+        if pod and pod.is_steered and key not in calls:
+            calls[key] = self._steering.call_for(pod, now)
         if pod and pod.evicted and pod.lineage and ledger.idleness_of(pod):
             ledger.idled[pod.lineage] = now
         elif pod and pod.lineage and pod.node and key in ledger.holds:

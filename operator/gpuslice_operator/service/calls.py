@@ -1,6 +1,7 @@
 """The bodies of the calls that we serve. One that cannot be parsed is a 400; any later error is ours, and a 500."""
 
 import logging
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TypeVar
@@ -95,6 +96,14 @@ class PodUpdate(Review):
     request: _PodUpdate
 
 
+class _ClaimRequest(_Request):
+    object: shapes.OfClaims
+
+
+class ClaimReview(Review):
+    request: _ClaimRequest
+
+
 class _Resource(Shape):
     group: str
     version: str
@@ -122,6 +131,11 @@ class KopfsReview(Review):
     """What kopf reads before it calls a handler."""
 
     request: _KopfsRequest
+
+
+def is_object_name(text: str) -> bool:
+    """A mutating webhook sees names before the API server has checked them, and they go into a URL."""
+    return re.fullmatch(r"[a-z0-9]([-a-z0-9.]{0,251}[a-z0-9])?", text) is not None
 
 
 @contextmanager

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 
-from gpuslice_crds import names
+from gpuslice_crds import claims, names
 from gpuslice_crds.allocation import GPUAllocation
 from gpuslice_crds.base import READY, find_condition
 from gpuslice_crds.node import GPUNode
@@ -18,7 +18,7 @@ def about_allocation(before: GPUAllocation, after: GPUAllocation) -> Iterator[Ev
     if after.pod_uid:
         name = metadata.annotations.get(names.POD_NAME, "")
         pods = {after.pod_uid: Subject("v1", "Pod", metadata.namespace, name, after.pod_uid)}
-    who = f"container {after.container}" if after.pod_uid else f"GPUAllocation {metadata.name}"
+    who = claims.subject(after.container) if after.pod_uid else f"GPUAllocation {metadata.name}"
 
     moved = before.status.devices != after.status.devices
     for condition in after.status.conditions:

@@ -9,7 +9,7 @@ import ssl
 import time
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,7 @@ import prometheus_client
 from aiohttp import web
 
 from gpuslice_crds import names
+from gpuslice_kube import kinds
 from gpuslice_kube.client import ApiError, Client, connect
 from gpuslice_kube.events import Recorder
 from gpuslice_operator.ledger.ledger import Ledger
@@ -25,6 +26,7 @@ from gpuslice_operator.ledger.rules import DEFAULT_RULES, Rules
 from gpuslice_operator.placement.place import DEFAULT_POLICY, Placer
 from gpuslice_operator.scheduling.broker import Broker
 from gpuslice_operator.service import extender_keys, handlers, metrics
+from gpuslice_operator.service.claim_webhooks import ClaimWebhooks
 from gpuslice_operator.service.controller import Controller
 from gpuslice_operator.service.extender import Extender
 from gpuslice_operator.service.leader_writer import LeaderWriter
@@ -59,6 +61,7 @@ class Settings:
     rules: Rules = DEFAULT_RULES
     policy: str = DEFAULT_POLICY
     runtime_classes: Mapping[str, str] = field(default_factory=dict)
+    dra: bool = False
 
 
 async def run(settings: Settings) -> None:
@@ -68,7 +71,7 @@ async def run(settings: Settings) -> None:
     asyncio.get_running_loop().set_exception_handler(log_unless_abandoned)
     async with connect(FIELD_MANAGER) as client:
         try:
-            await Operator(client, settings).run()
+            await Operator(client, replace(settings, dra=settings.dra and await _serves_claims(client))).run()
         except ExceptionGroup as group:  # Not `except*`: before Python 3.11.4 it wraps what is raised in it.
             expected, others = group.split((LeadershipLost, OSError))
             if others or not expected:
@@ -77,6 +80,18 @@ async def run(settings: Settings) -> None:
             while isinstance(first, BaseExceptionGroup):
                 first = first.exceptions[0]
             raise first from None
+
+
+async def _serves_claims(client: Client) -> bool:
+    while True:
+        try:
+            if await client.get(f"/apis/{kinds.CLAIMS.group}/{kinds.CLAIMS.version}"):
+                return True
+            log.warning("--dra has no effect, as the cluster does not serve resource.k8s.io/v1, which takes 1.34")
+            return False
+        except ApiError as error:
+            log.warning("cannot reach the cluster yet: %s", error)
+            await asyncio.sleep(2)
 
 
 def log_unless_abandoned(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
@@ -93,6 +108,7 @@ class Operator:
         self._client = client
         self._settings = settings
         self._ledger = Ledger(settings.rules)
+        self._ledger.follows_claims = settings.dra
         self._broker = Broker(self._ledger, Placer(settings.policy), time.thread_time)
         self._leadership = Leadership(settings.namespace, socket.gethostname() if settings.leader_election else None)
         self._recorder = Recorder(FIELD_MANAGER)
@@ -101,8 +117,11 @@ class Operator:
         )
         self._watches = Watches(client, self._ledger, self._controller.poke)
         self._presence = Presence(self._ledger, self._controller.poke)
-        self._webhooks = Webhooks(self._ledger, settings.taken_over, settings.runtime_classes)
-        self._webhook_server = WebhookServer(settings.webhook_address, settings.webhook_port, self._webhooks.review_pod)
+        claims = ClaimWebhooks(client, self._ledger) if settings.dra else None
+        self._webhooks = Webhooks(self._ledger, settings.taken_over, settings.runtime_classes, claims)
+        of_claims = {"claims": claims.review, "claim-capacities": claims.note_capacity} if claims else {}
+        address = settings.webhook_address, settings.webhook_port
+        self._webhook_server = WebhookServer(*address, self._webhooks.review_pod, of_claims)
 
     async def run(self) -> None:
         client, settings = self._client, self._settings

@@ -35,7 +35,17 @@ class _Variable(_Named):
     value: str | None = None
 
 
+class _ContainerClaim(_Named):
+    request: str = ""
+
+
+class _PodClaim(_Named):
+    resource_claim_name: str | None = None
+    resource_claim_template_name: str | None = None
+
+
 class _Resources(Shape):
+    claims: list[_ContainerClaim] | None = None
     limits: _Quantities = Field(default_factory=dict)
     requests: _Quantities = Field(default_factory=dict)
 
@@ -63,6 +73,7 @@ class _PodSpec(Shape):
     node_name: str | None = None
     scheduler_name: str = ""
     workload_ref: _Texts = None
+    resource_claims: list[_PodClaim] | None = None
     scheduling_group: _Texts = None
 
 
@@ -191,3 +202,58 @@ def _parse(spec: _PodSpec, resources: Collection[str]) -> None:
         for name, text in (*container.resources.limits.items(), *container.resources.requests.items()):
             if name in resources:
                 quantity.parse(text)
+
+
+class _Opaque(Shape):
+    driver: str = ""
+
+
+class _DeviceConfig(Shape):
+    opaque: _Opaque | None = None
+    requests: list[str] | None = None
+
+
+class _Capacity(Shape):
+    requests: _Quantities | None = None
+
+
+class _Exactly(Shape):
+    device_class_name: str = ""
+    count: int = 1
+    capacity: _Capacity | None = None
+
+
+class _DeviceRequest(_Named):
+    exactly: _Exactly = _Exactly()
+    first_available: list[_Exactly] | None = None
+
+
+class _Devices(Shape):
+    requests: list[_DeviceRequest] | None = None
+    config: list[_DeviceConfig] | None = None
+
+
+class _ClaimSpec(Shape):
+    devices: _Devices | None = None
+
+
+class _DeviceSelector(Shape):
+    cel: _Texts = None
+
+
+class _SpecOfClaims(_ClaimSpec):
+    spec: _ClaimSpec | None = None
+    config: list[_DeviceConfig] | None = None
+    selectors: list[_DeviceSelector] | None = None
+
+
+class _NamedMetadata(Metadata):
+    name: str = ""
+
+
+class OfClaims(Shape):
+    """A ResourceClaim, a template of one, or a DeviceClass."""
+
+    kind: str
+    metadata: _NamedMetadata
+    spec: _SpecOfClaims | None = None

@@ -27,8 +27,10 @@ _SECONDS_BETWEEN_SWEEPS = 2
 class Watches:
     def __init__(self, client: Client, ledger: Ledger, on_change: Callable[[], None]) -> None:
         self._ledger = ledger
-        self._feeds = {kind: Feed(client, kind, versions, on_change) for kind, versions in ledger.versions.items()}
-        self._direct = [kinds.PODS, kinds.ALLOCATIONS]
+        of_claims = ledger.claim_versions if ledger.follows_claims else {}
+        self._versions = of_claims | ledger.versions
+        self._feeds = {kind: Feed(client, kind, versions, on_change) for kind, versions in self._versions.items()}
+        self._direct = [kinds.PODS, kinds.ALLOCATIONS, *of_claims]
         self._relisted = {kind: asyncio.Event() for kind in ledger.versions if kind not in self._direct}
         self._listed_at: dict[Kind, str] = {}
         self._gang_sizes = GangSizes(client, ledger, on_change)
@@ -75,5 +77,5 @@ class Watches:
     async def _age_for_ever(self) -> None:
         while True:
             await asyncio.sleep(_SWEEP_SECONDS * _SWEEPS_TO_REMEMBER_DELETIONS)
-            for versions in (*self._ledger.versions.values(), *self._ledger.gang_versions.values()):
+            for versions in (*self._versions.values(), *self._ledger.gang_versions.values()):
                 versions.age()

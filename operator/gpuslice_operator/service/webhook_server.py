@@ -23,11 +23,15 @@ _HINT = "send an admission.k8s.io/v1 AdmissionReview"
 
 
 class WebhookServer:
-    def __init__(self, address: str, port: int, review_pod: Reviewer) -> None:
+    def __init__(
+        self, address: str, port: int, review_pod: Reviewer, others: Mapping[str, Reviewer] | None = None
+    ) -> None:
+        """`others` are by path."""
         self.serving = False
         self._address = address
         self._port = port
         self._review_pod = review_pod
+        self._others = others or {}
         self._tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
         self._pair: KeyPair | None = None
         self._has_certificate = asyncio.Event()
@@ -50,7 +54,7 @@ class WebhookServer:
         reviewers: dict[str, Reviewer] = {path: partial(_ask_kopf, fn, path) for path in KOPFS_KINDS}
         # Updates have their own path, so that during an upgrade an older replica cannot take one for a new pod.
         reviewers |= dict.fromkeys(("pods", "other-pods"), self._review_pod) | {"host-pods": review_host_pod}
-        runner = web.AppRunner(application(reviewers), access_log=None, shutdown_timeout=2)
+        runner = web.AppRunner(application({**reviewers, **self._others}), access_log=None, shutdown_timeout=2)
         await runner.setup()
         try:
             # Replicas on one machine share the port, which is how the sandbox does without a Service.

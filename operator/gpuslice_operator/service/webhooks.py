@@ -1,6 +1,5 @@
 """The admission webhooks, served behind the static configuration in the chart."""
 
-import base64
 import json
 import logging
 from collections.abc import Callable, Collection, Coroutine, Mapping
@@ -13,14 +12,15 @@ from gpuslice_crds.base import Json
 from gpuslice_kube import kinds
 from gpuslice_kube.kinds import Kind
 from gpuslice_operator.admission import host_pods, limit_ranges, warnings
-from gpuslice_operator.admission.mutation import mutate
+from gpuslice_operator.admission.mutation import mutate, mutate_for_claims
 from gpuslice_operator.admission.updates import keep_mutation
 from gpuslice_operator.dialects import astray
 from gpuslice_operator.dialects import pod as dialects
 from gpuslice_operator.dialects.request import BadRequest, PodReading
 from gpuslice_operator.ledger.keys import AllocationKey
 from gpuslice_operator.ledger.ledger import Ledger
-from gpuslice_operator.service import calls, shapes
+from gpuslice_operator.service import calls, reviews, shapes
+from gpuslice_operator.service.claim_webhooks import ClaimWebhooks
 
 log = logging.getLogger(__name__)
 
@@ -44,11 +44,16 @@ _Check = Callable[..., Coroutine[Any, Any, None]]
 
 class Webhooks:
     def __init__(
-        self, ledger: Ledger, taken_over: Collection[str], runtime_classes: Mapping[str, str] | None = None
+        self,
+        ledger: Ledger,
+        taken_over: Collection[str],
+        runtime_classes: Mapping[str, str] | None = None,
+        claims: ClaimWebhooks | None = None,
     ) -> None:
         self._ledger = ledger
         self._taken_over = taken_over
         self._runtime_classes = runtime_classes
+        self._claims = claims
 
     def register(self, registry: kopf.OperatorRegistry) -> None:
         """A handler's ID is its URL path."""
@@ -68,12 +73,17 @@ class Webhooks:
             if is_update:
                 warnings, patch = list[str](), self._admit_update(request["object"], request["oldObject"])
             else:
-                warnings, patch = self._admit_pod(request["object"], request["namespace"])
+                pod, namespace = request["object"], request["namespace"]
+                has_claims = pod["spec"].get("resourceClaims")
+                claimed = await self._claims.of_pod(pod, namespace) if self._claims and has_claims else {}
+                vendors = {spec.vendor for specs in claimed.values() for spec in specs.values()}
+                warnings, patch = self._admit_pod(pod, namespace, vendors)
         except BadRequest as error:
-            return _answer(review, {"allowed": False, "status": {"code": 400, "message": str(error)}})
-        return _allowing(review, warnings, patch)
+            return reviews.refusing(review, error)
+        return reviews.allowing(review, warnings, patch)
 
-    def _admit_pod(self, pod: Json, namespace: str) -> tuple[list[str], list[Json]]:
+    def _admit_pod(self, pod: Json, namespace: str, claimed: Collection[str] = ()) -> tuple[list[str], list[Json]]:
+        """`claimed` are the vendors of its claims that are ours."""
         ledger, node = self._ledger, pod["spec"].get("nodeName")
         if node in ledger.nodes and not ledger.is_ours(node):
             return [f"node {node} lacks the label {names.MANAGED}=true, so gpuslice leaves the pod alone"], []
@@ -82,6 +92,8 @@ class Webhooks:
         named = ledger.allocations.get(AllocationKey(namespace, name or ""))
         mutated = _draft(pod)
         mutate(mutated, reading, self._taken_over, named, self._runtime_classes, ledger.fleet())
+        if claimed:
+            mutate_for_claims(mutated, claimed, self._taken_over, self._runtime_classes)
         notes = (
             *warnings.about_pod(ledger, namespace, pod, reading),
             *warnings.about_gang(pod, reading, self._taken_over),
@@ -136,17 +148,7 @@ async def review_host_pod(review: Json) -> Json:
     calls.check(calls.PodCreation, review)
     pod = review["request"]["object"]
     host_pods.move(moved := _draft(pod))
-    return _allowing(review, [], _patch(pod, moved))
-
-
-def _allowing(review: Json, warnings: list[str], patch: list[Json]) -> Json:
-    patching = {"patchType": "JSONPatch", "patch": base64.b64encode(json.dumps(patch).encode()).decode()}
-    return _answer(review, {"allowed": True, "warnings": warnings} | (patching if patch else {}))
-
-
-def _answer(review: Json, response: Json) -> Json:
-    response = response | {"uid": review["request"]["uid"]}
-    return {"apiVersion": review["apiVersion"], "kind": "AdmissionReview", "response": response}
+    return reviews.allowing(review, [], _patch(pod, moved))
 
 
 def _draft(pod: Json) -> Json:

@@ -12,7 +12,8 @@ from gpuslice_kube import evictions, kinds
 from gpuslice_kube.client import ApiError, Client
 from gpuslice_kube.events import Event, Subject
 from gpuslice_kube.kinds import Kind
-from gpuslice_operator.ledger import ties
+from gpuslice_operator.ledger import claims, ties
+from gpuslice_operator.ledger.claims import ClaimRecord
 from gpuslice_operator.ledger.keys import Holder, PodKey, holder_of, key_of
 from gpuslice_operator.ledger.ledger import Ledger
 from gpuslice_operator.ledger.versions import Ref
@@ -38,6 +39,7 @@ class Writer:
     ) -> None:
         self._client = client
         self._ledger = ledger
+        self._versions = ledger.versions | ledger.claim_versions
         self._pause = pause
         self._record = record
 
@@ -58,6 +60,18 @@ class Writer:
                 await self._write(
                     kinds.ALLOCATIONS, *ref[:2], client.delete(kinds.ALLOCATIONS.path(*ref[:2]), uid=ref.uid)
                 )
+            case steps.HandOn(allocation, heir):
+                ref, version = _ref(allocation), allocation.metadata.resource_version
+                notes = {names.POD_NAME: heir.name, names.BOUND_WITH: None}
+                metadata = {"resourceVersion": version, "labels": {names.POD_UID: heir.uid}, "annotations": notes}
+                request = client.patch(kinds.ALLOCATIONS.path(*ref[:2]), {"metadata": metadata})
+                await self._write(kinds.ALLOCATIONS, *ref[:2], request)
+            case steps.ProtectClaim(claim, is_protected):
+                kept = [each for each in claim.finalizers if each != claims.FINALIZER]
+                await self._patch_claim(claim, "", {"finalizers": kept + [claims.FINALIZER] * is_protected}, {})
+            case steps.SetPlaceholder(claim, placeholder):
+                written = None if placeholder is None else claims.allocation_for(claim, placeholder)
+                await self._patch_claim(claim, "status", {}, {"status": {"allocation": written}})
             case steps.ReadPod(pod):
                 found = await self._read_back(kinds.PODS, pod.namespace, pod.name)
                 if found is None or found["metadata"]["uid"] != pod.uid:
@@ -96,6 +110,12 @@ class Writer:
                 body = {"apiVersion": names.API_VERSION, "kind": "GPUNode", "status": fields}
                 request = client.apply(kinds.GPU_NODES.path("", node, "status"), body, manager=FIELD_MANAGER)
                 await self._write(kinds.GPU_NODES, "", node, request)
+
+    async def _patch_claim(self, claim: ClaimRecord, subresource: str, metadata: Json, rest: Json) -> None:
+        namespace, name = claim.key.namespace, claim.key.name
+        patch = {"metadata": {"resourceVersion": claim.resource_version} | metadata} | rest
+        request = self._client.patch(kinds.CLAIMS.path(namespace, name, subresource), patch)
+        await self._write(kinds.CLAIMS, namespace, name, request)
 
     async def _evict(self, step: steps.Evict) -> None:
         for pod in step.pods if await self._may_evict(step.pods) else ():
@@ -187,13 +207,13 @@ class Writer:
                 raise
             reply = {}
         if "resourceVersion" in reply.get("metadata", {}):
-            self._ledger.versions[kind].observe(reply)
+            self._versions[kind].observe(reply)
         else:  # We were behind, or the reply is a bare Status.
             await self._read_back(kind, namespace, name)
 
     def _tell_of_refusal(self, kind: Kind, namespace: str, name: str, error: ApiError) -> None:
         """The status cannot say why it is not written, as when an admission policy or webhook is in the way."""
-        ref = self._ledger.versions[kind].current(namespace, name)
+        ref = self._versions[kind].current(namespace, name)
         if (
             ref
             and kind == kinds.ALLOCATIONS
@@ -205,7 +225,7 @@ class Writer:
             self._record(Event(subject, Reason.WRITE_REFUSED, str(error), warning=True))
 
     async def _read_back(self, kind: Kind, namespace: str, name: str) -> Json | None:
-        versions = self._ledger.versions[kind]
+        versions = self._versions[kind]
         known = versions.current(namespace, name)  # Taken first: a successor may be created during the read.
         found = await self._client.get(kind.path(namespace, name))
         if found:

@@ -17,7 +17,7 @@ export function nodeInDetail({ name, trouble, cards }) {
     h("p", null, `${number(card.allocatedMiB)} of ${number(card.allocatableMiB)} MiB held, ${number(card.usedMiB)} used, ` +
       `${number(card.freeMiB)} free${card.unmanagedMiB ? `, ${number(card.unmanagedMiB)} unmanaged` : ""}; ${card.compute}% of its compute booked.`),
     card.tenants.length > 0 && slices(card.tenants),
-    card.slices > card.tenants.length && h("p", { class: "quiet" }, `${plural(card.slices - card.tenants.length, "slice")} in other namespaces.`));
+    card.slices > card.tenants.length && h("p", { class: "quiet" }, `${plural(card.slices - card.tenants.length, "other slice")}.`));
   return [h("h2", null, `Node ${name}`), warning(trouble), cards.map(inDetail)];
 }
 
@@ -42,7 +42,7 @@ function bar(card) {
   const whole = Math.max(card.allocatableMiB, named + others + card.unmanagedMiB); // More, if it is overcommitted.
   const part = (kind, mib, title) => mib > 0 && h("span", { class: kind, title: `${title}: ${mib} MiB`, style: { width: percent(mib, whole) } });
   return h("span", { class: card.trouble ? "bar closed" : "bar" },
-    card.tenants.map((tenant) => slice(tenant, whole)), part("slice others", others, "Other namespaces"), part("unmanaged", card.unmanagedMiB, "Unmanaged"));
+    card.tenants.map((tenant) => slice(tenant, whole)), part("slice others", others, "Other slices"), part("unmanaged", card.unmanagedMiB, "Unmanaged"));
 }
 
 function slice(tenant, whole) {
@@ -55,7 +55,7 @@ function slice(tenant, whole) {
 function slices(tenants) {
   const who = (tenant) => [
     link({ selected: `${tenant.container ? "pod" : "gpuallocation"}/${tenant.namespace}/${nameOf(tenant)}` }, null, `${tenant.namespace}/${nameOf(tenant)}`),
-    h("p", { class: "quiet" }, tenant.container ? `container ${tenant.container}` : `reserved, ${tenant.pods.length ? `used by ${tenant.pods.join(", ")}` : "unused"}`),
+    h("p", { class: "quiet" }, tenant.container ? `${tenant.container.includes("/") ? "claim" : "container"} ${tenant.container}` : `reserved, ${tenant.pods.length ? `used by ${tenant.pods.join(", ")}` : "unused"}`),
     warning(tenant.trouble),
   ];
   const isPlaced = Boolean(tenants[0].node);

@@ -28,7 +28,7 @@ class Trouble(Model):
     message: str
 
 
-class Feed:
+class Follower:
     def __init__(self, client: Client, namespace: str | None) -> None:
         self.version = 0
         self.trouble: Trouble | None = None
@@ -64,7 +64,7 @@ class Feed:
             self.version += 1
             self._renewed.set()
             self._renewed = asyncio.Event()
-            if figures:
+            if figures and figures.picture.is_whole:
                 await asyncio.sleep(_SHORTEST_PAUSE_SECONDS)  # In which the pages ask for them.
                 await asyncio.sleep(_REST_PER_WORK * figures.seconds_spent)
 
