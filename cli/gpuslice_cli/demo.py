@@ -89,8 +89,7 @@ class Tour:
 
         self._heading("A declared GPUAllocation with its pod, a pod in HAMi's format, and two replicas of a template.")
         for example in _EXAMPLES:
-            self._console.print(f"$ kubectl apply -f manifests/examples/{example}", style="cyan")
-            self._console.print(self._kubectl("apply", "-f", str(MANIFESTS / "examples" / example)), end="")
+            self._apply(example)
             self._wait("the pods to get their slices", lambda: all(map(self._allocation_of, self._get("pods"))))
         self._wait("four pods to start", lambda: sum(map(self._has_started, self._get("pods"))) == 4)
         self._wait("the GPUNode to count them", lambda: self._get("gpunodes")[0]["status"]["slices"] == 4)
@@ -101,9 +100,23 @@ class Tour:
         self._heading(f"What each container {received}:")
         for pod in self._get("pods"):
             self._show_received(pod)
+        self._show_claim()
         self._show_waiting()
         if self._has_kubelets:
             self._show_usage()
+
+    def _show_claim(self) -> None:
+        if "deviceclass" not in self._kubectl("api-resources", "--api-group=resource.k8s.io", "--output=name"):
+            return
+        self._heading("A ResourceClaim asks in Kubernetes' newer way, and shares a card with those requests:")
+        self._apply("claim.yaml")
+        self._wait("its pod to start", lambda: self._has_started(self._pod("embedder")))
+        self._show_received(self._pod("embedder"))
+        self._gpuslice("top")
+
+    def _apply(self, example: str) -> None:
+        self._console.print(f"$ kubectl apply -f manifests/examples/{example}", style="cyan")
+        self._console.print(self._kubectl("apply", "-f", str(MANIFESTS / "examples" / example)), end="")
 
     def _show_usage(self) -> None:
         self._heading("Two of the pods now take some memory. The report says what they could give back:")
@@ -119,15 +132,15 @@ class Tour:
     def _show_waiting(self) -> None:
         self._heading("One more pod asks for 14000 MiB. It waits, and says why:")
         self._kubectl("apply", "-f", "-", stdin=json.dumps(_LATECOMER))
-        self._wait("the scheduler's answer", lambda: bool(self._latecomer()["status"].get("conditions")))
-        self._console.print(self._latecomer()["status"]["conditions"][0]["message"].partition(". ")[0])
+        self._wait("the scheduler's answer", lambda: bool(self._pod("latecomer")["status"].get("conditions")))
+        self._console.print(self._pod("latecomer")["status"]["conditions"][0]["message"].partition(". ")[0])
         self._gpuslice("why", "latecomer")
 
         self._heading("When room appears, it starts by itself:")
         self._empty_small_card()
-        self._wait("the waiting pod to start", lambda: self._has_started(self._latecomer()))
+        self._wait("the waiting pod to start", lambda: self._has_started(self._pod("latecomer")))
         self._command("get", "pods")
-        self._show_received(self._latecomer())
+        self._show_received(self._pod("latecomer"))
 
     def _empty_small_card(self) -> None:
         """Who is on it is up to the packing policy."""
@@ -157,8 +170,8 @@ class Tour:
     def _has_started(self, pod: Json) -> bool:
         return pod["status"]["phase"] == "Running" if self._has_kubelets else self._allocation_of(pod) is not None
 
-    def _latecomer(self) -> Json:
-        return next(pod for pod in self._get("pods") if pod["metadata"]["name"] == "latecomer")
+    def _pod(self, name: str) -> Json:
+        return next(pod for pod in self._get("pods") if pod["metadata"]["name"] == name)
 
     def _wait(self, what: str, holds: Callable[[], bool]) -> None:
         deadline = time.monotonic() + 120

@@ -4,6 +4,7 @@ import re
 from collections import Counter, defaultdict
 
 from tests.support.referee import Referee, gang_of, why_not_evict
+from tests.support.wishes import claim_of, sharers
 
 AGENT_WAS_AWAY = (
     "UnexpectedAdmissionError",
@@ -37,7 +38,11 @@ def over_capacity(together, capacity_by_uuid):
 
 
 def shared_though_exclusive(together, allocations):
-    exclusive = {each["metadata"]["name"] for each in allocations if each["spec"]["sharing"] == "Exclusive"}
+    exclusive = {
+        each["metadata"]["name"]
+        for each in allocations
+        if each["spec"]["sharing"] == "Exclusive" and not claim_of(each)
+    }
     users = defaultdict(set)
     for each in together:
         users[each.allocation, each.slices].add(each.pod_uid)
@@ -46,7 +51,7 @@ def shared_though_exclusive(together, allocations):
 
 def mismatches(running, allocations, pods):
     """`running` was seen before the allocations were read, and the pods after, so a live pod's must be among them."""
-    live, slices = _live(pods), _slices_by_container(allocations)
+    live, slices = _live(pods), _slices_by_container(allocations, pods)
     for each in running:
         expected = slices.get((each.pod_uid, each.container)) or slices.get((each.pod_uid, None))
         if each.pod_uid in live and expected != (each.allocation, each.slices, each.device_nodes):
@@ -174,9 +179,18 @@ def leaks(allocations, pods):
     return [f"an allocation is kept for the pod {uid}, which is over" for uid in holders - _live(pods)]
 
 
+def left_allocated(claims):
+    """For when no pod is left."""
+    return [
+        f"the claim {e['metadata']['name']} is still held"
+        for e in claims
+        if e["status"] or e["metadata"].get("finalizers")
+    ]
+
+
 def waiting_in_vain(allocations, pods, gpu_nodes, nodes=(), quotas=()):
     """Pods that have their slices and have not started, all that wait with room, and earmarks that are not due."""
-    served = {uid for uid, _ in _slices_by_container(allocations)}
+    served = {uid for uid, _ in _slices_by_container(allocations, pods)}
     for pod in pods:
         if pod["status"]["phase"] == "Pending" and pod["metadata"]["uid"] in served:
             yield f"{pod['metadata']['name']} has its slice, and has not started"
@@ -187,8 +201,9 @@ def over_quota(allocations, gpu_nodes, quotas):
     return list(Referee([], allocations, gpu_nodes, quotas=quotas).over_quota())
 
 
-def _slices_by_container(allocations):
-    found = {}
+def _slices_by_container(allocations, pods=()):
+    """No container stands for all of a pod's, as with a reservation or a claim."""
+    found, on_claims = {}, sharers(allocations, pods)
     for allocation in allocations:
         labels = allocation["metadata"].get("labels", {})
         for place in _places(allocation["status"]):
@@ -197,7 +212,10 @@ def _slices_by_container(allocations):
             held = allocation["metadata"]["name"], slices, frozenset(f"nvidia{each['index']}" for each in devices)
             users = [(user["uid"], None) for user in place.get("pods", [])]
             if devices and "gpuslice.dev/pod-uid" in labels:
-                users.append((labels["gpuslice.dev/pod-uid"], labels["gpuslice.dev/container"]))
+                users.append(
+                    (labels["gpuslice.dev/pod-uid"], None if claim_of(allocation) else labels["gpuslice.dev/container"])
+                )
+            users += [(pod["metadata"]["uid"], None) for each, pod in on_claims if each is allocation]
             found.update(dict.fromkeys(users, held))
     return found
 

@@ -5,12 +5,15 @@ import time
 from collections import Counter
 from datetime import datetime
 
-from tests.support.manifests import FOREIGN, STAY, allocation, container, job, pod, quota
+from tests.support.manifests import FOREIGN, STAY, allocation, claim, container, job, pod, quota, with_claim
+from tests.support.sandboxes import HAS_CLAIMS
 
 RESERVATIONS = {"r0": "Exclusive", "r1": "Shared", "r2": "PerPod"}
 CEILING = "ceiling"
 """A quota that stands throughout. Another, which is lower, comes and goes."""
 _SHAPES = ["plain"] * 6 + ["compute", "two", "init", "volcano", "gpushare", "whole", "named", "named"]
+_SHAPES += ["own-claim", "own-claim", "shared-claim", "shared-claim"] * HAS_CLAIMS
+_SIZES = [1000, 3000, 7000, 12000]
 _LINGERS = "trap 'sleep 2; exit 0' TERM; sleep infinity & wait"
 _YOUNG_SECONDS = 10
 _OWN_UID = {"name": "POD_UID", "valueFrom": {"fieldRef": {"fieldPath": "metadata.uid"}}}
@@ -20,6 +23,7 @@ class Churn:
     def __init__(self, cluster, nodes, random, policy_random):
         self.created = Counter()
         """By who chose the node."""
+        self.claiming = Counter()
         self._cluster = cluster
         self._nodes = nodes
         self._random = random
@@ -29,11 +33,16 @@ class Churn:
         urgent = [cluster.priority(10), cluster.priority(20), cluster.priority(20, preemptionPolicy="Never")]
         self._priorities = [{}] * 9 + urgent
         cluster.create(quota(CEILING, mem=170000))
+        for mib in _SIZES * HAS_CLAIMS:
+            cluster.create(claim(f"own-{mib}", template=True, memory=f"{mib}Mi"))
+        # A claim that names no node lets another scheduler send a pod anywhere, so its pods have claims of their own.
+        for name in ("shared-gpuslice-7000", "shared-foreign-7000") * HAS_CLAIMS:
+            assert cluster.apply(claim(name, memory="7000Mi")).returncode == 0
 
     def arrive(self):
         choice = self._random.choice
         ends, shape = choice([STAY, _LINGERS, "sleep 1", "sleep 4"]), choice(_SHAPES)
-        placed_by, mib = choice(["gpuslice"] * 3 + ["foreign", "nodeName"]), choice([1000, 3000, 7000, 12000])
+        placed_by, mib = choice(["gpuslice"] * 3 + ["foreign", "nodeName"]), choice(_SIZES)
         where = {"gpuslice": {}, "foreign": FOREIGN, "nodeName": {"nodeName": choice(self._nodes)}}[placed_by]
         amounts = {
             "compute": [{"mem": mib, "cores": 40}],
@@ -41,7 +50,7 @@ class Churn:
             "volcano": [{"vgpu": 2, "vpercent": 20}],
             "gpushare": [{"share": 2}],
             "whole": [{"gpu": 1}],
-            "named": [{}],
+            **{each: [{}] for each in ("named", "own-claim", "shared-claim")},
         }.get(shape, [{"mem": mib}])
         body = pod(
             f"p{next(self._numbers)}",
@@ -52,6 +61,16 @@ class Churn:
             | self._policy_random.choice(self._priorities)
             | {"restartPolicy": "OnFailure", "dnsPolicy": "Default"},
         )
+        if shape.endswith("claim"):
+            shared = f"shared-{'foreign' if placed_by == 'foreign' else 'gpuslice'}-7000"
+            source = (
+                {"resourceClaimTemplateName": f"own-{mib}"} if shape == "own-claim" else {"resourceClaimName": shared}
+            )
+            body["spec"] |= {
+                "resourceClaims": [{"name": "gpu"} | source],
+                "containers": [*map(with_claim, body["spec"]["containers"])],
+            }
+            self.claiming[shape] += 1
         labelled = body["metadata"]
         if ends.startswith("sleep") and self._random.random() < 0.1:
             body = job(body, parallelism=2)

@@ -21,6 +21,7 @@ from tests.support import audit
 from tests.support.cluster import Refused
 from tests.support.node_files import start_hook
 from tests.support.referee import gang_of
+from tests.support.sandboxes import HAS_CLAIMS
 
 CARDS = {"a": [40960, 24576, 24576, 15360], "b": [40960, 40960, 15360]}
 _NODES = [
@@ -94,6 +95,7 @@ class Run:
     def summary(self):
         return (
             f"{self._churn.created.total()} pods and Jobs {dict(self._churn.created)}; "
+            f"of them with claims {dict(self._churn.claiming)}; "
             f"{self._faults.struck.total()} faults {dict(self._faults.struck)}; "
             f"outages {dict(self._outages.played)}; "
             f"{len(self.checked)} containers checked; {len(self._preemptions)} preemptions judged; "
@@ -243,6 +245,7 @@ class Run:
     def _leaves_nothing(self):
         self.cluster.empty()
         left = containers.agents_files(self.cluster, CARDS)
+        left += checker.left_allocated(self.cluster.list("ResourceClaim") if HAS_CLAIMS else ())
         assert not left, left
         return True
 

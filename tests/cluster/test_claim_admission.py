@@ -6,7 +6,7 @@ from copy import deepcopy
 import pytest
 
 from tests.support import parts, sandboxes
-from tests.support.cluster import eventually
+from tests.support.cluster import Refused, eventually
 from tests.support.commands import gpuslice
 from tests.support.manifests import claim, claiming, container, device_class, with_claim
 
@@ -45,7 +45,6 @@ def as_template(body):
         (claim("c", memory=3000), "parameters.memory", "3000Mi"),
         (claim("c", memory="8GB"), "parameters.memory", "8Gi"),
         (claim("c", memory="1Mi"), "parameters.memory", "10Gi"),
-        (claim("c", memory=None), "parameters.memory", "has no value"),
         (claim("c", memroy="1Gi"), "parameters.memroy", "write memory"),
         (claim("c", memory="1Gi", memoryPercent=5), "parameters.memoryPercent", "only one"),
         (claim("c", compute="30"), "parameters.compute", "no quotes"),
@@ -62,6 +61,12 @@ def test_what_we_would_not_evaluate_is_refused_with_a_spelling_that_works(cluste
     for each in (body, as_template(body)):
         done = cluster.apply(each)
         assert done.returncode == 1 and f"{field}: " in done.stderr and remedy in done.stderr, done.stderr
+
+
+def test_a_size_with_no_value_does_not_pass_in_silence(cluster):
+    with pytest.raises(Refused, match="memory: has no value"):
+        cluster.create(claim("c", memory=None))
+    assert "with no memory it asks for whole devices" in cluster.apply(claim("c", memory=None)).stderr
 
 
 def test_a_class_is_checked_too_and_another_drivers_claim_is_not(cluster):
@@ -94,7 +99,7 @@ def test_a_class_is_checked_too_and_another_drivers_claim_is_not(cluster):
     [
         ([with_claim(container(mem=1000))], {}, "cannot stand beside its resource request"),
         ([with_claim(container(), request="c")], {}, "has no request c; choose from a, b"),
-        ([with_claim(container("x")), with_claim(container("y"), request="a")], {}, "or give each all of them"),
+        ([with_claim(container("x")), with_claim(container("z"), request="a")], {}, "or give each all of them"),
         ([with_claim(container())], {"uses": "notebook"}, "cannot stand beside a claim"),
     ],
 )

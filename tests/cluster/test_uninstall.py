@@ -6,7 +6,8 @@ import pytest
 
 from tests.support.cluster import Cluster, eventually
 from tests.support.commands import as_json, findings, gpuslice, kubectl, user_with
-from tests.support.manifests import allocation, deployment, pod
+from tests.support.manifests import allocation, claim, claiming, deployment, pod
+from tests.support.sandboxes import HAS_CLAIMS
 
 
 @pytest.fixture
@@ -44,6 +45,10 @@ def test_one_node_is_handed_back_once_its_pods_have_gone(cluster):
 def test_uninstall_refuses_while_a_slice_is_in_use_and_then_leaves_nothing(cluster):
     cluster.create(allocation("kept", memory="1Gi"), pod("user", uses="kept"))
     cluster.bound("user")
+    if HAS_CLAIMS:
+        assert cluster.apply(claim("shared", memory="999Gi"), claiming("waiter", named="shared")).returncode == 0
+        cluster.unschedulable("waiter")
+        assert cluster.get("ResourceClaim", "shared")["metadata"]["finalizers"]
     assert f"{cluster.namespace}/user" in gpuslice(cluster, "uninstall").stderr
     cluster.sandbox.kill("operator")  # So that its finalizer stays behind.
     cluster.delete("Pod")
@@ -58,6 +63,8 @@ def test_uninstall_refuses_while_a_slice_is_in_use_and_then_leaves_nothing(clust
     everything = kubectl(cluster, "get", ",".join(set(kinds) - {"events", "events.events.k8s.io"}), "-A", "-oname")
     assert "node/t4" in everything.stdout
     assert [name for name in everything.stdout.split() if "gpuslice" in name] == []
+    for each in cluster.list("ResourceClaim") if HAS_CLAIMS else ():
+        assert (each["status"], each["metadata"].get("finalizers")) == ({}, None)
     assert gpuslice(cluster, "uninstall").stdout == "gpuslice is not installed here.\n"
 
 

@@ -48,6 +48,9 @@ def test_the_demo_shows_real_slices_and_a_wait(demo):
     assert "GPUSLICE_MEMORY_MIB=20480\n    /dev/nvidia0\n" in done.stdout
     assert "needs a GPU with 14000 MiB; on node n1" in done.stdout
     assert "GPUSLICE_MEMORY_MIB=14000\n    /dev/nvidia1\n" in done.stdout
+    if sandboxes.HAS_CLAIMS:
+        card = done.stdout.rpartition("GPU 0 A100")[2].partition("GPU 1")[0]
+        assert "default/embedder (claim " in card and "default/inference (server)" in card
     assert "in the spec of GPUAllocation notebook:\n    memory: 7680Mi" in done.stdout
     assert "gpuslice ui" in done.stdout.splitlines()[-1]
 

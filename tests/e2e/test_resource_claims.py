@@ -119,8 +119,8 @@ def test_a_claim_that_pods_name_is_charged_once_has_one_limit_and_is_released_af
         eventually(lambda payer=payer: not cluster.get("Pod", payer))
         assert [each["metadata"]["uid"] for each in cluster.list("GPUAllocation")] == [first["metadata"]["uid"]]
         cluster.allocated(node, 8000)
-    cluster.create(claiming("late", named="shared"))
-    assert memory_of(cluster, "late") == 8000
+    cluster.create(claiming("late", named="shared"), claiming("foreign", named="shared", spec=FOREIGN))
+    assert [memory_of(cluster, name) for name in ("late", "foreign")] == [8000, 8000]
 
     cluster.delete("Pod")
     cluster.allocated(node, 0)
@@ -128,6 +128,25 @@ def test_a_claim_that_pods_name_is_charged_once_has_one_limit_and_is_released_af
     eventually(lambda: not cluster.list("Pod"))
     cluster.create(claiming("again", named="shared", on=other))
     assert memory_of(cluster, "again") == 8000
+
+
+@pytest.mark.parametrize("is_compact", [True, False], ids=["protected", "sent-with-spaces"])
+def test_a_claim_that_is_deleted_in_use_keeps_its_slice_until_its_last_pod_has_gone(cluster, is_compact):
+    (cluster.apply if is_compact else cluster.create)(claim("shared", memory="2Gi"))
+    cluster.create(claiming("a", named="shared", on=ONE))
+    received(cluster, "a")
+    cluster.create(claiming("b", named="shared"))
+    received(cluster, "b")
+
+    cluster.delete("ResourceClaim", "shared")
+    cluster.delete("Pod", "a")
+
+    eventually(lambda: not cluster.get("Pod", "a"))
+    assert bool(cluster.get("ResourceClaim", "shared")) == is_compact
+    assert [each["metadata"]["annotations"]["gpuslice.dev/pod"] for each in cluster.list("GPUAllocation")] == ["b"]
+    assert use_gpu(cluster, "b", "info") == ["1792 of 2048 MiB free"]
+    cluster.delete("Pod", "b")
+    eventually(lambda: not (cluster.list("GPUAllocation") or cluster.list("ResourceClaim")))
 
 
 def test_requests_go_to_their_own_containers_or_together_and_beside_resource_requests(cluster):

@@ -46,6 +46,9 @@ class Referee:
             else:
                 self._declared[_namespace(each), _name(each)] = each
         self._users = {user["uid"] for each in self._declared.values() for user in _users(each["status"])}
+        self._of_claims = {wishes.claim_of(each): each for each in allocations if wishes.claim_of(each)}
+        on_claims = wishes.sharers(allocations, self._pods.values())
+        self._users |= {_uid(pod) for each, pod in on_claims if sum(each is other for other, _ in on_claims) > 1}
         self._held = list(self._holdings())
         if earmarked is None:
             earmarked = {name: node["status"].get("earmarked", []) for name, node in self._gpu_nodes.items()}
@@ -66,6 +69,8 @@ class Referee:
                 yield f"{_title(waiter)} waits, and may evict pods on {node}"
         for pod in filter(self._is_kept_from_its_reservation, self._pods.values()):
             yield f"{_title(pod)} waits, and its reservation is free"
+        for pod in filter(self._is_kept_from_its_claim, self._pods.values()):
+            yield f"{_title(pod)} waits, and its claim has a slice"
 
     def waiters(self):
         """The pods and reservations that need room, and have none."""
@@ -172,14 +177,31 @@ class Referee:
     def _asks(self, waiter):
         if not _is_pod(waiter):
             return [wishes.of_allocation(waiter)]
+        if self._waits_for_another(waiter):
+            return []
         return wishes.of_pod(waiter, self._named_by(waiter), self._own[_uid(waiter)])
+
+    def _waits_for_another(self, pod):
+        """Whether the room for its claim is another pod's to ask for."""
+        if not (claim := wishes.named_claim(pod)):
+            return False
+        if claim in self._of_claims:
+            return self._of_claims[claim] not in self._own[_uid(pod)]
+        others = (kept.holder for kept in self.kept if kept.holder and kept.holder is not pod and _is_pod(kept.holder))
+        return claim in map(wishes.named_claim, others)
+
+    def _is_kept_from_its_claim(self, pod):
+        held = self._of_claims.get(wishes.named_claim(pod))
+        is_ours_to_place = pod["spec"].get("schedulerName") == "gpuslice-scheduler" and not pod["spec"].get("nodeName")
+        return held and held["status"].get("devices") and is_ours_to_place and self._is_unserved(pod)
 
     def _places(self, waiter):
         """Where it is up to the operator to serve it. Another scheduler's pod may wait for that scheduler."""
         spec = waiter["spec"]
         if spec.get("nodeName"):
             return [spec["nodeName"]]
-        if _is_pod(waiter) and (spec["schedulerName"] != "gpuslice-scheduler" or spec.get("schedulingGates")):
+        is_ours = spec.get("schedulerName") == "gpuslice-scheduler" or "resourceClaims" in spec
+        if _is_pod(waiter) and (not is_ours or spec.get("schedulingGates")):
             return []
         selected = spec.get("nodeSelector", {}).get("kubernetes.io/hostname")
         return [selected] if selected else list(self._gpu_nodes)

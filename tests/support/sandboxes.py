@@ -37,7 +37,5 @@ def assert_no_traceback(sandbox):
         assert "Traceback" not in text, f"{log}:\n{text[text.index('Traceback') :][:3000]}"
 
 
-needs_claims = pytest.mark.skipif(
-    tuple(map(int, binaries.kubernetes_version().split("."))) < (1, 34),
-    reason="resource.k8s.io/v1 takes Kubernetes 1.34",
-)
+HAS_CLAIMS = tuple(map(int, binaries.kubernetes_version().split("."))) >= (1, 34)
+needs_claims = pytest.mark.skipif(not HAS_CLAIMS, reason="resource.k8s.io/v1 takes Kubernetes 1.34")

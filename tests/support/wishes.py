@@ -67,7 +67,30 @@ def of_pod(pod, named, own):
             ask = of_allocation(named) if receives else None
         if ask := frozen.get(container["name"], ask):
             asks.append(ask._replace(order=order, leaves=leaves))
-    return asks
+    # The random tests end the name of a claim, or of its template, with its MiB.
+    sources = (
+        e.get("resourceClaimName") or e["resourceClaimTemplateName"] for e in pod["spec"].get("resourceClaims", ())
+    )
+    return asks + [Ask("nvidia", 1, int(each.rpartition("-")[2]), 0, 0, order=-1) for each in sources]
+
+
+def named_claim(pod):
+    """With its namespace; None if it names none."""
+    names = [each.get("resourceClaimName") for each in pod["spec"].get("resourceClaims", ())]
+    return (pod["metadata"]["namespace"], names[0]) if any(names) else None
+
+
+def claim_of(allocation):
+    metadata = allocation["metadata"]
+    name = metadata.get("annotations", {}).get("gpuslice.dev/claim")
+    return name and (metadata["namespace"], name)
+
+
+def sharers(allocations, pods):
+    """Pairs of an allocation that has a slice, and a pod on its node that names its claim."""
+    bound = {claim_of(each): each for each in allocations if claim_of(each) and each["status"].get("devices")}
+    found = ((bound.get(named_claim(pod)), pod) for pod in pods if "resourceClaims" in pod["spec"] and is_live(pod))
+    return [(each, pod) for each, pod in found if each and each["status"]["nodeName"] == pod["spec"].get("nodeName")]
 
 
 def total(pod, resource):

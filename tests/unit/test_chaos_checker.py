@@ -34,6 +34,19 @@ def test_a_device_over_its_capacity(mib, compute, is_over):
     assert bool(checker.over_capacity({SEEN, other}, {"GPU-0": 10000})) is is_over
 
 
+def test_a_claims_guest_must_have_its_slice_and_the_claim_must_be_let_go():
+    notes = {"namespace": "t", "annotations": {"gpuslice.dev/claim": "c"}}
+    held = HELD | {"metadata": HELD["metadata"] | notes, "status": HELD["status"] | {"nodeName": "n"}}
+    guest = pod("u2", spec={"resourceClaims": [{"resourceClaimName": "c"}]})
+    guest["metadata"]["namespace"] = "t"
+    seen = replace(SEEN, pod_uid="u2")
+
+    assert not list(checker.mismatches([seen], [held], [guest]))
+    assert list(checker.mismatches([replace(seen, slices=(("GPU-0", 5000, 40),))], [held], [guest]))
+    assert list(checker.mismatches([seen], [], [guest]))
+    assert checker.left_allocated([{"metadata": {"name": "c"}, "status": {"allocation": {"devices": {}}}}])
+
+
 def test_two_pods_on_an_exclusive_slice():
     assert not checker.shared_though_exclusive({SEEN, replace(SEEN, container="side")}, [HELD])
     assert checker.shared_though_exclusive({SEEN, replace(SEEN, pod_uid="u2")}, [HELD])

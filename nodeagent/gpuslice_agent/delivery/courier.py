@@ -126,7 +126,7 @@ class Courier:
         if not self._is_over(delivery.pod_uid):
             return False
         allocation = self._cluster.allocations.by_uid.get(delivery.allocation_uid)
-        if delivery.claim_uid and allocation and not allocation.deleting:
+        if delivery.claim_uid and allocation:
             return not self.users_of(delivery.namespace, allocation.metadata.annotations.get(names.CLAIM, ""))
         return not delivery.claim_uid or self._cluster.allocations.listed
 

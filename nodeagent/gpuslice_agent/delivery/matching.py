@@ -30,6 +30,9 @@ def relinked(deliveries: Iterable[Delivery], allocations: Allocations) -> list[D
         if each.allocation_uid in allocations:
             return each
         found = allocation_of(each.namespace, each.pod_uid, each.container, allocations)
+        if each.claim_uid:  # Whichever of its pods pays now.
+            same = (e for e in allocations.values() if (e.claim_uid, e.container) == (each.claim_uid, each.container))
+            found = next(same, None)
         if not (found and _shows(found, each)):
             return each
         return each.changed(allocation_uid=found.metadata.uid, first_uid=each.first_uid or each.allocation_uid)

@@ -63,8 +63,9 @@ class HandlesThread:
 
     async def _serve(self) -> None:
         async with asyncio.TaskGroup() as group:
-            for plugin in filter(None, (self.handles, self.claims)):
-                group.create_task(plugin.run())
+            group.create_task(self.handles.run())
+            if self.claims:
+                group.create_task(self.claims.run())
 
     async def run(self) -> None:
         """When it is cancelled, it returns once the sockets are closed."""

@@ -18,6 +18,7 @@ from gpuslice_operator.scheduling.reservations import is_template
 
 TOLERATION = {"key": names.MANAGED, "operator": "Exists"}
 _DEFAULT_SCHEDULER = "default-scheduler"
+_HOST_NAME = "kubernetes.io/hostname"
 _GATE = {"name": names.GATE}
 VISIBLE_DEVICES = {name: traits.visible_devices for name, traits in TRAITS.items()}
 
@@ -66,14 +67,23 @@ def mutate(
 
 
 def mutate_for_claims(
-    pod: Json, vendors: Collection[str], taken_over: Collection[str], runtime_classes: Mapping[str, str] | None = None
+    pod: Json,
+    vendors: Collection[str],
+    taken_over: Collection[str],
+    runtime_classes: Mapping[str, str] | None,
+    home: Mapping[str, str],
 ) -> None:
-    """It gets no handle and no totals: kubelet prepares its claims, and one that pods share must count only once."""
+    """It gets no handle and no totals: kubelet prepares its claims, and one that pods share must count only once.
+
+    `home` are the labels of the node on which a claim of its is in use. The claim itself need not name that node.
+    """
     spec = pod["spec"]
     if not (spec.get("nodeName") or stays_with_its_gang(pod)):
         spec["schedulerName"] = scheduler_for(spec, taken_over, True) or spec["schedulerName"]
     if spec.get("schedulerName") == names.SCHEDULER and not any(each.has_handle for each in pods.containers(pod)):
         show_to_extender(spec)
+    elif _HOST_NAME in home and not spec.get("nodeName") and spec.get("schedulerName") != names.SCHEDULER:
+        spec["nodeSelector"] = {_HOST_NAME: home[_HOST_NAME]} | (spec.get("nodeSelector") or {})
     _prepare_for(pod, vendors, runtime_classes)
     tolerate(spec)
 

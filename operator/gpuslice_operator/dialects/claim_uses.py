@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from gpuslice_crds import claims, names, pods
 from gpuslice_crds.base import Json
+from gpuslice_crds.pods import Container
 from gpuslice_operator.dialects.dra import Specs
 from gpuslice_operator.dialects.request import BadRequest
 
@@ -16,7 +17,7 @@ class Receiver(NamedTuple):
     path: str
     requests: frozenset[str]
     """Empty for all."""
-    has_handle: bool
+    asks_itself: bool
 
 
 class Use(NamedTuple):
@@ -33,10 +34,17 @@ def of_pod(pod: Json) -> tuple[Use, ...]:
         for each in pods.containers(pod):
             entries = (each.body.get("resources") or {}).get("claims") or ()
             if requests := {entry.get("request", "") for entry in entries if entry["name"] == local_name}:
-                found.append(Receiver(each.path, frozenset(() if "" in requests else requests), each.has_handle))
+                found.append(Receiver(each.path, frozenset(() if "" in requests else requests), _asks_itself(each)))
         return found
 
     return tuple(Use(local, claim, tuple(receivers(local))) for local, claim in claims.names_in(pod).items())
+
+
+def _asks_itself(container: Container) -> bool:
+    """Before the webhook has given it a handle, an amount alone may ask for a device."""
+    return any(
+        name in (*names.HANDLES, *names.AMOUNTS) and str(text) != "0" for name, text in container.resources.items()
+    )
 
 
 def check(ours: Mapping[Use, Specs], names_allocation: bool) -> None:
@@ -49,8 +57,8 @@ def check(ours: Mapping[Use, Specs], names_allocation: bool) -> None:
     for use, specs in ours.items():
         for each in use.receivers:
             path, other = f"spec.{each.path}.resources.claims", seen.setdefault(each.path, use)
-            if each.has_handle or other != use:
-                rival = "its resource request" if each.has_handle else f"the claim {other.local_name}"
+            if each.asks_itself or other != use:
+                rival = "its resource request" if each.asks_itself else f"the claim {other.local_name}"
                 raise BadRequest(
                     path, f"{use.local_name} cannot stand beside {rival}; write both as requests of one claim"
                 )

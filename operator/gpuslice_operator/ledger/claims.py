@@ -1,10 +1,11 @@
 """What the operator keeps of a ResourceClaim, and what its claims add to a pod's record."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 from gpuslice_crds import claims, names
+from gpuslice_crds.allocation import GPUAllocation
 from gpuslice_crds.base import Json
 from gpuslice_crds.reasons import Reason
 from gpuslice_operator.dialects import claim_uses, dra
@@ -74,14 +75,18 @@ def claim_record(body: Json) -> ClaimRecord:
     )
 
 
-def with_classes(claim: ClaimRecord, classes: Mapping[str, DeviceClass], options: Options) -> ClaimRecord:
-    """One that is allocated stays whose it is, whatever becomes of its class."""
+def with_classes(
+    claim: ClaimRecord, classes: Mapping[str, DeviceClass], options: Options, recorded: Sequence[GPUAllocation] = ()
+) -> ClaimRecord:
+    """One that is allocated stays whose it is, and keeps its `recorded` slices, whatever becomes of its class."""
     if not (claim.placeholder if claim.is_allocated else dra.is_ours(claim.spec, classes)):
         return replace(claim, is_ours=False, specs=None, problem=None)
     try:
         specs = dra.read(claim.spec, "spec.", classes, options, claim.had_capacity)
     except BadRequest as error:
-        return replace(claim, is_ours=True, specs=None, problem=str(error))
+        frozen = {each.metadata.labels.get(names.REQUEST, ""): each.spec for each in recorded}
+        is_whole = len(frozen) == len(claim.spec["devices"]["requests"])
+        return replace(claim, is_ours=True, specs=frozen if is_whole else None, problem=str(error))
     return replace(claim, is_ours=True, specs=specs, problem=None)
 
 
@@ -112,6 +117,13 @@ def of_pod(uses: Mapping[Use, ClaimRecord | None], names_allocation: bool) -> tu
     return tuple(found.values()), _problem(uses, ours, names_allocation)
 
 
+def as_recorded(allocation: GPUAllocation) -> PodClaim:
+    """Of a claim that is gone."""
+    metadata = allocation.metadata
+    key = ClaimKey(metadata.namespace, metadata.annotations.get(names.CLAIM, ""))
+    return PodClaim(key, allocation.claim_uid or "", (), names.TOGETHER in metadata.annotations, is_generated=False)
+
+
 def _pod_claim(use: Use, claim: ClaimRecord) -> PodClaim:
     specs = claim.specs or {}
     asks = tuple(Ask(spec, claims.part(claim.key.name, request), claims.STAGE) for request, spec in specs.items())
@@ -121,7 +133,7 @@ def _pod_claim(use: Use, claim: ClaimRecord) -> PodClaim:
 def _problem(
     uses: Mapping[Use, ClaimRecord | None], ours: Mapping[Use, ClaimRecord], names_allocation: bool
 ) -> Why | None:
-    if bad := next((each for each in ours.values() if each.problem), None):
+    if bad := next((each for each in ours.values() if each.specs is None), None):
         return Why(Reason.BAD_REQUEST, f"ResourceClaim {bad.key.name}: {bad.problem}")
     try:
         claim_uses.check({use: claim.specs or {} for use, claim in ours.items()}, names_allocation)

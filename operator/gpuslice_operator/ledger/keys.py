@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from gpuslice_crds import names
 from gpuslice_crds.allocation import GPUAllocation
 
 
@@ -62,6 +63,11 @@ Key = Holder | ClaimKey | NodeKey | QuotaKey | NamespaceKey
 
 def key_of(allocation: GPUAllocation) -> AllocationKey:
     return AllocationKey(allocation.metadata.namespace, allocation.metadata.name)
+
+
+def claim_of(allocation: GPUAllocation) -> ClaimKey | None:
+    metadata = allocation.metadata
+    return ClaimKey(metadata.namespace, metadata.annotations.get(names.CLAIM, "")) if allocation.claim_uid else None
 
 
 def holder_of(allocation: GPUAllocation) -> Holder:

@@ -7,7 +7,17 @@ from gpuslice_kube.kinds import Kind
 from gpuslice_operator.dialects.dra import DeviceClass
 from gpuslice_operator.dialects.gangs import Source
 from gpuslice_operator.ledger.claims import ClaimRecord
-from gpuslice_operator.ledger.keys import AllocationKey, ClaimKey, GangKey, Holder, PodKey, QuotaKey, holder_of, key_of
+from gpuslice_operator.ledger.keys import (
+    AllocationKey,
+    ClaimKey,
+    GangKey,
+    Holder,
+    PodKey,
+    QuotaKey,
+    claim_of,
+    holder_of,
+    key_of,
+)
 from gpuslice_operator.ledger.promises import Earmark, Hold
 from gpuslice_operator.ledger.quota_status import QuotaStatus
 from gpuslice_operator.ledger.quotas import QuotaRecord
@@ -32,6 +42,8 @@ class Rows:
         """Whether the cluster's ResourceClaims are read at all."""
         self.claims: dict[ClaimKey, ClaimRecord] = {}
         self.device_classes: dict[str, DeviceClass] = {}
+        self.unprotectable: set[str] = set()
+        """The UIDs of claims that cannot be given a finalizer."""
         self.turned_down: set[PodKey] = set()
         """Steered pods whose scheduler has just cleared a claim that named their node."""
         self.nodes: dict[str, NodeRecord] = {}
@@ -74,6 +86,7 @@ class Rows:
             lambda each: [(each.metadata.namespace, uid)] if (uid := each.claim_uid) else ()
         )
         """By the claim's namespace and UID."""
+        self.of_claim_named: Index[ClaimKey, GPUAllocation] = self.allocations.index(lambda each: [claim_of(each)])
         self.failing_claims: Index[bool, GPUAllocation] = self.allocations.index(_true_if_failing_claim)
         self.held_by: Index[Holder, GPUAllocation] = self.allocations.index(lambda each: [holder_of(each)])
         self.used_by: Index[PodKey, GPUAllocation] = self.allocations.index(users_of)

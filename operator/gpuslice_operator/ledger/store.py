@@ -22,6 +22,7 @@ from gpuslice_operator.ledger.keys import (
     NamespaceKey,
     PodKey,
     QuotaKey,
+    claim_of,
     holder_of,
     key_of,
 )
@@ -204,6 +205,9 @@ class Store(Rows):
     def _with_claims(self, pod: PodRecord) -> PodRecord:
         uses = {use: self.claims.get(ClaimKey(pod.key.namespace, use.claim)) for use in pod.claim_uses}
         found, problem = claims.of_pod(uses, bool(pod.names))
+        # A claim with no finalizer can be deleted while its pods run on.
+        left = (self.of_claim_named[ClaimKey(pod.key.namespace, use.claim)] for use, known in uses.items() if not known)
+        found += tuple(claims.as_recorded(each[0]) for each in left if each and each[0].status.node_name == pod.node)
         # Its replacement would have the same claims only if they are named, or another driver's.
         is_tied = len(found) < len(uses) or not all(each.is_generated for each in found)
         rules = pod.node_rules._replace(has_fixed_claims=is_tied)
@@ -214,12 +218,14 @@ class Store(Rows):
         self._put_claim(claim.key, claim)
 
     def _claim_removed(self, ref: Ref) -> None:
+        self.unprotectable.discard(ref.uid)
         self._put_claim(ClaimKey(ref.namespace, ref.name), None)
 
     def _put_claim(self, key: ClaimKey, claim: ClaimRecord | None) -> None:
         old = self.claims.pop(key, None)
         if claim:
-            claim = self.claims[key] = claims.with_classes(claim, self.device_classes, self.rules.dialects)
+            recorded = self.of_claim[key.namespace, claim.uid]
+            claim = self.claims[key] = claims.with_classes(claim, self.device_classes, self.rules.dialects, recorded)
             self._changes.claims.update([key] * claim.is_ours)
         dropped = old.placeholder.node if old and old.placeholder and claim and not claim.is_allocated else None
         for pod in self.pods_claiming[key]:
@@ -270,8 +276,9 @@ class Store(Rows):
             self._touch_nodes([each.status.node_name, *vacated_nodes(each)], holder := holder_of(each))
             if isinstance(holder, PodKey):
                 self._note_if_leaving(holder)
-            if each.claim_uid:
-                claim = ClaimKey(key.namespace, each.metadata.annotations.get(names.CLAIM, ""))
+            if claim := claim_of(each):
+                if (known := self.claims.get(claim)) and known.problem:
+                    self._put_claim(claim, known)
                 self._changes.holders.update(pod.key for pod in self.pods_claiming[claim])
             for pod in map(self.pods.get, [holder] if isinstance(holder, PodKey) else users_of(each)):
                 if pod and pod.member and pod.scheduler != names.SCHEDULER:

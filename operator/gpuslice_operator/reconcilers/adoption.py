@@ -2,6 +2,7 @@
 
 from gpuslice_crds.allocation import AllocationStatus, GPUAllocation, OldSlice, User
 from gpuslice_crds.base import timestamp
+from gpuslice_crds.claims import is_part
 from gpuslice_operator.ledger import unrecorded
 from gpuslice_operator.ledger.ledger import Ledger
 from gpuslice_operator.ledger.records import PodRecord
@@ -12,6 +13,11 @@ from gpuslice_operator.scheduling import reservations
 
 def of_pod(ledger: Ledger, pod: PodRecord, now: float) -> SetStatus | None:
     delivered = {each.container: each.devices for each in unrecorded.of_pod(ledger, pod) if not each.reservation}
+    # The agent may know a claim's slice under another of its pods.
+    guests = (each for each in map(ledger.pods.get, ledger.co_claimants(pod)) if each and each.node == pod.node)
+    delivered |= {
+        e.container: e.devices for guest in guests for e in unrecorded.of_pod(ledger, guest) if is_part(e.container)
+    }
     for own in ledger.held_by[pod.key]:
         devices = delivered.get(own.container)
         if pod.node and devices and (own.status.node_name, own.status.devices) != (pod.node, devices):

@@ -23,10 +23,12 @@ def next_step(ledger: Ledger, key: ClaimKey) -> Step | None:
     wanted, is_protected = _wanted(ledger, claim, users), FINALIZER in claim.finalizers
     if not claim.is_allocated:
         if wanted and not claim.deleting:
-            return SetPlaceholder(claim, wanted) if is_protected else ProtectClaim(claim, True)
-        return ProtectClaim(claim, False) if is_protected else None
-    # Kubernetes clears only that of a claim which was reserved for a pod, or is being deleted.
-    is_idle = not claim.reserved_for and not claim.deleting and not any(pod.node for pod in users)
+            is_ready = is_protected or claim.is_generated or claim.uid in ledger.unprotectable
+            return SetPlaceholder(claim, wanted) if is_ready else ProtectClaim(claim, True)
+        return ProtectClaim(claim, False) if is_protected and claim.uid not in ledger.unprotectable else None
+    # Kubernetes clears only that of a protected claim, and deletes a generated one with its pod.
+    is_going = claim.deleting or (claim.is_generated and not any(pod.is_live for pod in users))
+    is_idle = not claim.reserved_for and not is_going and not any(pod.node for pod in users)
     return SetPlaceholder(claim, None) if is_idle and wanted != claim.placeholder else None
 
 
@@ -63,6 +65,7 @@ def for_served_pod(ledger: Ledger, pod: PodRecord, now: float) -> Step | None:
         ):
             return Evict((ref,), claim_wording.failed(claim.key.name, failure[0]))
     # Kubelet meets a pinned pod before its claims are ready, and tries again only after a minute or a change.
-    is_reserved = all(pod.key.uid in ledger.claims[each.key].reserved_for for each in pod.claims)
+    known = (ledger.claims.get(each.key) for each in pod.claims)
+    is_reserved = all(each and pod.key.uid in each.reserved_for for each in known)
     is_early = pod.claims and pod.scheduler != names.SCHEDULER and not pod.delivered and pod.is_live
     return AnnotatePod(ref, names.WOKEN, _READY) if is_early and is_reserved and pod.woken != _READY else None

@@ -2,12 +2,11 @@
 
 from collections.abc import Collection, Iterator
 
-from gpuslice_crds import names
 from gpuslice_crds.allocation import GPUAllocation
 from gpuslice_crds.base import READY, find_condition
 from gpuslice_operator.ledger import unrecorded
 from gpuslice_operator.ledger.claims import PodClaim
-from gpuslice_operator.ledger.keys import ClaimKey, Holder, PodKey
+from gpuslice_operator.ledger.keys import ClaimKey, Holder, PodKey, claim_of
 from gpuslice_operator.ledger.promises import Earmark, Hold
 from gpuslice_operator.ledger.records import PodRecord
 from gpuslice_operator.ledger.snapshot import Snapshot
@@ -119,9 +118,8 @@ def is_awaited(ledger: Snapshot, allocation: GPUAllocation) -> bool:
 
 
 def _others_on(ledger: Snapshot, allocation: GPUAllocation) -> list[PodRecord]:
-    if not (allocation.claim_uid and allocation.bound):
+    if not ((key := claim_of(allocation)) and allocation.claim_uid and allocation.bound):
         return []
-    key = ClaimKey(allocation.metadata.namespace, allocation.metadata.annotations.get(names.CLAIM, ""))
     return [pod for pod in users(ledger, key, allocation.claim_uid) if pod.key.uid != allocation.pod_uid]
 
 
@@ -131,6 +129,5 @@ def would_stay_in_use(ledger: Snapshot, victims: Collection[PodKey]) -> bool:
 
 
 def on_failed_devices(ledger: Snapshot) -> Iterator[PodKey]:
-    for each in ledger.failing_claims[True]:
-        key = ClaimKey(each.metadata.namespace, each.metadata.annotations.get(names.CLAIM, ""))
+    for key in filter(None, map(claim_of, ledger.failing_claims[True])):
         yield from (pod.key for pod in ledger.pods_claiming[key] if pod.node and pod.controlled)

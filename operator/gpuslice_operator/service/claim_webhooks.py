@@ -12,6 +12,7 @@ from gpuslice_operator.dialects import claim_uses, dra
 from gpuslice_operator.dialects.claim_uses import Use
 from gpuslice_operator.dialects.dra import DeviceClass, Specs
 from gpuslice_operator.dialects.request import BadRequest
+from gpuslice_operator.ledger.keys import ClaimKey
 from gpuslice_operator.ledger.ledger import Ledger
 from gpuslice_operator.service import calls, reviews
 
@@ -54,6 +55,9 @@ class ClaimWebhooks:
         found = {}
         for use in claim_uses.of_pod(pod):
             template = entries[use.local_name].get("resourceClaimTemplateName")
+            if not template and (known := self._ledger.claims.get(ClaimKey(namespace, use.claim))) and known.specs:
+                found[use] = known.specs
+                continue
             kind, name = (kinds.CLAIM_TEMPLATES, str(template)) if template else (kinds.CLAIMS, use.claim)
             body = await self._get(kind.path(namespace, name)) if calls.is_object_name(name) else None
             try:
@@ -75,17 +79,18 @@ class ClaimWebhooks:
 
     async def _warnings(self, body: Json) -> list[str]:
         spec, root = _claim_spec(body)
-        drivers = {
-            str((each.get("opaque") or {}).get("driver", ""))
-            for each in (spec.get("devices") or {}).get("config") or ()
-        }
+        opaque = [each["opaque"] for each in (spec.get("devices") or {}).get("config") or () if each.get("opaque")]
+        drivers = {str(each.get("driver")) for each in opaque}
         if not dra.is_ours(spec, await self._classes(dra.classes_named(spec))):
             lost = f"{root}devices.config is for {names.DRIVER}, but no request has a class of that driver's"
             return [lost] if names.DRIVER in drivers else []
-        return [
+        found = [
             f"{root}devices.config for the driver {driver} has no effect; for amounts write driver: {names.DRIVER}"
-            for driver in sorted(drivers - {names.DRIVER, ""})
+            for driver in sorted(drivers - {names.DRIVER})
         ]
+        # `kubectl apply` drops a parameter that has no value.
+        is_empty = any(each.get("driver") == names.DRIVER and not each.get("parameters") for each in opaque)
+        return found + [f"{root}devices.config has no parameters; with no memory it asks for whole devices"] * is_empty
 
     async def _classes(self, wanted: Iterable[str]) -> dict[str, DeviceClass]:
         """A class may have been applied a moment before its claim, and not have reached the ledger."""

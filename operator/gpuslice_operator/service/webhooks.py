@@ -9,6 +9,7 @@ import kopf
 
 from gpuslice_crds import names
 from gpuslice_crds.base import Json
+from gpuslice_crds.claims import names_in
 from gpuslice_kube import kinds
 from gpuslice_kube.kinds import Kind
 from gpuslice_operator.admission import host_pods, limit_ranges, warnings
@@ -17,7 +18,7 @@ from gpuslice_operator.admission.updates import keep_mutation
 from gpuslice_operator.dialects import astray
 from gpuslice_operator.dialects import pod as dialects
 from gpuslice_operator.dialects.request import BadRequest, PodReading
-from gpuslice_operator.ledger.keys import AllocationKey
+from gpuslice_operator.ledger.keys import AllocationKey, ClaimKey
 from gpuslice_operator.ledger.ledger import Ledger
 from gpuslice_operator.service import calls, reviews, shapes
 from gpuslice_operator.service.claim_webhooks import ClaimWebhooks
@@ -93,7 +94,9 @@ class Webhooks:
         mutated = _draft(pod)
         mutate(mutated, reading, self._taken_over, named, self._runtime_classes, ledger.fleet())
         if claimed:
-            mutate_for_claims(mutated, claimed, self._taken_over, self._runtime_classes)
+            mutate_for_claims(
+                mutated, claimed, self._taken_over, self._runtime_classes, _home_of(ledger, namespace, pod)
+            )
         notes = (
             *warnings.about_pod(ledger, namespace, pod, reading),
             *warnings.about_gang(pod, reading, self._taken_over),
@@ -149,6 +152,13 @@ async def review_host_pod(review: Json) -> Json:
     pod = review["request"]["object"]
     host_pods.move(moved := _draft(pod))
     return reviews.allowing(review, [], _patch(pod, moved))
+
+
+def _home_of(ledger: Ledger, namespace: str, pod: Json) -> Mapping[str, str]:
+    """The labels of the node on which one of its claims is in use."""
+    recorded = (e for name in names_in(pod).values() for e in ledger.of_claim_named[ClaimKey(namespace, name)])
+    nodes = (ledger.nodes.get(each.status.node_name or "") for each in recorded if not each.deleting)
+    return next((each.labels for each in nodes if each), {})
 
 
 def _draft(pod: Json) -> Json:

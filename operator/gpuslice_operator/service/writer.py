@@ -3,6 +3,7 @@
 import itertools
 import logging
 from collections.abc import Awaitable, Callable, Iterable, Sequence
+from http import HTTPStatus
 
 from gpuslice_crds import names
 from gpuslice_crds.allocation import GPUAllocation
@@ -67,8 +68,7 @@ class Writer:
                 request = client.patch(kinds.ALLOCATIONS.path(*ref[:2]), {"metadata": metadata})
                 await self._write(kinds.ALLOCATIONS, *ref[:2], request)
             case steps.ProtectClaim(claim, is_protected):
-                kept = [each for each in claim.finalizers if each != claims.FINALIZER]
-                await self._patch_claim(claim, "", {"finalizers": kept + [claims.FINALIZER] * is_protected}, {})
+                await self._protect_claim(claim, is_protected)
             case steps.SetPlaceholder(claim, placeholder):
                 written = None if placeholder is None else claims.allocation_for(claim, placeholder)
                 await self._patch_claim(claim, "status", {}, {"status": {"allocation": written}})
@@ -110,6 +110,16 @@ class Writer:
                 body = {"apiVersion": names.API_VERSION, "kind": "GPUNode", "status": fields}
                 request = client.apply(kinds.GPU_NODES.path("", node, "status"), body, manager=FIELD_MANAGER)
                 await self._write(kinds.GPU_NODES, "", node, request)
+
+    async def _protect_claim(self, claim: ClaimRecord, is_protected: bool) -> None:
+        """If its parameters were sent with spaces, a patch in JSON rewrites them, which is a forbidden edit."""
+        kept = [each for each in claim.finalizers if each != claims.FINALIZER]
+        try:
+            await self._patch_claim(claim, "", {"finalizers": kept + [claims.FINALIZER] * is_protected}, {})
+        except ApiError as error:
+            if error.status != HTTPStatus.UNPROCESSABLE_ENTITY:
+                raise
+            self._ledger.unprotectable.add(claim.uid)
 
     async def _patch_claim(self, claim: ClaimRecord, subresource: str, metadata: Json, rest: Json) -> None:
         namespace, name = claim.key.namespace, claim.key.name

@@ -19,12 +19,14 @@ from tests.benchmarks.scheduling.load import (
     RUNNING,
     SCHEDULED,
     Load,
+    claim_templates,
+    claiming_pods,
     cpu_seconds,
     machine_cpu_seconds,
     memory_mib,
     pods,
 )
-from tests.support.cluster import eventually
+from tests.support.cluster import Cluster, eventually
 from tests.support.commands import metric
 
 CARDS = [{"model": "NVIDIA A100-SXM4-80GB", "memoryMiB": 81920, "count": 8}]
@@ -244,6 +246,23 @@ def measure_node(options):
         report("Agent with them", percent_of_a_core=shares, mib=[memory_mib(sandbox, "agent/n1")])
 
 
+def measure_claims(options):
+    with running([{"name": "n1", "devices": CARDS}]) as sandbox:
+        load, cluster = Load(sandbox.layout), Cluster(sandbox, has_kubelets=True)
+        cluster.create(*claim_templates())
+
+        def start(bodies):
+            with profiled(sandbox, options, bodies.__name__, PARTS + NODE_PARTS, 40):
+                seconds = load.time(cluster.namespace, bodies(40), RUNNING)
+            load.clear(cluster.namespace, force=False)
+            return seconds
+
+        start(claiming_pods)  # The first containers also pay for unpacking the image.
+        alternate(
+            "Seconds until 40 pods run", options.runs, requests=lambda: start(pods), claims=lambda: start(claiming_pods)
+        )
+
+
 def measure_stalls(options):
     with bulk(options) as sandbox:
         stalls.measure(report, sandbox, options.runs)
@@ -253,6 +272,7 @@ MEASURES = {
     "decision": lambda options: decisions.measure(report, options.runs),
     "rate": measure_rate,
     "node": measure_node,
+    "claims": measure_claims,
     "crowd": measure_crowd,
     "stalls": measure_stalls,
 }

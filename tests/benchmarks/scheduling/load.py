@@ -9,7 +9,7 @@ from pathlib import Path
 
 from gpuslice_kube import kinds
 from gpuslice_kube.client import connect
-from tests.support.manifests import allocation, container, pod
+from tests.support.manifests import allocation, claim, container, pod, with_claim
 
 LONGEST_SECONDS = 1200
 _AT_ONCE = 16
@@ -26,6 +26,18 @@ def pods(count, device=True, sizes=_SIZES, labels=None, **spec):
         main = container(**({"gpu": 1, "mem": mem, "cores": cores} if device else {}))
         main["resources"]["requests"] = {"cpu": "10m", "memory": "16Mi"}
         yield pod(f"{batch}-{number}", main, labels=labels, spec=_NO_DNS | spec)
+
+
+def claim_templates():
+    return [claim(f"size-{mem}", template=True, memory=f"{mem}Mi", compute=cores) for mem, cores in _SIZES]
+
+
+def claiming_pods(count):
+    """As `pods`, with each slice asked for by a claim of its own."""
+    for body, (mem, _) in zip(pods(count, device=False), itertools.cycle(_SIZES)):
+        body["spec"]["resourceClaims"] = [{"name": "gpu", "resourceClaimTemplateName": f"size-{mem}"}]
+        body["spec"]["containers"] = [with_claim(each) for each in body["spec"]["containers"]]
+        yield body
 
 
 SCHEDULED = kinds.PODS, "spec.nodeName!="
