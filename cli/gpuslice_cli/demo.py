@@ -109,7 +109,7 @@ class Tour:
         if "deviceclass" not in self._kubectl("api-resources", "--api-group=resource.k8s.io", "--output=name"):
             return
         self._heading("A ResourceClaim asks in Kubernetes' newer way, and shares a card with those requests:")
-        self._apply("claim.yaml")
+        self._apply("dra/claim.yaml")
         self._wait("its pod to start", lambda: self._has_started(self._pod("embedder")))
         self._show_received(self._pod("embedder"))
         self._gpuslice("top")

@@ -5,6 +5,7 @@ from copy import deepcopy
 
 import pytest
 
+from gpuslice_sandbox.layout import MANIFESTS
 from tests.support import parts, sandboxes
 from tests.support.cluster import Refused, eventually
 from tests.support.commands import gpuslice
@@ -107,6 +108,21 @@ def test_a_pod_whose_container_would_get_two_deliveries_is_refused(cluster, cont
     cluster.create(claim("pair", template=True, requests={"a": {"memory": "1Gi"}, "b": {"memory": "1Gi"}}))
 
     assert saying in cluster.apply(claiming("p", *deepcopy(containers), template="pair", **options)).stderr
+
+
+def test_a_pod_that_claims_more_slices_than_a_node_has_slots_is_refused(cluster):
+    cluster.create(claim("many", count=64, requests={name: {"memory": "1Gi"} for name in "abcde"}))
+
+    assert "5 requests for 320 slices" in cluster.apply(claiming("p", named="many")).stderr
+
+
+@pytest.mark.parametrize("side", ["--server-side=true", "--server-side=false"])
+def test_the_example_does_not_drift(cluster, side):
+    example = f"--filename={MANIFESTS / 'examples/dra'}"
+    assert cluster.kubectl("apply", side, example).returncode == 0
+    cluster.bound("embedder", "gpu")
+
+    assert [cluster.kubectl(verb, side, example).returncode for verb in ("diff", "apply")] == [0, 0]
 
 
 def test_a_capacity_never_becomes_a_whole_device_also_while_the_operator_is_down(cluster):

@@ -305,6 +305,39 @@ def test_a_named_claim_leaves_a_failed_card_with_its_workload(cluster, fault):
     assert {received(cluster, name)["GPUSLICE_DEVICES"] for name in names(cluster)}.isdisjoint(before.values())
 
 
+def test_a_drain_evicts_all_the_pods_on_a_claim_and_none_joins_it_meanwhile(cluster):
+    cluster.create(claim("shared", memory="8Gi"), *(claiming(name, named="shared", on=TWO) for name in "ab"))
+    card = received(cluster, "a") and received(cluster, "b")["GPUSLICE_DEVICES"]
+    planned = gpuslice(cluster, "drain", TWO, f"--device={card}", "--dry-run").stdout
+    assert all(f"would evict pod {cluster.namespace}/{name}" in planned for name in "ab")
+    cluster.patch("GPUNode", TWO, {"metadata": {"annotations": {"gpuslice.dev/cordon": card}}})
+    try:
+        eventually(lambda: "cordoned" in condition(cluster.get("GPUNode", TWO))["message"])
+        cluster.create(claiming("c", named="shared", on=TWO))
+        cluster.unschedulable("c", "takes no new pods")
+
+        assert gpuslice(cluster, "drain", TWO, f"--device={card}").exit_code == 0
+        assert received(cluster, "c")["GPUSLICE_DEVICES"] != card
+    finally:
+        gpuslice(cluster, "drain", TWO, "--undo")
+
+
+def test_a_pod_with_a_claim_of_its_own_is_moved_to_let_a_large_one_in(cluster):
+    spread = claim("spread", template=True, memory="2Gi", devicePolicy="spread")
+    cluster.create(spread, deployment(claiming("small", template="spread", on=TWO), 2))
+    eventually(lambda: [each["slices"] for each in cluster.get("GPUNode", TWO)["status"]["usage"]] == [1, 1])
+    cluster.patch("Node", ONE, {"spec": {"unschedulable": True}})
+    try:
+        cluster.create(claim("large", memory="23Gi"), claiming("large", named="large"))
+        cluster.unschedulable("large")
+
+        assert gpuslice(cluster, "defrag").exit_code == 0
+        assert memory_of(cluster, "large") == 23552
+        cluster.allocated(TWO, 23552 + 2 * 2048)
+    finally:
+        cluster.patch("Node", ONE, {"spec": {"unschedulable": None}})
+
+
 def test_claims_outlast_kubelet_the_agent_and_the_loss_of_their_allocation(cluster):
     again = f"{UNTIL_TOLD}; rm /tmp/go"
     cluster.create(

@@ -2,18 +2,19 @@
 
 import asyncio
 import time
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 
 from gpuslice_cli.admin.session import CommandError
-from gpuslice_crds import names, pods
+from gpuslice_crds import claims, names, pods
 from gpuslice_crds.allocation import AllocationStatus, GPUAllocation, OldSlice
-from gpuslice_crds.base import READY, find_condition
+from gpuslice_crds.base import READY, Json, find_condition
 from gpuslice_crds.node import GPUNode
 from gpuslice_crds.text import printable
 from gpuslice_kube import evictions, kinds
 from gpuslice_kube.client import Client
 from gpuslice_kube.evictions import Pod
+from gpuslice_operator.ledger.keys import claim_of
 from gpuslice_operator.ledger.records import listed_devices
 
 _POLL_SECONDS = 1.0
@@ -117,5 +118,13 @@ async def _tenants(client: Client, node: str, uuids: Collection[str]) -> list[Po
         for place in places:
             if not uuids or any(held.uuid in uuids for held in place.devices):
                 holders.update([allocation.pod_uid, *(user.uid for user in place.pods)])
+                holders.update(_guests(allocation, here))
     identities = (pod["metadata"] for pod in here)
     return sorted(Pod(each["namespace"], each["name"], each["uid"]) for each in identities if each["uid"] in holders)
+
+
+def _guests(allocation: GPUAllocation, among: Iterable[Json]) -> list[str]:
+    """The UIDs of the pods that name its claim."""
+    claim = claim_of(allocation)
+    near = (pod for pod in among if claim and pod["metadata"]["namespace"] == claim.namespace)
+    return [pod["metadata"]["uid"] for pod in near if claim and claim.name in claims.names_in(pod).values()]

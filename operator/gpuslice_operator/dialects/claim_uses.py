@@ -9,6 +9,7 @@ from typing import NamedTuple
 from gpuslice_crds import claims, names, pods
 from gpuslice_crds.base import Json
 from gpuslice_crds.pods import Container
+from gpuslice_crds.quantity import MAX_DEVICE_CONTAINERS
 from gpuslice_operator.dialects.dra import Specs
 from gpuslice_operator.dialects.request import BadRequest
 
@@ -52,6 +53,12 @@ def check(ours: Mapping[Use, Specs], names_allocation: bool) -> None:
     if ours and names_allocation:
         raise BadRequest(
             f"metadata.annotations[{names.ALLOCATION}]", "it cannot stand beside a claim; keep one of them"
+        )
+    asked = [spec.count for specs in ours.values() for spec in specs.values()]
+    if len(asked) > MAX_DEVICE_CONTAINERS or sum(asked) > names.SLOTS_PER_HANDLE:
+        most = f"at most {MAX_DEVICE_CONTAINERS} requests for {names.SLOTS_PER_HANDLE} slices; split the pod"
+        raise BadRequest(
+            "spec.resourceClaims", f"they have {len(asked)} requests for {sum(asked)} slices, and a pod may have {most}"
         )
     seen: dict[str, Use] = {}
     for use, specs in ours.items():

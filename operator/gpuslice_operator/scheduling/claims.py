@@ -81,8 +81,13 @@ def node_to_join(ledger: Snapshot, pod: PodRecord, claim: PodClaim) -> str | Why
     if trouble := failure_of(recorded):
         return claim_wording.not_ready(name, trouble[0])
     node = recorded[0].status.node_name or ""
-    closed = None if pod.node else ledger.view(node).closed
-    return claim_wording.not_ready(name, f"node {node} {wording.about_node(closed)}") if closed else node
+    if pod.node:
+        return node
+    view, held = ledger.view(node), {each.uuid for allocation in recorded for each in allocation.status.devices}
+    if view.closed:
+        return claim_wording.not_ready(name, f"node {node} {wording.about_node(view.closed)}")
+    closed = next((each for each in view.devices if each.uuid in held and each.closed), None)
+    return claim_wording.not_ready(name, wording.device_closed(node, closed).message) if closed else node
 
 
 def failure_of(recorded: list[GPUAllocation]) -> tuple[str, str] | None:

@@ -28,6 +28,7 @@ from tests.benchmarks.scheduling.load import (
 )
 from tests.support.cluster import Cluster, eventually
 from tests.support.commands import metric
+from tests.support.manifests import FOREIGN, allocation
 
 CARDS = [{"model": "NVIDIA A100-SXM4-80GB", "memoryMiB": 81920, "count": 8}]
 PARTS = ("operator", "scheduler", "default-scheduler", "apiserver", "etcd", "controller-manager")
@@ -261,6 +262,28 @@ def measure_claims(options):
         alternate(
             "Seconds until 40 pods run", options.runs, requests=lambda: start(pods), claims=lambda: start(claiming_pods)
         )
+        ways = {"ours": {}, "nodeName": {"nodeName": "n1"}, "foreign": FOREIGN}
+        waits = {name: [after_room_appears(cluster, how) for _ in range(options.runs)] for name, how in ways.items()}
+        report("Seconds from room appearing until a waiting claim's pod runs", **waits)
+
+
+def after_room_appears(cluster, how):
+    """From the release of the slice that is in its way until its container runs."""
+    cluster.create(allocation("in-the-way", count=CARDS[0]["count"]))
+    cluster.in_phase("GPUAllocation", "in-the-way", "Bound")
+    (waiter,) = claiming_pods(1)
+    cluster.create(waiter | {"spec": waiter["spec"] | how})
+    time.sleep(10)  # Kubelet has tried, and rests for a minute.
+    started = time.monotonic()
+    cluster.delete("GPUAllocation", "in-the-way")
+    while (
+        cluster.get("Pod", waiter["metadata"]["name"])["status"]["phase"] != "Running"
+        and time.monotonic() < started + 120
+    ):
+        time.sleep(0.05)
+    seconds = time.monotonic() - started
+    cluster.empty()
+    return seconds
 
 
 def measure_stalls(options):
