@@ -143,6 +143,11 @@ def test_the_ceiling_holds_beside_a_light_neighbour_too(duty, counted):
     assert got["booked"] == pytest.approx(30, abs=4)
 
 
+@pytest.mark.parametrize("other", [LIGHT, HOG], ids=["light", "hog"])
+def test_slow_samples_do_not_lower_the_ceiling(other):
+    assert settled(900, mode=CEILING, period=1, booked=Tenant(30), other=other)["booked"] == pytest.approx(30, abs=3)
+
+
 def test_the_ceiling_never_pauses_one_that_booked_nothing():
     assert settled(mode=CEILING, booked=Tenant(70), hog=HOG) == pytest.approx({"booked": 50, "hog": 50}, abs=2)
 

@@ -4,6 +4,7 @@ A slice runs into debt by the time that it uses beyond its share, and is paused 
 the average comes out right however long its kernels are, and however much work it queues at once.
 """
 
+from collections import defaultdict
 from collections.abc import Mapping
 
 from gpuslice_agent.usage.demand import WANTS_FOR_SECONDS as WANTS_FOR_SECONDS
@@ -29,6 +30,8 @@ class Governor:
         self._demand = Demand()
         self._averages: dict[Tenant, float] = {}
         self._counting: set[Tenant] = set()
+        self._uncharged: list[tuple[float, Tenant, float]] = []
+        """When each falls due, whose it is, and its seconds."""
         self._last = now
 
     def step(
@@ -49,15 +52,31 @@ class Governor:
         wanting = self._neighbours(busy, window, launched or {}, now)
         wanting |= {each for each in percents if self.debts.get(each, 0) > 0}
         credit_seconds = max(CREDIT_SECONDS, _CREDIT_SAMPLES * self._demand.period)
+        used = self._falling_due(busy, window, elapsed, now)
 
         debts = {}
         for tenant, percent in percents.items():
             if 0 < percent < 100 and wanting - {tenant}:
                 share = percent / 100
-                debt = self.debts.get(tenant, 0) + busy.get(tenant, 0) * window - share * elapsed
+                debt = self.debts.get(tenant, 0) + used.get(tenant, 0) - share * elapsed
                 debts[tenant] = min(max(debt, -share * credit_seconds), share * LONGEST_DEBT_SECONDS)
         self.debts = debts
         return {tenant: max(0, debts[tenant]) * 100 / percents[tenant] if tenant in debts else 0 for tenant in percents}
+
+    def _falling_due(
+        self, busy: Mapping[Tenant, float], window: float, elapsed: float, now: float
+    ) -> dict[Tenant, float]:
+        """A sample stands for the time on both sides of its instant, so it is charged half a period after that.
+
+        A slice that was paused as soon as it was seen would pay for a half that it never had.
+        """
+        due = now + self._demand.period / 2 - elapsed  # Polling adds half a step at each end.
+        charges = [*self._uncharged, *((due, tenant, part * window) for tenant, part in busy.items())]
+        self._uncharged = [each for each in charges if each[0] > now]
+        used: defaultdict[Tenant, float] = defaultdict(float)
+        for at, tenant, seconds in charges:
+            used[tenant] += seconds * (at <= now)
+        return used
 
     def _neighbours(
         self, busy: Mapping[Tenant, float], window: float, launched: Mapping[str, bool], now: float
