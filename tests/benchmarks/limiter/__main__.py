@@ -1,4 +1,4 @@
-"""What the limiter adds to each call, and to the start of a crowd of processes. The driver is the simulated one."""
+"""What the limiter adds to each call and to a crowd's start, and how compute is shared, on the simulated driver."""
 
 import argparse
 import statistics
@@ -9,6 +9,7 @@ from pathlib import Path
 from gpuslice_agent.limits.limiter import BUILD
 from gpuslice_sandbox import hardware
 from nodeagent.limiter import hatch_build
+from tests.benchmarks.limiter import shares
 from tests.limiter import rig as rigs
 
 ROUNDS = 9
@@ -66,24 +67,36 @@ def crowd(rig, program, limited):
             each.close()
 
 
+def costs(folder, drivers, other):
+    program, machine = compile_calls(folder, drivers), rigs.simulated(folder, drivers, memory_mib=131072, count=1)
+    with rigs.Rig(folder, machine, rigs.Build(BUILD)) as rig:
+        per_call(rig, program, other)
+    with rigs.Rig(folder, machine, rigs.Build(BUILD)) as rig:
+        runs = [[crowd(rig, program, limited) for limited in (False, True)] for _ in range(3)]
+    without, with_limiter = map(statistics.median, zip(*runs, strict=True))
+    print(f"\n{SLICES * PROCESSES_EACH} processes starting at once, 99th percentile to the first allocation:")
+    print(f"{without:.1f} ms with no limiter, {with_limiter:.1f} ms with gpuslice")
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--other", type=Path, help="another library to preload and time, set up by your variables")
     parser.add_argument("--drivers", type=Path, help="a folder of simulated drivers, if that library needs more calls")
+    parser.add_argument("--only", choices=["costs", "shares"], help="run that half")
+    parser.add_argument("--cases", default="", help="run only the cases of sharing that have this in their line")
+    parser.add_argument("--seconds", type=int, default=60, help="for how long each of them is measured")
+    parser.add_argument("--at-once", type=int, default=4, help="how many of them run side by side")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
         if not options.drivers:
             hardware.build_drivers(folder)
         drivers = (options.drivers or folder).absolute()
-        program, machine = compile_calls(folder, drivers), rigs.simulated(folder, drivers, memory_mib=131072, count=1)
-        with rigs.Rig(folder, machine, rigs.Build(BUILD)) as rig:
-            per_call(rig, program, options.other)
-        with rigs.Rig(folder, machine, rigs.Build(BUILD)) as rig:
-            runs = [[crowd(rig, program, limited) for limited in (False, True)] for _ in range(3)]
-        without, with_limiter = map(statistics.median, zip(*runs, strict=True))
-        print(f"\n{SLICES * PROCESSES_EACH} processes starting at once, 99th percentile to the first allocation:")
-        print(f"{without:.1f} ms with no limiter, {with_limiter:.1f} ms with gpuslice")
+        if options.only != "shares":
+            costs(folder, drivers, options.other)
+        if options.only != "costs":
+            shares.report(drivers, options.seconds, options.at_once, options.cases)
 
 
-main()
+if __name__ == "__main__":
+    main()
