@@ -1,49 +1,89 @@
-"""The agent's own reader and governor, steering real processes."""
+"""The agent's own monitor and meter, steering real processes."""
 
 import time
 
 import pytest
 
-from gpuslice_agent.usage.compute import Governor
+from gpuslice_crds.compute_mode import ComputeMode
+from tests.limiter.agent import Agent
 from tests.limiter.rig import kernels_per_second
+from tests.support.cluster import eventually
 
-SECONDS, SETTLING = 30, 5
-
-
-def governed(rig, nvidia, *tenants):
-    """Each tenant is its percent and its step of use-gpu. Returns their kernels per second."""
-    slices = {str(at): rig.slice(2048) for at in range(len(tenants))}
-    percents = {str(at): percent for at, (percent, _) in enumerate(tenants)}
-    programs = {str(at): slices[str(at)].use_gpu(f"{step}={SECONDS}") for at, (_, step) in enumerate(tenants)}
-    names, governor = {program.process.pid: name for name, program in programs.items()}, Governor(time.monotonic())
-    while all(program.process.poll() is None for program in programs.values()):
-        time.sleep(0.2)
-        sample = nvidia.activity(rig.uuid)
-        busy = {names.get(pid): part for pid, part in sample.busy.items()}
-        for name, pause in governor.step(busy, sample.seconds, percents, time.monotonic()).items():
-            slices[name].budget.pause(rig.uuid, min(pause, 2))
-    return [kernels_per_second(program.finish(), SETTLING) for program in programs.values()]
+SECONDS, SETTLING = 68, 8
 
 
-def alone(rig, step):
-    return kernels_per_second(rig.unlimited(f"{step}={SECONDS}").finish(), SETTLING)
+@pytest.fixture(scope="module")
+def rates_alone():
+    return {}
 
 
+@pytest.fixture
+def shares(rig, nvidia, tmp_path, rates_alone):
+    def alone(step):
+        if step not in rates_alone:
+            rates_alone[step] = kernels_per_second(rig.unlimited(f"{step}={2 * SETTLING}").finish(), SETTLING)
+        return rates_alone[step]
+
+    def play(mode, *tenants):
+        """Each tenant is its percent and its step of use-gpu. Returns their percents of the throughput of one alone."""
+        full = [alone("graphs" if step == "graphs" else "kernels") for _, step in tenants]
+        agent = Agent(rig, nvidia, tmp_path, mode)
+        programs = [agent.tenant(percent).use_gpu(f"{step}={SECONDS}") for percent, step in tenants]
+        got = [
+            100 * kernels_per_second(each.finish(), SETTLING) / rate for each, rate in zip(programs, full, strict=True)
+        ]
+        print(f"Under the {mode}, {tenants} got {', '.join(f'{each:.1f}' for each in got)} percent")
+        return got
+
+    return play
+
+
+def test_a_slice_of_70_gets_its_booking_beside_an_unbooked_hog(shares):
+    booked, hog = shares(ComputeMode.GUARANTEE, (70, "kernels"), (0, "kernels"))
+    assert booked >= 63
+    assert hog >= 10
+
+
+def test_two_busy_slices_of_30_leave_nothing_idle(shares):
+    got = shares(ComputeMode.GUARANTEE, (30, "kernels"), (30, "kernels"))
+    assert sum(got) >= 90
+    assert min(got) >= 30
+
+
+def test_a_booking_that_is_not_used_is_not_kept_idle(shares):
+    assert sum(shares(ComputeMode.GUARANTEE, (70, "bursts"), (0, "kernels"))) >= 90
+
+
+@pytest.mark.parametrize("mode", ComputeMode)
 @pytest.mark.parametrize("step", ["kernels", "graphs"])
-def test_two_processes_get_30_and_70_percent(rig, nvidia, step):
-    full = alone(rig, step)
-    shares = [100 * rate / full for rate in governed(rig, nvidia, (30, step), (70, step))]
-    print(f"Shares of the throughput of one process alone: {shares[0]:.1f} and {shares[1]:.1f} percent")
-    assert shares == [pytest.approx(30, abs=5), pytest.approx(70, abs=10)]
+def test_two_processes_get_30_and_70_percent(shares, step, mode):
+    assert shares(mode, (30, step), (70, step)) == [pytest.approx(30, abs=5), pytest.approx(70, abs=10)]
 
 
-def test_a_busy_process_gets_30_percent_beside_a_light_one_too(rig, nvidia):
-    share = 100 * governed(rig, nvidia, (30, "kernels"), (70, "bursts"))[0] / alone(rig, "kernels")
-    print(f"Beside a process that wants a tenth of the time, it got {share:.1f} percent")
-    assert share == pytest.approx(30, abs=5)
+def test_under_the_ceiling_a_busy_process_gets_30_percent_beside_a_light_one_too(shares):
+    assert shares(ComputeMode.CEILING, (30, "kernels"), (70, "bursts"))[0] == pytest.approx(30, abs=5)
 
 
-def test_alone_on_the_card_the_limiter_costs_under_one_percent(rig, nvidia):
-    ratio = governed(rig, nvidia, (30, "kernels"))[0] / alone(rig, "kernels")
-    print(f"Throughput with the limiter is {ratio:.4f} of that without")
-    assert ratio > 0.99
+def test_alone_on_the_card_the_limiter_costs_under_one_percent(shares):
+    assert shares(ComputeMode.GUARANTEE, (30, "kernels"))[0] > 99
+
+
+def test_the_time_of_a_light_process_is_counted_in_full(rig, nvidia, tmp_path):
+    agent = Agent(rig, nvidia, tmp_path)
+    light = agent.tenant(0)
+    light.use_gpu(f"bursts={2 * SECONDS}").finish()
+    seconds = agent.ask(lambda: agent.meter.busy_seconds)[light.ticket, rig.uuid]
+    print(f"A process that computed for a tenth of {2 * SECONDS} s was counted {seconds:.1f} s")
+    assert seconds == pytest.approx(2 * SECONDS / 10, abs=4)
+
+
+def test_beside_a_hog_an_idle_process_is_told_from_one_that_barely_computes(rig, nvidia, tmp_path):
+    agent = Agent(rig, nvidia, tmp_path)
+    hog, light, idle = (agent.tenant(0) for _ in range(3))
+    hog.use_gpu("kernels=600"), light.use_gpu("rest=95", "kernels=600"), idle.use_gpu("hold")
+
+    def quiet():
+        seconds = agent.ask(lambda: agent.meter.quiet.seconds_by_pod(time.monotonic()))
+        return seconds[idle.ticket] > 20 and seconds
+
+    assert eventually(quiet)[light.ticket] < 10
