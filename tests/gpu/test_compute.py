@@ -12,26 +12,18 @@ from tests.support.cluster import eventually
 SECONDS, SETTLING = 68, 8
 
 
-@pytest.fixture(scope="module")
-def rates_alone():
-    return {}
-
-
 @pytest.fixture
-def shares(rig, nvidia, tmp_path, rates_alone):
+def shares(rig, nvidia, tmp_path):
     def alone(step):
-        if step not in rates_alone:
-            rates_alone[step] = kernels_per_second(rig.unlimited(f"{step}={2 * SETTLING}").finish(), SETTLING)
-        return rates_alone[step]
+        """Anew for each test, since a card's speed drifts as it warms up."""
+        return kernels_per_second(rig.unlimited(f"{step}={SECONDS // 2}").finish(), SETTLING)
 
-    def play(mode, *tenants):
+    def play(mode, *tenants, seconds=SECONDS):
         """Each tenant is its percent and its step of use-gpu. Returns their percents of the throughput of one alone."""
-        full = [alone("graphs" if step == "graphs" else "kernels") for _, step in tenants]
+        full = alone("graphs" if tenants[0][1] == "graphs" else "kernels")
         agent = Agent(rig, nvidia, tmp_path, mode)
-        programs = [agent.tenant(percent).use_gpu(f"{step}={SECONDS}") for percent, step in tenants]
-        got = [
-            100 * kernels_per_second(each.finish(), SETTLING) / rate for each, rate in zip(programs, full, strict=True)
-        ]
+        programs = [agent.tenant(percent).use_gpu(f"{step}={seconds}") for percent, step in tenants]
+        got = [100 * kernels_per_second(each.finish(), SETTLING) / full for each in programs]
         print(f"Under the {mode}, {tenants} got {', '.join(f'{each:.1f}' for each in got)} percent")
         return got
 
@@ -57,7 +49,9 @@ def test_a_booking_that_is_not_used_is_not_kept_idle(shares):
 @pytest.mark.parametrize("mode", ComputeMode)
 @pytest.mark.parametrize("step", ["kernels", "graphs"])
 def test_two_processes_get_30_and_70_percent(shares, step, mode):
-    assert shares(mode, (30, step), (70, step)) == [pytest.approx(30, abs=5), pytest.approx(70, abs=10)]
+    """For longer, since over a minute the samples' chance alone can move a share by 5 points."""
+    got = shares(mode, (30, step), (70, step), seconds=3 * SECONDS)
+    assert got == [pytest.approx(30, abs=5), pytest.approx(70, abs=10)]
 
 
 def test_under_the_ceiling_a_busy_process_gets_30_percent_beside_a_light_one_too(shares):
