@@ -116,7 +116,8 @@ def fault(
     fault: Annotated[
         str,
         typer.Argument(
-            help="lost, hung, failing, xid=N, no-numa, no-memory-info, mig, unmanaged=MIB, vnpu=TEMPLATE or clear."
+            help="lost, hung, failing, xid=N, no-numa, no-memory-info, mig, unmanaged=MIB, vnpu=TEMPLATE, "
+            "samples=HOW or clear."
         ),
     ],
 ) -> None:

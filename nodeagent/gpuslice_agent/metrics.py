@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 
 from prometheus_client import Histogram
-from prometheus_client.core import GaugeMetricFamily, Metric
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from gpuslice_agent.delivery.decision import held_by
@@ -20,7 +20,7 @@ _DEVICE = {
     "memory_used_bytes": "Memory that processes hold.",
     "memory_unmanaged_bytes": "Memory held by processes with no slice, or beyond a slice's limit.",
     "compute_allocated_ratio": "The part of its time that is booked.",
-    "compute_used_ratio": "The part of its time that was just used.",
+    "compute_used_ratio": "The part of its time that was just used. Absent while the driver fails to tell.",
     "slices": "How many slices have been delivered on it.",
     "healthy": "1 if it may be given out.",
 }
@@ -28,7 +28,8 @@ _CONTAINER = {
     "memory_allocated_bytes": "Its allocation's limit on the device. Containers that share one each show all of it.",
     "memory_used_bytes": "Memory that its processes hold on the device.",
     "compute_allocated_ratio": "The part of the device's time that its allocation has booked.",
-    "compute_used_ratio": "The part of the device's time that it just used.",
+    "compute_used_ratio": "The part of the device's time that it just used. Absent while the driver fails to tell.",
+    "compute_used_seconds_total": "The device's time that it has used. Absent if that cannot be measured.",
     "unenforced": "1 if it should run under the limiter and does not.",
 }
 _SLICE = {
@@ -59,33 +60,36 @@ class NodeMetrics(Collector):
     def collect(self) -> Iterator[Metric]:
         node = self._node
         agent = {"ready": node.known and not node.trouble(), "waiting_pods": len(node.courier.waiting_pods)}
-        yield from self._gauges("agent", _AGENT, [({}, agent)])
-        yield from self._gauges("device", _DEVICE, list(self._devices()))
-        yield from self._gauges("container", _CONTAINER, list(self._containers()))
-        yield from self._gauges("slice", _SLICE, list(self._slices()))
-        yield from self._gauges("allocation", _ALLOCATION, list(self._allocations()))
+        yield from self._families("agent", _AGENT, [({}, agent)])
+        yield from self._families("device", _DEVICE, list(self._devices()))
+        yield from self._families("container", _CONTAINER, list(self._containers()))
+        yield from self._families("slice", _SLICE, list(self._slices()))
+        yield from self._families("allocation", _ALLOCATION, list(self._allocations()))
         yield from self._start_wait.collect()
 
-    def _gauges(self, subject: str, meanings: Mapping[str, str], rows: list[Row]) -> Iterator[Metric]:
+    def _families(self, subject: str, meanings: Mapping[str, str], rows: list[Row]) -> Iterator[Metric]:
         for name, meaning in meanings.items():
-            family = GaugeMetricFamily(f"gpuslice_{subject}_{name}", meaning)
+            series = f"gpuslice_{subject}_{name}"
+            family = (CounterMetricFamily if name.endswith("_total") else GaugeMetricFamily)(series, meaning)
             for labels, values in rows:
                 if (value := values[name]) is not None:
-                    family.add_sample(family.name, {"node": self._node.cluster.node_name, **labels}, float(value))
+                    family.add_sample(series, {"node": self._node.cluster.node_name, **labels}, float(value))
             yield family
 
     def _devices(self) -> Iterator[Row]:
         meter, held = self._node.meter, held_by(self._node.store.deliveries.values())
+        unmeasured = meter.unmeasured
         for device in self._node.devices():
             load = held.get(device.uuid, IDLE)
             labels = {"uuid": device.uuid, "index": str(device.index), "vendor": device.vendor, "model": device.model}
+            busy = min(1, sum(meter.busy(device.uuid).values()))
             values = {
                 "memory_capacity_bytes": device.allocatable_mib * MIB,
                 "memory_allocated_bytes": load.memory_mib * MIB,
                 "memory_used_bytes": meter.memory.by_device[device.uuid] * MIB,
                 "memory_unmanaged_bytes": device.unmanaged_mib * MIB,
                 "compute_allocated_ratio": load.compute / 100,
-                "compute_used_ratio": min(1, sum(meter.busy(device.uuid).values())),
+                "compute_used_ratio": None if device.uuid in unmeasured else busy,
                 "slices": load.slices,
                 "healthy": device.healthy,
             }
@@ -93,16 +97,19 @@ class NodeMetrics(Collector):
 
     def _containers(self) -> Iterator[Row]:
         meter, pods = self._node.meter, self._node.cluster.pods.by_uid
+        unmeasured, busy_seconds = meter.unmeasured, meter.busy_seconds
         # A force-deleted pod's name may be in use again, and two series must not have the same labels.
         live_last = sorted(self._node.store.deliveries.values(), key=lambda each: each.pod_uid in pods)
         for delivery in {each.label: each for each in live_last}.values():
             for held in delivery.devices:
                 who = {"namespace": delivery.namespace, "pod": delivery.pod, "container": delivery.container}
+                busy = meter.busy(held.uuid).get(delivery.ticket, 0)
                 values = {
                     "memory_allocated_bytes": held.memory_mib * MIB,
                     "memory_used_bytes": meter.memory.by_ticket[delivery.ticket, held.uuid] * MIB,
                     "compute_allocated_ratio": held.compute / 100,
-                    "compute_used_ratio": meter.busy(held.uuid).get(delivery.ticket, 0),
+                    "compute_used_ratio": None if held.uuid in unmeasured else busy,
+                    "compute_used_seconds_total": busy_seconds.get((delivery.ticket, held.uuid)),
                     "unenforced": delivery.ticket in self._node.inspector.unenforced,
                 }
                 yield {"uuid": held.uuid, **who, "allocation": delivery.allocation}, values
@@ -111,6 +118,7 @@ class NodeMetrics(Collector):
         """From the allocations, since a reservation costs its room also while nothing is delivered from it."""
         cluster, meter = self._node.cluster, self._node.meter
         devices = {each.uuid: each for each in self._node.devices()}
+        timed = {uuid for uuid, each in devices.items() if each.traits.tells_activity} - meter.unmeasured.keys()
         busy: defaultdict[tuple[str, str], float] = defaultdict(float)
         for delivery in self._node.store.deliveries.values():
             for held in delivery.devices:
@@ -127,7 +135,7 @@ class NodeMetrics(Collector):
                     "memory_held_bytes": portion[held.uuid].memory_mib * MIB,
                     "memory_used_bytes": meter.memory.by_slice[key] * MIB if use and use.used_mib is not None else None,
                     "compute_held_ratio": portion[held.uuid].compute / 100,
-                    "compute_used_ratio": busy[key] if use and device and device.traits.tells_activity else None,
+                    "compute_used_ratio": busy[key] if use and held.uuid in timed else None,
                 }
                 yield {"uuid": held.uuid, **who}, values
 

@@ -234,6 +234,7 @@ def test_booked_compute_is_guaranteed_and_the_rest_is_shared(cluster):
     share_settles(cluster, "booked", 54, 66)
     share_settles(cluster, "neighbour", 10, 16)
     assert metric(cluster, "device_compute_used_ratio", uuid=uuid) > 0.8
+    assert metric(cluster, "container_compute_used_seconds_total", pod="booked") > 3  # Over half of 6 s, just now.
 
     cluster.patch("GPUAllocation", "c30", {"spec": {"compute": 80}})
     share_settles(cluster, "booked", 80, 90)
@@ -255,7 +256,10 @@ def test_an_allocation_says_when_its_compute_cannot_be_measured(cluster, fault):
     assert (enforced["status"], enforced["reason"]) == ("False", "ComputeUnmeasured")
     cluster.event(cluster.allocations_of("booked")["main"]["metadata"]["name"], "Not Supported")
     assert (conditions("booked")["Ready"]["status"], list(conditions("unbooked"))) == ("True", ["Ready"])
+    series = ["container_compute_used_ratio", "container_compute_used_seconds_total", "slice_compute_used_ratio"]
+    assert [metric(cluster, name, pod="booked") for name in series] == [None] * 3
 
     for index in (0, 1):
         fault("two-12g", index, "clear")
     eventually(lambda: list(conditions("booked")) == ["Ready"])
+    eventually(lambda: all(metric(cluster, name, pod="booked") for name in series))

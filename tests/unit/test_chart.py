@@ -50,7 +50,7 @@ def test_there_is_no_hook_job_or_secret():
 
 
 def test_the_chart_leaves_bundle_and_namespace_selector_to_the_operator():
-    assert len(webhooks()) == 16
+    assert (len(webhooks()), len(webhooks("dra.enabled=false"))) == (20, 16)
     assert [
         hook["name"] for hook in webhooks() if "namespaceSelector" in hook or "caBundle" in hook["clientConfig"]
     ] == []
@@ -157,13 +157,14 @@ def test_a_bad_value_is_refused_by_name(setting, saying):
         rendered(setting)
 
 
-def test_the_kustomization_builds_to_the_chart():
+def test_the_kustomization_builds_to_the_chart_without_claims():
+    expected = rendered("dra.enabled=false")
     command = [programs() / "kubectl", "kustomize", MANIFESTS / "plain"]
     namespace, *built = chart.objects(subprocess.run(command, capture_output=True, text=True, check=True).stdout)
 
     assert namespace["metadata"]["name"] == names.NAMESPACE
-    assert len(built) == len(rendered())
-    assert [each for each in rendered() if each not in built] == []
+    assert len(built) == len(expected)
+    assert [each for each in expected if each not in built] == []
 
 
 def test_monitoring_is_off_by_default_and_carries_the_shipped_files():
@@ -192,3 +193,33 @@ def test_stray_vnpus_are_destroyed_only_on_request():
         return set(pod_of("agent", *settings)["containers"][0]["args"])
 
     assert flags("agent.destroyStrayVnpus=true") - flags() == {"--destroy-stray-vnpus"}
+
+
+@pytest.mark.parametrize(
+    ("version", "setting", "served"),
+    [
+        ("v1.34.1-eks-113cf36", "auto", True),
+        ("v1.33.5", "auto", False),
+        ("v1.31.4", "auto", False),
+        ("v1.34.1", "false", False),
+        ("v1.33.5", "true", True),
+    ],
+)
+def test_claims_are_served_where_the_cluster_has_them_unless_overridden(version, setting, served):
+    objects = rendered(f"dra.enabled={setting}", version=version)
+    classes = [each["metadata"]["name"] for each in objects if each["kind"] == "DeviceClass"]
+
+    assert classes == (["gpuslice.dev"] if served else [])
+    assert [word in str(objects) for word in ("'--dra'", "resourceclaims", "plugins_registry")] == [served] * 3
+
+
+@pytest.mark.parametrize(
+    ("setting", "folder"),
+    [
+        ("dra.enabled=auto", "/var/lib/kubelet/plugins_registry"),
+        ("agent.kubelet.distribution=k0s", "/var/lib/k0s/kubelet/plugins_registry"),
+        ("agent.kubelet.pluginRegistryDir=/data/plugins", "/data/plugins"),
+    ],
+)
+def test_the_agent_registers_for_claims_in_kubelets_own_folder(setting, folder):
+    assert folder in {volume["hostPath"]["path"] for volume in pod_of("agent", setting)["volumes"]}
