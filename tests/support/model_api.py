@@ -11,7 +11,8 @@ from gpuslice_kube import kinds
 from gpuslice_kube.client import ApiError
 
 _SERVED = (kinds.PODS, kinds.NODES, kinds.ALLOCATIONS, kinds.GPU_NODES, kinds.QUOTAS, kinds.PRIORITY_CLASSES)
-_KINDS = {kind.plural: kind for kind in (*_SERVED, kinds.NAMESPACES, kinds.DEPLOYMENTS, kinds.STATEFUL_SETS)}
+_ALSO = (kinds.NAMESPACES, kinds.DEPLOYMENTS, kinds.STATEFUL_SETS, kinds.CLAIMS, kinds.DEVICE_CLASSES)
+_KINDS = {kind.plural: kind for kind in (*_SERVED, *_ALSO)}
 HOME = "team"
 TERMINATING = {"deletionTimestamp": "now", "finalizers": ["kubelet"]}
 

@@ -49,6 +49,7 @@ class Referee:
         self._of_claims = {wishes.claim_of(each): each for each in allocations if wishes.claim_of(each)}
         on_claims = wishes.sharers(allocations, self._pods.values())
         self._users |= {_uid(pod) for each, pod in on_claims if sum(each is other for other, _ in on_claims) > 1}
+        self._kept_by = [(each["metadata"]["labels"][POD_UID], _uid(pod)) for each, pod in on_claims]
         self._held = list(self._holdings())
         if earmarked is None:
             earmarked = {name: node["status"].get("earmarked", []) for name, node in self._gpu_nodes.items()}
@@ -81,6 +82,7 @@ class Referee:
 
     def fits(self, waiter, node, gone=()):
         """Whether it could have slices there without the pods whose UIDs are `gone`."""
+        gone = set(gone) - {payer for payer, user in self._kept_by if user not in gone}
         ahead = [each for each in self.kept if each.node == node and self._binds(each, waiter)]
         if not self._within_totals(waiter, node, gone, ahead):
             return False
@@ -96,7 +98,10 @@ class Referee:
         return False
 
     def ahead_of(self, waiter):
-        others = (each for each in self.waiters() if _uid(each) != _uid(waiter))
+        """With the pods that will ask for room once their claim's deleted allocation has gone."""
+        deleted = {claim for claim, held in self._of_claims.items() if _is_leaving(held)}
+        later = (pod for pod in self._pods.values() if wishes.named_claim(pod) in deleted and self._is_unserved(pod))
+        others = (each for each in (*self.waiters(), *later) if _uid(each) != _uid(waiter))
         return [each for each in others if self._rank(each) <= self._rank(waiter)]
 
     def needless(self, victims, preemptor):
@@ -193,7 +198,9 @@ class Referee:
     def _is_kept_from_its_claim(self, pod):
         held = self._of_claims.get(wishes.named_claim(pod))
         is_ours_to_place = pod["spec"].get("schedulerName") == "gpuslice-scheduler" and not pod["spec"].get("nodeName")
-        return held and held["status"].get("devices") and is_ours_to_place and self._is_unserved(pod)
+        devices = held["status"].get("devices") if held and not _is_leaving(held) else None
+        is_usable = devices and all(self._is_open(each["uuid"]) for each in devices)
+        return is_usable and is_ours_to_place and self._is_unserved(pod)
 
     def _places(self, waiter):
         """Where it is up to the operator to serve it. Another scheduler's pod may wait for that scheduler."""

@@ -84,6 +84,8 @@ class World:
         self.tasks = {}
         self.at_barrier = []
         self.ledger = Ledger(self.rules)
+        self.ledger.follows_claims = True
+        self._versions = self.ledger.claim_versions | self.ledger.versions
         self.broker = Broker(self.ledger, Placer())
         self.api.events.clear()
         self.relist()
@@ -95,19 +97,19 @@ class World:
             task.close()
 
     def relist(self):
-        for kind, objects in ((kind, each) for kind, each in self.api.objects.items() if kind in self.ledger.versions):
+        for kind, objects in ((kind, each) for kind, each in self.api.objects.items() if kind in self._versions):
             for body in objects.values():
-                self.ledger.versions[kind].observe(body)
-            self.ledger.versions[kind].sweep({body["metadata"]["uid"] for body in objects.values()}, self.api.version)
+                self._versions[kind].observe(body)
+            self._versions[kind].sweep({body["metadata"]["uid"] for body in objects.values()}, self.api.version)
 
     def deliver(self, event):
         kind, deleted, body = event
-        if kind not in self.ledger.versions:
+        if kind not in self._versions:
             return
         if deleted:
-            self.ledger.versions[kind].forget(ref_of(body))
+            self._versions[kind].forget(ref_of(body))
         else:
-            self.ledger.versions[kind].observe(body)
+            self._versions[kind].observe(body)
 
     def tick(self, seconds):
         self.now += seconds

@@ -46,6 +46,8 @@ class Rows:
         """The UIDs of claims that cannot be given a finalizer."""
         self.turned_down: set[PodKey] = set()
         """Steered pods whose scheduler has just cleared a claim that named their node."""
+        self.ever_turned_down: set[PodKey] = set()
+        """Steered pods for which our guess at their scheduler has been wrong. They evict nobody on another."""
         self.nodes: dict[str, NodeRecord] = {}
         self.gpu_nodes: dict[str, GPUNode] = {}
         self.agent_endpoints: dict[str, AgentEndpoint] = {}

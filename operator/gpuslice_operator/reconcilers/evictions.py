@@ -11,6 +11,7 @@ from gpuslice_operator.placement import ground_wording
 from gpuslice_operator.placement.fleet import Why
 from gpuslice_operator.placement.grounds import Outranked, WithItsGang
 from gpuslice_operator.reconcilers.steps import AnnotatePod, Evict, Step, Victim
+from gpuslice_operator.scheduling import claims
 from gpuslice_operator.scheduling.parties import fellows_of, lead_of
 from gpuslice_operator.scheduling.ranks import rank_of
 
@@ -56,10 +57,7 @@ def _pods_in(ledger: Ledger, earmark: Earmark) -> list[PodRecord]:
 def _make_room(ledger: Ledger, earmarks: list[Earmark], taker: Ref) -> Evict | None:
     going = {pod.key: (pod, earmark) for earmark in earmarks for pod in _pods_in(ledger, earmark)}
     victims, led = [], set()
-    # A gang is led by a member whose ground says why the gang goes.
-    for pod, earmark in sorted(
-        going.values(), key=lambda e: (isinstance(e[1].grounds.get(e[0].key), WithItsGang), _ref(e[0]))
-    ):
+    for pod, earmark in sorted(going.values(), key=lambda each: _turn(ledger, *each)):
         gang = ledger.gang_of(pod.key)
         is_whole = bool(gang and gang.is_too_small_without(going))
         leads = bool(gang and is_whole and gang.key not in led)
@@ -69,6 +67,11 @@ def _make_room(ledger: Ledger, earmarks: list[Earmark], taker: Ref) -> Evict | N
         victims.append(Victim(_ref(pod), _why(ledger, earmark, pod.key), told, is_whole, leads))
     pods = tuple(each.pod for each in victims)
     return Evict(pods, victims[0].why, taker, earmarks[0].holder, tuple(victims)) if victims else None
+
+
+def _turn(ledger: Ledger, pod: PodRecord, earmark: Earmark) -> tuple[bool, bool, Ref]:
+    """A gang is led by a member whose ground says why the gang goes. A payer goes last, or a guest would take over."""
+    return isinstance(earmark.grounds.get(pod.key), WithItsGang), bool(claims.sharers(ledger, pod.key)), _ref(pod)
 
 
 def _why(ledger: Ledger, earmark: Earmark, victim: Holder) -> Why:

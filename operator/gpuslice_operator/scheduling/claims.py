@@ -33,11 +33,12 @@ def payer(ledger: Snapshot, claim: PodClaim) -> PodKey | None:
     if len(live) < 2:
         return None
     parts = {ask.container for ask in claim.asks}
+    highest = max(pod.priority for pod in live)  # Room that is only kept must not stop another from evicting.
     precedence = (
         (pod for pod in live if any(each.container in parts for each in unrecorded.of_pod(ledger, pod))),
         (pod for pod in live if _covers(ledger.holds.get(pod.key), parts)),
         (pod for pod in live if pod.node and ledger.is_ours(pod.node)),
-        (pod for pod in live if _covers(ledger.earmarks.get(pod.key), parts)),
+        (pod for pod in live if pod.priority == highest and _covers(ledger.earmarks.get(pod.key), parts)),
     )
     return next((pod.key for some in precedence for pod in some), None)
 
@@ -97,14 +98,14 @@ def failure_of(recorded: list[GPUAllocation]) -> tuple[str, str] | None:
 
 
 def sharers(ledger: Snapshot, holder: Holder) -> list[PodRecord]:
-    """The other pods that run on what it pays for. That is free only when they have gone too."""
+    """The other pods that run on what it pays for, and are not leaving. That is free only when they go too."""
     pod = ledger.pod_of(holder)
     return [
         other
         for claim in (pod.claims if pod else ())
         if not claim.is_generated and payer(ledger, claim) == holder
         for other in users(ledger, claim.key, claim.uid)
-        if pod and other.key != holder and other.node and other.node == pod.node
+        if pod and other.key != holder and other.is_live and other.node and other.node == pod.node
     ]
 
 

@@ -19,7 +19,8 @@ def may_evict(ledger: Snapshot, holder: Holder) -> bool:
         reservation = ledger.allocations[holder]
         return reservation.spec.reclaim is Reclaim.NEVER or bool(reservations.applicants(ledger, reservation))
     pod = ledger.pod_of(holder)
-    return bool(pod and pod.may_preempt and not pod.of_kueue and not replaces_an_idler(ledger, holder))
+    must_wait = holder in ledger.ever_turned_down or replaces_an_idler(ledger, holder)
+    return bool(pod and pod.may_preempt and not pod.of_kueue and not must_wait)
 
 
 def replaces_an_idler(ledger: Snapshot, holder: Holder) -> bool:

@@ -212,7 +212,8 @@ class Settler:
             self._apply(Plan([Place(holder, (kept,)) if kept else Wait(holder)]), now)
         if entry := self._requeue(holder):
             queue.mark(Due(entry, everywhere=True))
-            if holder not in queue.calls or not queue.calls[holder].candidates:
+            pod, call = ledger.pod_of(holder), queue.calls.get(holder)
+            if not (call and call.candidates) or (pod and pod.is_steered):  # No question of a scheduler's will come.
                 queue.mark_for_victims(ledger, entry)
         elif holder in ledger.earmarks:
             self._apply(Plan([Wait(holder)]), now)

@@ -40,6 +40,7 @@ class Steering:
         self._shunned = {key: nodes for key, nodes in self._shunned.items() if key in steered}
         found = [key for key in steered.intersection([*lapsed, *ledger.turned_down]) if key in ledger.holds]
         ledger.turned_down.clear()
+        ledger.ever_turned_down = steered & ledger.ever_turned_down.union(found)
         for key in found:
             self._shunned.setdefault(key, {})[ledger.holds[key].node] = now + _SHUNNED_SECONDS
         return found
