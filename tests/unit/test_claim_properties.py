@@ -117,3 +117,21 @@ def test_a_pod_that_its_own_scheduler_never_binds_evicts_only_once(game):
         world.tick(10)
 
     assert len(world.api.evicted) == 1
+
+
+@pytest.mark.parametrize("seed", [0, 1])
+def test_kubelet_is_nudged_three_times_unless_it_has_prepared_the_claim(game):
+    world, changes = game.world, {"lost": set(), "fine": set()}
+    for name in changes:
+        world.create_claiming(claiming(name, template="own-1000"))
+    world.run_until_quiet()
+    ready = {"type": "PodReadyToStartContainers", "status": "True"}
+    world.api.edit(kinds.PODS, "fine", {"status": {"conditions": [ready]}})
+
+    for _ in range(120):
+        world.run_until_quiet()
+        for name, seen in changes.items():
+            seen.add(world.pods[name]["metadata"]["resourceVersion"])
+        world.tick(1)
+
+    assert {name: len(seen) - 1 for name, seen in changes.items()} == {"lost": 3, "fine": 0}

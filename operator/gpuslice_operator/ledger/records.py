@@ -99,6 +99,8 @@ class PodRecord:
     claims: tuple[PodClaim, ...] = ()
     claim_problem: Why | None = None
     may_colocate: bool = False
+    has_sandbox: bool = False
+    """Known only of a pod with claims, which kubelet prepares first."""
 
     @property
     def colocates(self) -> bool:
@@ -113,6 +115,12 @@ class PodRecord:
         """Whether it waits for a foreign scheduler, which learns from its claims where we have room for it."""
         is_waiting = self.node is None and not self.gates and self.is_live
         return bool(self.claims) and is_waiting and self.scheduler != names.SCHEDULER
+
+    @property
+    def is_unprepared(self) -> bool:
+        """Whether it waits for nothing but kubelet to prepare its claims."""
+        is_due = self.claims and self.node and self.is_live and not self.waiting
+        return bool(is_due) and not (self.has_sandbox or self.delivered)
 
     @property
     def is_live(self) -> bool:
@@ -185,6 +193,7 @@ def pod_record(pod: Json, options: Options = DEFAULT_OPTIONS) -> PodRecord:
         member=member,
         claim_uses=uses,
         may_colocate=asked.colocates,
+        has_sandbox=bool(uses) and _has_sandbox(pod),
         **(_among_others(pod, asked, controller, member) if is_known else {}),
     )
 
@@ -277,6 +286,11 @@ def _asked(shape: bytes, options: Options) -> _Asked:
     with suppress(BadRequest):
         asked = asked._replace(colocates=Annotations(pod, "").flag(names.COLOCATE))
     return asked
+
+
+def _has_sandbox(pod: Json) -> bool:
+    conditions = (pod.get("status") or {}).get("conditions") or ()
+    return any(each["type"] == "PodReadyToStartContainers" and each["status"] == "True" for each in conditions)
 
 
 def _has_a_device_container(pod: Json, request: PodRequest | None) -> bool:

@@ -48,6 +48,8 @@ class Rows:
         """Steered pods whose scheduler has just cleared a claim that named their node."""
         self.ever_turned_down: set[PodKey] = set()
         """Steered pods for which our guess at their scheduler has been wrong. They evict nobody on another."""
+        self.nudges: dict[PodKey, int] = {}
+        """How many times kubelet is by now to have been made to try each unprepared pod again."""
         self.nodes: dict[str, NodeRecord] = {}
         self.gpu_nodes: dict[str, GPUNode] = {}
         self.agent_endpoints: dict[str, AgentEndpoint] = {}
@@ -83,6 +85,9 @@ class Rows:
         self.pods_claiming: Index[ClaimKey, PodRecord] = self.pods.index(_claims_named)
         self.steered: Index[bool, PodRecord] = self.pods.index(
             lambda pod: [True] if pod.claims and pod.is_steered else ()
+        )
+        self.unprepared: Index[bool, PodRecord] = self.pods.index(
+            lambda pod: [True] if pod.claims and pod.is_unprepared else ()
         )
         self.of_claim: Index[tuple[str, str], GPUAllocation] = self.allocations.index(
             lambda each: [(each.metadata.namespace, uid)] if (uid := each.claim_uid) else ()

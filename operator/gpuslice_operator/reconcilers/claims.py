@@ -64,8 +64,11 @@ def for_served_pod(ledger: Ledger, pod: PodRecord, now: float) -> Step | None:
             and pod.key not in ledger.protected
         ):
             return Evict((ref,), claim_wording.failed(claim.key.name, failure[0]))
-    # Kubelet meets a pinned pod before its claims are ready, and tries again only after a minute or a change.
+    # Kubelet tries a failed preparation again only after a minute or a change. It meets a pinned pod too early.
     known = (ledger.claims.get(each.key) for each in pod.claims)
-    is_reserved = all(each and pod.key.uid in each.reserved_for for each in known)
-    is_early = pod.claims and pod.scheduler != names.SCHEDULER and not pod.delivered and pod.is_live
-    return AnnotatePod(ref, names.WOKEN, _READY) if is_early and is_reserved and pod.woken != _READY else None
+    if not (pod.is_unprepared and all(each and pod.key.uid in each.reserved_for for each in known)):
+        return None
+    if nudges := ledger.nudges.get(pod.key):
+        return AnnotatePod(ref, names.WOKEN, f"{_READY}-{nudges}") if pod.woken != f"{_READY}-{nudges}" else None
+    is_early = pod.scheduler != names.SCHEDULER and not (pod.woken or "").startswith(_READY)
+    return AnnotatePod(ref, names.WOKEN, _READY) if is_early else None

@@ -167,7 +167,7 @@ class Broker(Settler):
         # A workload may be scaled down at any time.
         ledger.unread = {each for each in ledger.vacancies_of.groups() if each.kind in ties.WORKLOADS}
         self._to_reconcile.update(ledger.vacancies_of[each][0].holder for each in ledger.unread)
-        self._to_reconcile.update(claims.on_failed_devices(ledger))
+        self._to_reconcile.update(claims.on_failed_devices(ledger), self._timers.due_for_a_nudge(now))
         self._to_reconcile.update(self._messages.take_outdated(ledger, queue))
         self._to_reconcile.update(key_of(e) for node in ledger.vacating_on.groups() for e in ledger.vacating_on[node])
 

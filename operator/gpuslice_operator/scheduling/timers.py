@@ -1,5 +1,6 @@
 """What ends with time. The ledger has no clock, so the broker's tick asks here."""
 
+from bisect import bisect
 from collections.abc import Mapping
 
 from gpuslice_operator.ledger.keys import Holder, PodKey
@@ -16,6 +17,8 @@ _FORGIVEN_SECONDS = 60.0
 _PATIENCE_SECONDS = 600.0
 """How much longer a hold lasts while the scheduler waits for a pod's volumes, which is its own limit. Also if pods were
 evicted for the hold: an outage of the scheduler must not make that happen twice."""
+_NUDGE_AFTER_SECONDS = (3, 10, 25)
+"""Kubelet may ask for a claim before the API server's node authorizer knows of the binding, and then rests a minute."""
 
 
 class Timers:
@@ -25,6 +28,7 @@ class Timers:
         self._ticked_at: float | None = None
         self._vacancies: dict[Holder, tuple[float, float]] = {}
         """When each began, and when it ends."""
+        self._unprepared_since: dict[PodKey, float] = {}
 
     def lapsed_holds(self, calls: Mapping[Holder, Call], now: float) -> list[SendBack]:
         def has_lapsed(key: PodKey, expires: float) -> bool:
@@ -44,6 +48,12 @@ class Timers:
                 ends = now + vacancies.SECONDS if is_early else ends
                 self._vacancies[each.holder] = began, min(ends, began + vacancies.LONGEST_SECONDS)
         return [Wait(key) for key, (_, ends) in self._vacancies.items() if ends <= now]
+
+    def due_for_a_nudge(self, now: float) -> list[PodKey]:
+        ledger, earlier = self._ledger, self._ledger.nudges
+        self._unprepared_since = {pod.key: self._unprepared_since.get(pod.key, now) for pod in ledger.unprepared[True]}
+        ledger.nudges = {key: bisect(_NUDGE_AFTER_SECONDS, now - at) for key, at in self._unprepared_since.items()}
+        return [key for key, count in ledger.nudges.items() if count > earlier.get(key, 0)]
 
     def lift_restraints(self, now: float) -> bool:
         """Returns whether anyone may be evicted or moved who might not before."""
