@@ -112,7 +112,7 @@ def test_a_reservation_that_cannot_fit_says_why_and_binds_when_room_appears(clus
     ready = condition(cluster.in_phase("GPUAllocation", "patient", "Pending"))
     assert (ready["status"], ready["reason"]) == ("False", "NoRoom")
     lacking = "needs a GPU with 8192 MiB; on node one-24g, GPU 0 has 4576 MiB free (24576 allocatable, 20000 allocated)"
-    assert ready["message"] == lacking
+    assert ready["message"] == f"{lacking} [would fit with memoryMiB=4576]"
     cluster.unschedulable("user", lacking)
 
     cluster.delete("Pod", "hog")
