@@ -77,7 +77,8 @@ def test_what_is_only_too_large_for_this_fleet_gets_a_warning_and_waits(cluster,
     if manifest["kind"] == "Pod":
         cluster.unschedulable("huge", explanation)
     elif manifest["kind"] == "GPUAllocation":
-        assert cluster.in_phase("GPUAllocation", "huge", "Pending")["status"]["summary"]["reason"] == explanation
+        summary = cluster.in_phase("GPUAllocation", "huge", "Pending")["status"]["summary"]
+        assert summary["reason"] == f"{explanation} [would fit with memoryMiB=81920]"
 
 
 def test_good_input_gets_no_warning_and_templates_are_left_as_written(cluster):

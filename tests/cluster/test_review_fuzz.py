@@ -25,8 +25,7 @@ CALLS = {
 
 @pytest.fixture
 def post(cluster):
-    (hook,) = commands.fetch(cluster, "validatingwebhookconfiguration", "gpuslice")["webhooks"]
-    config = hook["clientConfig"]
+    config = commands.fetch(cluster, "validatingwebhookconfiguration", "gpuslice")["webhooks"][0]["clientConfig"]
     with urllib3.HTTPSConnectionPool(
         commands.flag(cluster.sandbox, "operator", "webhook-address"),
         int(commands.flag(cluster.sandbox, "operator", "webhook-port")),

@@ -327,7 +327,10 @@ def test_at_its_quota_a_pod_preempts_its_own_namespaces_pod_on_another_node(clus
     cluster.create(quota(mem=8000), pod("low", on="a", mem=8000))
     cluster.received("low")
     cluster.create(pod("urgent", on="b", mem=8000, spec=cluster.priority(10)))
-    assert (cluster.memory_of("urgent"), cluster.get("Pod", "low")) == (8000, None)
+    assert cluster.memory_of("urgent") == 8000
+    low = cluster.get("Pod", "low")  # Its quota is free once it has ended, which is just before it goes.
+    assert low is None or low["status"]["phase"] in ("Succeeded", "Failed")
+    eventually(lambda: cluster.get("Pod", "low") is None)
 
 
 def test_an_unused_reservation_gives_way_and_binds_again(cluster):
