@@ -108,6 +108,22 @@ def test_the_queue_the_quotas_and_the_report_say_what_the_commands_say(busy, bro
     assert query(browser) == {"view": "usage", "namespace": here}
 
 
+def test_a_click_counts_though_the_figures_change_while_the_button_is_down(busy, browser, page):
+    browser.open(f"{page}?view=namespaces")
+    browser.shows("10,000 MiB held", "article")
+    count_replies = (
+        "return performance.getEntriesByType('resource').filter((each) => each.name.includes('api/view')).length"
+    )
+
+    eventually(lambda: browser.hold("Its waste"))
+    replies = browser.driver.execute_script(count_replies)
+    busy.delete("Pod", "early")
+    eventually(lambda: browser.driver.execute_script(count_replies) > replies + 1)
+    browser.release()
+
+    eventually(lambda: query(browser).get("view") == "usage")
+
+
 def test_sick_and_cordoned_cards_are_counted_and_found(cluster, browser, page):
     browser.open(page)
     browser.shows("Sick or cordoned 0")

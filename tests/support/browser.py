@@ -93,6 +93,17 @@ class Browser:
 
         eventually(clicked)
 
+    def hold(self, text):
+        """Presses the mouse's button on a link. False if that was just drawn anew."""
+        try:
+            ActionChains(self.driver).click_and_hold(self.driver.find_element(By.PARTIAL_LINK_TEXT, text)).perform()
+        except StaleElementReferenceException:
+            return False
+        return True
+
+    def release(self):
+        ActionChains(self.driver).release().perform()
+
     def press(self, *keys):
         ActionChains(self.driver).send_keys(*keys).perform()
 

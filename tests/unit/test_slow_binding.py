@@ -4,7 +4,8 @@ import pytest
 
 from gpuslice_kube import kinds
 from gpuslice_operator.claims.broker import HOLD_SECONDS
-from tests.support.manifests import pod
+from tests.support.manifests import claim, pod
+from tests.support.model_api import HOME
 from tests.support.world import World
 
 CLAIMS = [
@@ -16,6 +17,9 @@ CLAIMS = [
 
 def being_bound(spec=CLAIMS[0]):
     world = World(n1=[8000])
+    network = claim("network", of="nic.example.com")
+    world.api.put(kinds.CLAIMS, network | {"metadata": {"name": "network", "namespace": HOME}})
+    world.run_until_quiet()
     world.create(pod("slow", mem=8000, spec=spec), pod("next", mem=8000))
     world.filter(world.pods["slow"])
     world.run_until_quiet(schedule=False)

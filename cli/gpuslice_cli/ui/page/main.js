@@ -24,6 +24,7 @@ const details = document.getElementById("selected");
 
 let state = {};
 let heardAt = null;
+let isPressed = false;
 let asking = new AbortController();
 const fromPrometheus = { trend: {}, bill: {} };
 
@@ -66,6 +67,7 @@ function history(what, names) {
 }
 
 function show() {
+  if (isPressed) return;
   const { summary, trouble, hasHistory } = state;
   const address = location.search;
   colourBy(summary?.namespaces ?? []);
@@ -168,6 +170,11 @@ function start() {
   follow(asking.signal);
 }
 
+// A link that is drawn anew between press and release gets no click. A menu that opens swallows the release.
+addEventListener("pointerdown", (event) => (isPressed = event.button === 0 && Boolean(event.target.closest("a, button"))));
+for (const type of ["pointerup", "pointercancel", "contextmenu", "blur"]) {
+  addEventListener(type, () => isPressed && setTimeout(() => ((isPressed = false), show())));
+}
 addEventListener("popstate", start);
 search.addEventListener("input", () => go(changed({ q: search.value }), { replace: true }));
 search.form.addEventListener("submit", (event) => event.preventDefault());
