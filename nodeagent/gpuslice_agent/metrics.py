@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from functools import cache
 
 from prometheus_client import Histogram
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
@@ -97,13 +98,13 @@ class NodeMetrics(Collector):
 
     def _containers(self) -> Iterator[Row]:
         meter, pods = self._node.meter, self._node.cluster.pods.by_uid
-        unmeasured, busy_seconds = meter.unmeasured, meter.busy_seconds
+        unmeasured, busy_seconds, busy_on = meter.unmeasured, meter.busy_seconds, cache(meter.busy)
         # A force-deleted pod's name may be in use again, and two series must not have the same labels.
         live_last = sorted(self._node.store.deliveries.values(), key=lambda each: each.pod_uid in pods)
         for delivery in {each.label: each for each in live_last}.values():
             for held in delivery.devices:
                 who = {"namespace": delivery.namespace, "pod": delivery.pod, "container": delivery.container}
-                busy = meter.busy(held.uuid).get(delivery.ticket, 0)
+                busy = busy_on(held.uuid).get(delivery.ticket, 0)
                 values = {
                     "memory_allocated_bytes": held.memory_mib * MIB,
                     "memory_used_bytes": meter.memory.by_ticket[delivery.ticket, held.uuid] * MIB,
@@ -119,10 +120,11 @@ class NodeMetrics(Collector):
         cluster, meter = self._node.cluster, self._node.meter
         devices = {each.uuid: each for each in self._node.devices()}
         timed = {uuid for uuid, each in devices.items() if each.traits.tells_activity} - meter.unmeasured.keys()
+        busy_on = cache(meter.busy)
         busy: defaultdict[tuple[str, str], float] = defaultdict(float)
         for delivery in self._node.store.deliveries.values():
             for held in delivery.devices:
-                busy[delivery.allocation_uid, held.uuid] += meter.busy(held.uuid).get(delivery.ticket, 0)
+                busy[delivery.allocation_uid, held.uuid] += busy_on(held.uuid).get(delivery.ticket, 0)
         for allocation, portion in _with_portions(cluster.allocations.by_uid.values()):
             metadata, pod = allocation.metadata, cluster.pods.by_uid.get(allocation.pod_uid or "")
             pod_name = metadata.annotations.get(names.POD_NAME, "") if allocation.pod_uid else ""

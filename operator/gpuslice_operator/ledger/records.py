@@ -133,7 +133,7 @@ class PodRecord:
 
     @property
     def wants_devices(self) -> bool:
-        return self.asks_for_devices and not self.ended and not self.deleting
+        return self.asks_for_devices and self.is_live
 
     @property
     def guided(self) -> bool:

@@ -83,12 +83,8 @@ class Rows:
 
         self.pods_naming: Index[AllocationKey, PodRecord] = self.pods.index(lambda pod: [pod.names])
         self.pods_claiming: Index[ClaimKey, PodRecord] = self.pods.index(_claims_named)
-        self.steered: Index[bool, PodRecord] = self.pods.index(
-            lambda pod: [True] if pod.claims and pod.is_steered else ()
-        )
-        self.unprepared: Index[bool, PodRecord] = self.pods.index(
-            lambda pod: [True] if pod.claims and pod.is_unprepared else ()
-        )
+        self.steered: Index[bool, PodRecord] = self.pods.index(lambda pod: [True] if pod.is_steered else ())
+        self.unprepared: Index[bool, PodRecord] = self.pods.index(lambda pod: [True] if pod.is_unprepared else ())
         self.of_claim: Index[tuple[str, str], GPUAllocation] = self.allocations.index(
             lambda each: [(each.metadata.namespace, uid)] if (uid := each.claim_uid) else ()
         )

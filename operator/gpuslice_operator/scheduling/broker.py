@@ -68,7 +68,7 @@ class Broker(Settler):
             if key not in ledger.holds:
                 del queue.calls[key]
             return nodes
-        want = self._want(key)
+        want = self.want_of(key)
         request = want if isinstance(want, Request) else None
         due = Due(
             Entry(rank_of(ledger, key), key, request=request), call.candidates, everywhere=True, is_asked_about=True
@@ -127,9 +127,6 @@ class Broker(Settler):
         return plans
 
     # The operator's
-
-    def want_of(self, holder: Holder) -> Want:
-        return self._want(holder)
 
     def why_not(self, claim: Want) -> Why:
         gang = self.ledger.short_gang_of(claim.holder) if isinstance(claim, Request) else None

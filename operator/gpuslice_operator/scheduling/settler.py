@@ -292,11 +292,11 @@ class Settler:
                 queue.mark(Due(entry, everywhere=True))
 
     def _requeue(self, holder: Holder) -> Entry | None:
-        want = None if holder in self.ledger.holds else self._want(holder)
+        want = None if holder in self.ledger.holds else self.want_of(holder)
         self._queue.put(holder, entry := None if want is None else entry_of(self.ledger, holder, want))
         return entry
 
-    def _want(self, holder: Holder) -> Want:
+    def want_of(self, holder: Holder) -> Want:
         return wants.of(self.ledger, holder, self._queue.candidates_of(holder))
 
     def _learn(self, holder: Holder, demand: Demand, now: float) -> None:
